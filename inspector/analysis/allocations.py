@@ -1,0 +1,48 @@
+"""Sets of allocations, as arrays of their ids."""
+
+import numpy as np
+
+from inspector.trace.columns import Ints
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Kind
+
+
+def born_before(trace: Trace, position: int) -> int:
+    """How many allocations there were after `position` events."""
+    return int(np.searchsorted(trace.born, np.int32(position)))
+
+
+def sizes(trace: Trace, ids: Ints | slice) -> Ints:
+    return trace.events.size[trace.born[ids]]
+
+
+def owners(trace: Trace, ids: Ints | slice) -> Ints:
+    return trace.events.owner[trace.born[ids]]
+
+
+def in_space(trace: Trace, ids: Ints, space: str) -> Ints:
+    if len(trace.curves) == 1:
+        return ids
+    return ids[trace.curves[space].selected[owners(trace, ids)] != 0]
+
+
+def of_space(trace: Trace, space: str) -> Ints | slice:
+    """An index to all the allocations of a space."""
+    if len(trace.curves) == 1:
+        return slice(None)
+    return in_space(trace, np.arange(len(trace.born)), space)
+
+
+def alive(trace: Trace, position: int, space: str | None = None) -> Ints:
+    ids = np.flatnonzero(trace.died[: born_before(trace, position)] >= position)
+    return ids if space is None else in_space(trace, ids, space)
+
+
+def follower(trace: Trace, indices: Ints, kind: Kind) -> Ints:
+    """For each event, the index of the SITE or PLACE event that belongs to it, or -1."""
+    kinds, last = trace.events.kind, trace.event_count - 1
+    first, second = np.minimum(indices + 1, last), np.minimum(indices + 2, last)
+    is_second = (kinds[first] == Kind.SITE) & (kinds[second] == kind) & (second > first)
+    return np.where(
+        (kinds[first] == kind) & (first > indices), first, np.where(is_second, second, -1)
+    )

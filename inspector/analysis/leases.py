@@ -1,0 +1,103 @@
+"""Who borrowed each owner, and when it was attached, disposed and released."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inspector.trace.trace import Trace, per_trace
+from inspector.trace.vocabulary import Borrower, Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    key: int
+    name: str
+    borrower: Borrower
+    owner: int
+    parent: int  # the key of the lease that it was inherited from, or 0
+    begin: int  # positions: it holds from `begin` up to, and not at, `end`
+    end: int | None
+
+    def holds_at(self, position: int) -> bool:
+        return self.begin <= position and (self.end is None or position < self.end)
+
+    @property
+    def label(self) -> str:
+        kind = self.borrower.label
+        return self.name if kind.split()[-1] in self.name else f"{kind} {self.name}"
+
+
+@dataclass(frozen=True)
+class Life:
+    """One owner's."""
+
+    owner: int
+    created: int
+    disposed: int | None
+    released: int | None
+    attaches: list[int]
+    detaches: list[int]
+    leases: list[Lease]
+
+    def holders(self, position: int) -> list[Lease]:
+        return [lease for lease in self.leases if lease.holds_at(position)]
+
+
+@per_trace
+def lives(trace: Trace) -> list[Life]:
+    """In the order of the owners."""
+    events = trace.events
+
+    def by_owner(kind: Kind) -> list[list[int]]:
+        positions: list[list[int]] = [[] for _ in range(len(trace.owners) + 1)]
+        indices = trace.indices(kind)
+        for index, owner in zip(indices.tolist(), events.owner[indices].tolist(), strict=True):
+            positions[owner].append(index + 1)
+        return positions
+
+    endings, begins = trace.indices(Kind.LEASE_END), trace.indices(Kind.LEASE_BEGIN)
+    ends = dict(zip(events.ref[endings].tolist(), (endings + 1).tolist(), strict=True))
+    rows = events[begins]
+    leases: list[list[Lease]] = [[] for _ in range(len(trace.owners) + 1)]
+    table = np.column_stack((begins + 1, rows.ref, rows.detail, rows.owner, rows.size))
+    for begin, key, borrower, owner, parent in table.tolist():
+        name = trace.strings[key]
+        lease = Lease(key, name, Borrower(borrower), owner, parent, begin, ends.get(key))
+        leases[owner].append(lease)
+    kinds = (Kind.OWNER, Kind.DISPOSE, Kind.RELEASE, Kind.ATTACH, Kind.DETACH)
+    created, disposed, released, attaches, detaches = map(by_owner, kinds)
+    return [
+        Life(
+            owner,
+            created[owner][0],
+            min(disposed[owner], default=None),
+            min(released[owner], default=None),
+            attaches[owner],
+            detaches[owner],
+            leases[owner],
+        )
+        for owner in range(1, len(trace.owners) + 1)
+        if created[owner]
+    ]
+
+
+def name_leases(leases: list[Lease], most: int = 4) -> str:
+    names = [lease.label for lease in leases[:most]]
+    if len(leases) > most:
+        names.append(f"{len(leases) - most:,} more")
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def what_keeps(trace: Trace, life: Life, position: int) -> str:
+    """A sentence on why an owner is, or is not, alive at a position."""
+    name = trace.owners[life.owner - 1].name
+    held = name_leases(life.holders(position))
+    if position < life.created:
+        return f"{name} does not exist yet."
+    if life.released is not None and position >= life.released:
+        return f"{name} is released."
+    if life.disposed is not None and position >= life.disposed:
+        return f"{name} is disposed, and its release waits for {held or 'a call in flight'}."
+    if held:
+        return f"{name} is not disposed, and is leased to {held}."
+    return f"{name} has no lease, so a dispose would release it once nothing of it is in use."

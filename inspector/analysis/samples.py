@@ -1,0 +1,45 @@
+"""What the process and its devices used, beside what the owners account for."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inspector.trace.columns import Ints
+from inspector.trace.trace import Trace, per_trace
+from inspector.trace.vocabulary import Kind, Metric
+
+
+class Series(NamedTuple):
+    positions: Ints
+    values: Ints
+
+    def at(self, positions: ArrayLike) -> Ints:
+        """The latest value at each position. The first one also stands for the time before it."""
+        if not len(self.values):
+            return np.zeros(np.shape(positions), np.int64)
+        latest = np.searchsorted(self.positions, np.asarray(positions), "right") - 1
+        return np.asarray(self.values[np.maximum(latest, 0)])
+
+
+@per_trace
+def series(trace: Trace, metric: Metric, ref: int = 0) -> Series:
+    indices = trace.indices(Kind.SAMPLE)
+    events = trace.events
+    indices = indices[(events.detail[indices] == metric) & (events.ref[indices] == ref)]
+    return Series(indices + 1, events.size[indices])
+
+
+def usage(trace: Trace, space: str) -> Series:
+    """RSS for the host, and used memory for a device. It is empty where it was not sampled."""
+    _, _, device = space.partition(":")
+    return series(trace, Metric.DEVICE_USED, int(device)) if device else series(trace, Metric.RSS)
+
+
+def usage_name(space: str) -> str:
+    return "RSS" if space == "host" else "Device used"
+
+
+def peak_usage(trace: Trace, space: str) -> int | None:
+    values = usage(trace, space).values
+    return int(values.max()) if len(values) else None

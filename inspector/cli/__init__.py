@@ -1,0 +1,38 @@
+"""The command line."""
+
+import os
+import signal
+import sys
+
+from inspector.errors import InputError
+
+
+def main() -> None:
+    import typer
+
+    from inspector.cli.app import app, route
+    from inspector.cli.output import complain
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # both leave a snapshot behind
+    try:
+        status = app(route(sys.argv[1:]), "allocscope", standalone_mode=False)
+        sys.stdout.flush()
+    except InputError as error:
+        complain(" ".join([str(error), *getattr(error, "__notes__", [])]))
+        status = 2
+    except (KeyboardInterrupt, typer.Abort):
+        complain("Interrupted.")
+        status = 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except OSError as error:
+        complain(f"{error.filename or 'The system refused'}: {error.strerror or error}.")
+        status = 2
+    except Exception as error:
+        # Typer's usage errors are of Click's class or of its own copy, by version.
+        if not hasattr(error, "format_message"):
+            raise
+        complain(f"{error.format_message()} See: allocscope --help")
+        status = 2
+    sys.exit(status or 0)

@@ -1,0 +1,58 @@
+"""The commands. Each imports its own work, so that starting one stays quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from inspector.cli import doctor, record, report
+from inspector.installation import product_version
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_WINDOW = "window"
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"allocscope {product_version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A memory inspector for inference runtimes.
+
+    With no command, `allocscope [FILE] [--screenshot PNG]` opens the window. FILE is a snapshot
+    file, a workload file, a model or the name of a built-in workload.
+    """
+
+
+@app.command(_WINDOW, hidden=True)
+def _window(
+    file: Annotated[str | None, typer.Argument()] = None,
+    screenshot: Annotated[Path | None, typer.Option(help="Render to a PNG file and exit.")] = None,
+) -> int:
+    """Open the window."""
+    from inspector.cli.window import open_window
+
+    return open_window(file, screenshot, commands=_COMMANDS)
+
+
+_COMMANDS = {"record": record.record, "report": report.report, "doctor": doctor.doctor}
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
+
+
+def route(arguments: list[str]) -> list[str]:
+    """Whatever is no command is for the window."""
+    is_ours = arguments and arguments[0] in (*_COMMANDS, "--version", "--help", "-h")
+    return arguments if is_ours else [_WINDOW, *arguments]

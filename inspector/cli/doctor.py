@@ -1,0 +1,43 @@
+"""`allocscope doctor`."""
+
+import platform
+
+from inspector.cli.output import print_table, say
+from inspector.errors import InputError
+
+
+def doctor() -> int:
+    """Check what is installed, and say how to get what is not."""
+    from inspector import installation, runtimes, system
+    from inspector.cli.qt_check import qt_problem
+    from inspector.runtimes.protocol import install_command
+    from inspector.workloads.sources import resolve
+    from inspector.workloads.supervisor import record_workload
+
+    def try_out(name: str) -> tuple[bool, str]:
+        """Runs a small workload for real, in a worker."""
+        try:
+            trace = record_workload(resolve(name, {"runs": 1}), timeout=120)
+        except InputError as error:
+            return False, str(error)
+        return not trace.cause, trace.cause or f"recorded `{name}` ({trace.evidence})"
+
+    say(f"Allocscope {installation.product_version()}", "bold")
+    say(f"Python {platform.python_version()} on {system.machine_kind()}", "dim")
+    rows = []
+    for runtime in runtimes.RUNTIMES.values():
+        if not runtime.is_installed:
+            rows.append([runtime.title, "missing", install_command(runtime.extra)])
+            continue
+        works, detail = try_out(runtime.check)
+        version = installation.version_of(*runtime.distributions) or ""
+        rows.append([f"{runtime.title} {version}", "ok" if works else "broken", detail])
+    if problem := qt_problem():
+        rows.append(["Window", "missing", problem])
+    else:
+        shown = "a display is set" if system.has_display() else "no display: --screenshot works"
+        rows.append(["Window", "ok", shown])
+    print_table("Checks", ["", "", ""], rows)
+    say()
+    print(f"C header:  {installation.HEADER}\nC library: {installation.LIBRARY}")
+    return int(any(row[1] == "broken" for row in rows))

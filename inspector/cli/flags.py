@@ -1,0 +1,65 @@
+"""The flags that change a workload, shared by the commands that take one."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from inspector.errors import InputError
+
+Source = Annotated[
+    str, typer.Argument(metavar="WORKLOAD", help="A model, a TOML file or a built-in name.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# The workload's key: (flag, what it takes, help).
+_SINGLE = {
+    "runtime": ("--runtime", "NAME", "By default, the first that reads the model."),
+    "runs": ("--runs", "N", "How many inference calls to make."),
+    "threads": ("--threads", "N", "The runtime's threads."),
+    "inputs": ("--inputs", "FILE.npz", "Arrays by input name, in place of generated ones."),
+    "backend": ("--backend", "NAME", "Where bytes come from."),
+    "budget": ("--budget", "SIZE", "Refuse requests beyond this many live bytes."),
+    "fail_at": ("--fail-at", "N", "Refuse the Nth request."),
+}
+_REPEATED = {
+    "dims": ("--dim", "NAME=N[,N…]", "A symbolic dimension. A list steps through the runs."),
+    "shapes": ("--shape", "INPUT=1x3x224x224[,…]", "An input's whole shape."),
+    "settings": ("--set", "KEY=VALUE", "One of the runtime's settings."),
+}
+
+
+def _pairs(key: str, texts: list[str]) -> dict[str, str]:
+    flag, form, _ = _REPEATED[key]
+    for text in texts:
+        if "=" not in text:
+            raise InputError(f"{flag} takes {form}, not {text!r}.")
+    return {name.strip(): value for name, _, value in (text.rpartition("=") for text in texts)}
+
+
+def with_workload_flags(command: Callable[..., int]) -> Callable[..., int]:
+    """Replaces a command's `flags` parameter by the flags themselves."""
+
+    @functools.wraps(command)
+    def collecting(**given: Any) -> int:
+        flags = {key: given.pop(key) for key in (*_SINGLE, *_REPEATED)}
+        flags = {
+            key: _pairs(key, value) if "=" in _REPEATED.get(key, "  ")[1] else value
+            for key, value in flags.items()
+            if value is not None
+        }
+        return command(**given, flags=flags)
+
+    signature = inspect.signature(command)
+    parameters = [p for p in signature.parameters.values() if p.name != "flags"]
+    for key, (flag, form, text) in (_SINGLE | _REPEATED).items():
+        kind: Any = str | None if key in _SINGLE else list[str] | None
+        option = Annotated[kind, typer.Option(flag, metavar=form, help=text)]
+        parameters.append(
+            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        )
+    collecting.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    collecting.__annotations__ = {p.name: p.annotation for p in parameters}
+    return collecting

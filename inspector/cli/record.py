@@ -1,0 +1,26 @@
+"""`allocscope record`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from inspector.cli.flags import Source, with_workload_flags
+
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
+
+
+@with_workload_flags
+def record(source: Source, output: Output, *, flags: dict[str, Any]) -> int:
+    """Run a workload without the window, and save a snapshot file."""
+    from inspector.cli.supervising import check_output, follow, on_interrupt, save
+    from inspector.trace.vocabulary import Outcome
+    from inspector.workloads.sources import resolve
+    from inspector.workloads.supervisor import Run
+
+    workload = resolve(source, flags)
+    check_output(output, source, workload.model, workload.inputs)
+    with Run.of(workload) as run, on_interrupt(run.stop):
+        trace = follow(run, f"Recording {workload.title}")
+        save(trace, output, run)
+    return 0 if trace.info.outcome == Outcome.FINISHED else 1

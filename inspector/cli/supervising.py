@@ -1,0 +1,63 @@
+"""Sees a run through to its snapshot file, whatever happens to it."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from inspector.analysis.totals import main_space, totals
+from inspector.cli.output import complain, plain, progress_bar
+from inspector.errors import InputError
+from inspector.system import check_writable
+from inspector.trace.trace import Trace
+from inspector.units import format_bytes, plural
+from inspector.workloads.supervisor import Run
+
+
+def check_output(output: Path, *inputs: str | Path) -> None:
+    check_writable(output)
+    if output.exists() and any(Path(name).exists() and output.samefile(name) for name in inputs):
+        raise InputError(f"{output} is also an input, and would be lost. Name another file.")
+
+
+@contextlib.contextmanager
+def on_interrupt(action: Callable[[], object]) -> Iterator[None]:
+    """Ctrl-C, and a request to terminate, call `action` in place of raising."""
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, lambda *_: action()) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def follow(run: Run, title: str) -> Trace:
+    with progress_bar(title) as show:
+        while run.poll(0.1):
+            show(run.status.get("done"), run.status.get("phase", ""))
+        return run.finish()
+
+
+def save(trace: Trace, output: Path, run: Run | None = None) -> None:
+    """Writes the file and says, on stderr, what it holds and how the run ended."""
+    from inspector.trace import snapshot_file
+
+    try:
+        with progress_bar(f"Saving {output.name}") as show:
+            snapshot_file.save(trace, output, show)
+    except InputError as error:
+        if run is not None:
+            error.add_note(f"The recording is kept as {run.scratch.recording}")
+            run.scratch.keep()
+        raise
+    if trace.cause:
+        complain(trace.cause)
+    figures = totals(trace, main_space(trace))
+    summary = (
+        f"Saved {output}: {plural(figures.allocation_count, 'allocation')}, "
+        f"peak {format_bytes(figures.peak_live_bytes)} live and "
+        f"{format_bytes(figures.peak_reserved_bytes)} reserved ({trace.evidence})."
+    )
+    print(plain(summary), file=sys.stderr)

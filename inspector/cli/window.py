@@ -1,0 +1,35 @@
+"""Opens the window, once it is known that it can open."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from inspector.cli.qt_check import qt_problem
+from inspector.errors import InputError, unknown
+from inspector.system import check_writable, has_display, open_input
+
+
+def prepare(screenshot: Path | None) -> None:
+    if screenshot is not None:
+        check_writable(screenshot)
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    elif not has_display():
+        raise InputError(
+            "There is no display. Use `allocscope record` and `allocscope report`, "
+            "or render the window with --screenshot out.png."
+        )
+    if problem := qt_problem():
+        raise InputError(problem)
+
+
+def open_window(source: str | None, screenshot: Path | None, commands: Iterable[str]) -> int:
+    from inspector.workloads.sources import built_ins
+
+    if source is not None and source.lower() not in built_ins():
+        if not Path(source).exists() and not Path(source).suffix and "/" not in source:
+            raise unknown("command or workload", source, [*commands, *built_ins()])
+        open_input(Path(source)).close()
+    prepare(screenshot)
+    from inspector.ui.application import start
+
+    return int(start(source, screenshot))

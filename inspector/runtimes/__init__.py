@@ -1,0 +1,12 @@
+"""The runtimes. Each declares a `Runtime`; only its driver and hooks import the runtime itself."""
+
+from inspector.errors import choose
+from inspector.runtimes import ort, synthetic
+from inspector.runtimes.protocol import Runtime
+
+# For a model file, the first that reads its kind is the default.
+RUNTIMES = {module.RUNTIME.name: module.RUNTIME for module in (ort, synthetic)}
+
+
+def find(name: object) -> Runtime:
+    return RUNTIMES[choose("runtime", name, RUNTIMES)]

@@ -1,0 +1,138 @@
+"""A model's inputs for each run: the user's own, or generated."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inspector.engine import journal
+from inspector.errors import InputError, first_line, unknown
+from inspector.runtimes.protocol import ModelInput, Shape, Workload
+from inspector.system import open_input
+from inspector.units import format_shape
+
+Feed = dict[str, NDArray[Any]]
+
+
+class Feeds:
+    def __init__(self, workload: Workload, inputs: list[ModelInput], seed: int) -> None:
+        self._workload, self._inputs, self._seed = workload, inputs, seed
+        self._given = _read_npz(Path(workload.inputs)) if workload.inputs else {}
+        check_shapes(workload, inputs)
+        by_name = {entry.name: entry for entry in inputs}
+        for name, array in self._given.items():
+            if name not in by_name:
+                raise InputError(f"{workload.inputs}: {unknown('input', name, by_name)}")
+            if name in workload.shapes:
+                raise InputError(f"The input {name!r} has both an array and a shape. Drop one.")
+            _check_shape(by_name[name], array.shape)
+            self._given[name] = _as_type(array, by_name[name])
+        free = {
+            size or f"a dimension of {entry.name}"
+            for entry in inputs
+            if entry.name not in self._given and entry.name not in workload.shapes
+            for size in entry.shape
+            if isinstance(size, str) and size not in self._bound(0)
+        }
+        if free:
+            journal.remark(f"Taken as 1, because no size was given: {', '.join(sorted(free))}.")
+
+    def _explicit(self, run: int) -> dict[str, Shape]:
+        stepped = {name: steps[run % len(steps)] for name, steps in self._workload.shapes.items()}
+        return stepped | {name: array.shape for name, array in self._given.items()}
+
+    def _bound(self, run: int) -> dict[str, int]:
+        """Symbolic dimensions: as given, or else as an input's explicit shape implies."""
+        explicit = self._explicit(run)
+        implied = {
+            symbol: size
+            for entry in self._inputs
+            for symbol, size in zip(entry.shape, explicit.get(entry.name, ()), strict=False)
+            if isinstance(symbol, str) and symbol
+        }
+        return implied | {name: s[run % len(s)] for name, s in self._workload.dims.items()}
+
+    def shapes(self, run: int) -> dict[str, Shape]:
+        bound = self._bound(run)
+        return {
+            entry.name: tuple(bound.get(s, 1) if isinstance(s, str) else s for s in entry.shape)
+            for entry in self._inputs
+        } | self._explicit(run)
+
+    def arrays(self, run: int) -> Feed:
+        """The same for runs of the same shapes."""
+        random, shapes = np.random.default_rng(self._seed), self.shapes(run)
+        return {
+            entry.name: self._given[entry.name]
+            if entry.name in self._given
+            else _generate(entry, shapes[entry.name], random)
+            for entry in self._inputs
+        }
+
+
+def _generate(entry: ModelInput, shape: Shape, random: np.random.Generator) -> NDArray[Any]:
+    if entry.dtype not in np.sctypeDict:
+        raise InputError(f"The input {entry.name!r} is a {entry.dtype}, which cannot be generated.")
+    dtype = np.dtype(entry.dtype)
+    try:
+        if dtype.kind == "f":
+            return np.asarray(random.standard_normal(shape, np.float32), dtype)
+        # Integers are usually indices, and only 0 and 1 are safe ones.
+        if "mask" in entry.name.lower():
+            return np.ones(shape, dtype)
+        return np.asarray(random.integers(0, 2, shape), dtype)
+    except (MemoryError, ValueError):
+        raise InputError(
+            f"The input {entry.name!r} does not fit in memory at {format_shape(shape)}."
+        ) from None
+
+
+def _as_type(array: NDArray[Any], entry: ModelInput) -> NDArray[Any]:
+    if entry.dtype not in np.sctypeDict or entry.dtype == "str":
+        return array
+    if not np.can_cast(array.dtype, entry.dtype, "same_kind"):
+        raise InputError(f"The input {entry.name!r} takes {entry.dtype}, not {array.dtype}.")
+    return np.asarray(array, entry.dtype, order="C")
+
+
+def _read_npz(path: Path) -> Feed:
+    with open_input(path) as file:
+        if not zipfile.is_zipfile(file):
+            raise InputError(f"{path} is not an .npz file. Write one with numpy.savez(name=array).")
+        file.seek(0)
+        try:
+            return dict(np.load(file, allow_pickle=False))
+        except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"Cannot read the arrays in {path}: {first_line(error)}") from None
+
+
+def _check_shape(entry: ModelInput, shape: Shape) -> None:
+    fits = len(shape) == len(entry.shape) and all(
+        isinstance(wanted, str) or wanted == size
+        for wanted, size in zip(entry.shape, shape, strict=True)
+    )
+    if entry.shape and not fits:  # an empty shape may be an unknown one
+        raise InputError(
+            f"The shape {format_shape(shape)} does not fit the input {entry.name!r}, "
+            f"which takes {entry.shape_text}."
+        )
+
+
+def check_shapes(workload: Workload, inputs: list[ModelInput]) -> None:
+    by_name = {entry.name: entry for entry in inputs}
+    for name in workload.dims:
+        if name not in symbols(inputs):
+            raise unknown("symbolic dimension", name, symbols(inputs))
+    for name, steps in workload.shapes.items():
+        if name not in by_name:
+            raise unknown("input", name, by_name)
+        for shape in steps:
+            _check_shape(by_name[name], shape)
+
+
+def symbols(inputs: list[ModelInput]) -> list[str]:
+    sizes = (size for entry in inputs for size in entry.shape)
+    return list(dict.fromkeys(size for size in sizes if isinstance(size, str) and size))

@@ -1,0 +1,79 @@
+"""What a driver is given: its workload, and the means to mark phases and be steered."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+
+from inspector import _native
+from inspector.engine import journal
+from inspector.engine.owner import Owner, create_owner
+from inspector.engine.policy import Policy
+from inspector.runtimes import find
+from inspector.runtimes.protocol import Workload
+from inspector.trace.info import Note
+from inspector.trace.vocabulary import Evidence
+from inspector.units import format_shape
+
+
+class StoppedError(Exception):
+    """The user stopped the run."""
+
+
+class Steering(Protocol):
+    def wait(self, seconds: float) -> None:
+        """Idles, and for as long as the run is paused. Raises StoppedError."""
+
+    def send(self, **message: Any) -> None: ...
+
+
+class Job:
+    def __init__(self, workload: Workload, steering: Steering, recording: Path) -> None:
+        self.workload = workload
+        self.runtime = find(workload.runtime)
+        self.settings = self.runtime.values(workload)
+        self.policy = Policy(workload.budget, workload.largest_request, workload.fail_at)
+        self._steering = steering
+        self._recording = recording
+        self.scratch = recording.parent
+
+    def begin(self, evidence: Evidence, versions: Mapping[str, str] = {}) -> None:
+        """Starts the recording. Imports and conversions come before, to stay out of the trace."""
+        title, workload = self.workload.title, msgspec.to_builtins(self.workload)
+        journal.start(self._recording, title=title, evidence=evidence, workload=workload)
+        journal.note(Note(versions=dict(versions)))
+
+    def create_owner(self, name: str, backend: "str | _native.Backend", line: int = 0) -> Owner:
+        pool, runtime = self.workload.pool, self.runtime.name
+        return create_owner(
+            name, backend, pool=pool, runtime=runtime, line=line, policy=self.policy
+        )
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        if name != "release":  # which must happen even after a stop
+            self._steering.wait(0)
+        self._steering.send(phase=name)
+        with journal.marked(name):
+            yield
+
+    @contextlib.contextmanager
+    def run(
+        self, index: int, owner: Owner | None, shapes: Mapping[str, tuple[int, ...]] = {}
+    ) -> Iterator[None]:
+        """The phase of one run, counting from 0."""
+        self._steering.wait(self.settings["interval_ms"] / 1000 if index else 0)
+        name = f"run {index + 1}"
+        self._steering.send(phase=name, done=index / self.workload.runs)
+        with journal.marked(name, is_run=True, shapes=describe_shapes(shapes), owner=owner):
+            yield
+
+
+def describe_shapes(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    """Inputs of one shape are listed together: `ids, mask: 1x128`."""
+    groups: dict[str, list[str]] = {}
+    for name, shape in shapes.items():
+        groups.setdefault(format_shape(shape), []).append(str(name))
+    return "; ".join(f"{', '.join(names)}: {shape}" for shape, names in groups.items())

@@ -1,0 +1,44 @@
+"""ONNX Runtime, on its CPU provider."""
+
+from inspector.runtimes.protocol import Runtime
+from inspector.runtimes.settings import Setting
+
+STRATEGIES = ("next_power_of_two", "same_as_requested")
+LEVELS = ("disable", "basic", "extended", "all")
+
+RUNTIME = Runtime(
+    name="onnxruntime",
+    title="ONNX Runtime",
+    driver="inspector.runtimes.ort.driver",
+    check="convnet",
+    suffixes=(".onnx", ".ort"),
+    models=("transformer", "convnet"),
+    backends=("arena", "host"),
+    module="onnxruntime",
+    distributions=("onnxruntime", "onnxruntime-gpu"),
+    extra="onnx",
+    environment={"ORT_DISABLE_TELEMETRY": "1"},
+    own_settings=(
+        Setting("arena", "Arena", "Keep freed blocks for later requests.", "switch", True),
+        Setting(
+            "arena_extend_strategy",
+            "Extend strategy",
+            "How much the arena takes when it grows.",
+            "choice",
+            STRATEGIES[0],
+            STRATEGIES,
+        ),
+        Setting("initial_chunk", "Initial chunk", "The arena's first region.", "size", 1 << 20),
+        Setting("arena_limit", "Arena limit", "The most that it may hold; 0 is none.", "size", 0),
+        Setting("shrinkage", "Shrinkage", "Free unused regions after each run.", "switch", False),
+        Setting(
+            "memory_pattern",
+            "Memory pattern",
+            "Plan a repeated shape's tensors into one block.",
+            "switch",
+            True,
+        ),
+        Setting("prepacking", "Prepacking", "Repack weights for the kernels.", "switch", True),
+        Setting("optimization", "Optimisation", "The graph's level.", "choice", "all", LEVELS),
+    ),
+)

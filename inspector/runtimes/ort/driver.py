@@ -1,0 +1,112 @@
+"""Runs a workload on a real session."""
+
+import traceback
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+from inspector.engine.owner import Owner, state_of
+from inspector.errors import InputError, first_line
+from inspector.runtimes.feeds import Feeds
+from inspector.runtimes.job import Job, StoppedError
+from inspector.runtimes.models import model_file
+from inspector.runtimes.ort import LEVELS, STRATEGIES, sessions
+from inspector.runtimes.protocol import ModelInput
+from inspector.trace.vocabulary import Evidence
+
+_LEVELS = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
+_DTYPES = {"float": "float32", "double": "float64", "string": "str"}
+
+
+def _options(job: Job) -> Any:
+    values, options = job.settings, ort.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = job.workload.threads or 0
+    options.enable_cpu_mem_arena = values["arena"]
+    options.enable_mem_pattern = values["memory_pattern"]
+    level = _LEVELS[LEVELS.index(values["optimization"])]
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+    if not values["prepacking"]:
+        options.add_session_config_entry("session.disable_prepacking", "1")
+    return options
+
+
+def _arena_config(values: dict[str, Any]) -> dict[str, int]:
+    if not 0 < values["initial_chunk"] < 1 << 31:
+        raise InputError("The setting `initial_chunk` must be above 0 and below 2GiB.")
+    return {
+        "arena_extend_strategy": STRATEGIES.index(values["arena_extend_strategy"]),
+        "initial_chunk_size_bytes": values["initial_chunk"],
+        "max_mem": values["arena_limit"],
+    }
+
+
+def _open(path: Path, options: Any) -> Any:
+    with path.open("rb") as file:
+        is_ort = file.read(8)[4:] == b"ORTM"
+    options.add_session_config_entry("session.load_model_format", "ORT" if is_ort else "ONNX")
+    return ort.InferenceSession(path, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    reason = first_line(error).rpartition(f"{path} failed:")[2]
+    return InputError(f"ONNX Runtime cannot load {path}: {reason}")
+
+
+def _inputs_of(session: Any) -> list[ModelInput]:
+    found = []
+    for entry in session.get_inputs():
+        kind = entry.type.removeprefix("tensor(").removesuffix(")")
+        shape = tuple("" if size is None else size for size in entry.shape)
+        found.append(ModelInput(entry.name, _DTYPES.get(kind, kind), shape))
+    return found
+
+
+def inputs(job: Job) -> list[ModelInput]:
+    path, options = model_file(job.workload.model), ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    try:
+        return _inputs_of(_open(path, options))
+    except Exception as error:
+        raise _unreadable(path, error) from None
+
+
+def run(job: Job) -> None:
+    path, config = model_file(job.workload.model), _arena_config(job.settings)
+    owners: list[Owner] = []
+
+    def make_owner(name: str, has_arena: bool) -> Owner:
+        is_theirs = job.workload.backend in ("", "arena")
+        backend = sessions.default_backend(has_arena, config) if is_theirs else job.workload.backend
+        owners.append(job.create_owner(name, backend))
+        return owners[-1]
+
+    session = None
+    watch = sessions.Watch(make_owner, job.phase, profiles=job.scratch, name=job.workload.title)
+    with sessions.watching(watch):
+        job.begin(Evidence.REAL_RUNTIME, {"ONNX Runtime": ort.__version__})
+        try:
+            session = _open(path, _options(job))
+            _serve(job, session, owners[0])
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # they hold the session
+            was_refused = any(state_of(owner).diagnostic for owner in owners)
+            if session or was_refused or isinstance(error, StoppedError | InputError):
+                raise
+            raise _unreadable(path, error) from None
+        finally:
+            with job.phase("release"):
+                del session
+
+
+def _serve(job: Job, session: Any, owner: Owner) -> None:
+    feeds = Feeds(job.workload, _inputs_of(session), job.settings["seed"])
+    for index in range(job.workload.runs):
+        feed = feeds.arrays(index)
+        with job.run(index, owner, feeds.shapes(index)):
+            outputs = session.run(None, feed)
+            if job.settings["shrinkage"]:
+                owner.trim()
+            del outputs

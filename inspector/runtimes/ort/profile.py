@@ -1,0 +1,60 @@
+"""Node spans, from ONNX Runtime's own profile."""
+
+import time
+from pathlib import Path
+
+import msgspec
+
+from inspector.engine import journal
+from inspector.engine.journal import JOURNAL
+from inspector.trace.info import Note
+
+_SUFFIX = "_kernel_time"
+_BATCH = 2000
+# A profile takes about 560 bytes of the observed process's heap for each node of each run.
+_MOST_NODE_EVENTS = 12_000
+
+
+class _Arguments(msgspec.Struct):
+    op_name: str = ""
+
+
+class _Event(msgspec.Struct):
+    cat: str
+    tid: int
+    ts: int
+    dur: int
+    name: str
+    args: _Arguments
+
+
+def runs_to_profile(first_run_allocations: int) -> int:
+    """A first run makes about one allocation a node. Later runs take their sites from like ones."""
+    return max(3, min(100, _MOST_NODE_EVENTS // max(1, first_run_allocations)))
+
+
+def clock_offset() -> int:
+    """What to take from CLOCK_REALTIME to get the recording's time."""
+    samples = [(JOURNAL.now(), time.time_ns(), JOURNAL.now()) for _ in range(5)]
+    before, real, after = min(samples, key=lambda sample: sample[2] - sample[0])
+    return real - (before + after) // 2
+
+
+def record_spans(path: Path, started_at: int, owner_id: int) -> None:
+    """`started_at` is the profile's time zero on the recording's clock."""
+    decoder = msgspec.json.Decoder(_Event)
+    spans = []
+    with path.open("rb") as file:
+        for line in file:  # one event a line: this keeps memory low, and survives a torn file
+            try:
+                event = decoder.decode(line.rstrip(b",\r\n"))
+            except ValueError:
+                continue
+            if event.cat == "Node" and event.name.endswith(_SUFFIX):
+                # Both figures are rounded down to microseconds.
+                start = max(0, started_at + event.ts * 1000)
+                end = start + (event.dur + 2) * 1000
+                thread, node = JOURNAL.thread_number(event.tid), event.name.removesuffix(_SUFFIX)
+                spans.append((start, end, thread, node, event.args.op_name))
+    for first in range(0, len(spans), _BATCH):
+        journal.note(Note(owner_id=owner_id, spans=spans[first : first + _BATCH]))

@@ -1,0 +1,215 @@
+"""Sessions that allocate through an owner, and are otherwise ONNX Runtime's own.
+
+Every Python session is a shell around the extension's `InferenceSession`. A subclass of that takes
+its place while a `Watch` is on, and its instances stay sound after the watch has ended.
+"""
+
+import contextlib
+import functools
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+from onnxruntime.capi import _pybind_state as extension
+
+from inspector import _native
+from inspector.engine import journal
+from inspector.engine.owner import Owner, state_of, when_collected
+from inspector.runtimes.ort import environment, profile
+from inspector.trace.vocabulary import Borrower
+
+SHRINKAGE = "memory.enable_memory_arena_shrinkage"
+_ENV_ALLOCATORS = "session.use_env_allocators"
+# Options to which we added that entry. An entry cannot be taken out again.
+_MARKED: "weakref.WeakSet[Any]" = weakref.WeakSet()
+
+Context = contextlib.AbstractContextManager[None]
+
+
+@dataclass
+class Watch:
+    make_owner: Callable[[str, bool], Owner]  # from a name, and whether the arena is on
+    phase: Callable[[str], Context]
+    run: Callable[[Owner, Any], Context] = lambda owner, feed: contextlib.nullcontext()
+    profiles: Path | None = None  # the folder for them; none records no node spans
+    name: str = ""  # for its sessions, in place of the file name
+    sessions: "weakref.WeakSet[ObservedSession]" = field(default_factory=weakref.WeakSet)
+    process: int = field(default_factory=os.getpid)
+    is_over: bool = False
+
+    @property
+    def is_on(self) -> bool:
+        return not self.is_over and self.process == os.getpid()
+
+
+def default_backend(has_arena: bool, config: dict[str, int]) -> _native.Backend:
+    return _native.ort_new_arena(config) if has_arena else _native.ort_new_plain_backend()
+
+
+def _entry(read: Callable[[str], str], key: str) -> str:
+    try:
+        return read(key)
+    except RuntimeError:
+        return ""
+
+
+def _without_shrinkage(options: Any) -> Any:
+    """A run fails if it asks to shrink a wrapped arena, and options cannot be copied or edited."""
+    plain = ort.RunOptions()
+    for name in ("log_severity_level", "log_verbosity_level", "logid", "terminate"):
+        setattr(plain, name, getattr(options, name))
+    plain.only_execute_path_to_fetches = options.only_execute_path_to_fetches
+    arenas = options.get_run_config_entry(SHRINKAGE).split(";")
+    others = [arena for arena in arenas if not arena.startswith("cpu")]
+    if others:
+        plain.add_run_config_entry(SHRINKAGE, ";".join(others))
+    return plain
+
+
+def _let_go(owner: Owner, lease: int, is_shared: bool) -> None:
+    owner.end_lease(lease)
+    if not is_shared:
+        owner.dispose()
+
+
+class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
+    current: Watch
+    owner: Owner | None = None
+    _is_profiling = _profile_is_ours = False
+
+    def __init__(self, options: Any, model: Any, is_path: bool, *rest: Any) -> None:
+        self._watch = watch = self.current
+        if not watch.is_on:  # in a forked child
+            super().__init__(options, model, is_path, *rest)
+            return
+        if options is extension.get_default_session_options():
+            options = ort.SessionOptions()
+        asked = _entry(options.get_session_config_entry, _ENV_ALLOCATORS) == "1"
+        self._joins = asked and options not in _MARKED
+        if not asked:
+            options.add_session_config_entry(_ENV_ALLOCATORS, "1")
+            _MARKED.add(options)
+        self._name = watch.name or (Path(model).name if is_path else "model")
+        self._has_arena = options.enable_cpu_mem_arena
+        self._their_profiling = options.enable_profiling, options.profile_file_prefix
+        profile_is_ours = watch.profiles is not None and not options.enable_profiling
+        if profile_is_ours:
+            options.enable_profiling = True
+            options.profile_file_prefix = f"{watch.profiles}/profile-{os.urandom(4).hex()}"
+        try:
+            with watch.phase("load"):
+                super().__init__(options, model, is_path, *rest)
+        finally:
+            options.enable_profiling, options.profile_file_prefix = self._their_profiling
+        self._profile_is_ours = profile_is_ours
+        self._is_profiling = profile_is_ours or options.enable_profiling
+        self._profile_zero = super().get_profiling_start_time_ns - profile.clock_offset()
+        self._runs_left: int | None = None
+        watch.sessions.add(self)
+
+    def initialize_session(self, *arguments: Any) -> None:
+        watch = self._watch
+        if not watch.is_on:
+            super().initialize_session(*arguments)
+            return
+        make_owner = functools.partial(watch.make_owner, self._name, self._has_arena)
+        with (
+            watch.phase("create"),
+            environment.registered(make_owner, self._joins) as (owner, is_shared),
+        ):
+            lease = owner.begin_lease(Borrower.SESSION, journal.printable(self._name))
+            # This runs after the native session's destructor.
+            when_collected(self, functools.partial(_let_go, owner, lease, is_shared))
+            self.owner = owner
+            super().initialize_session(*arguments)
+        journal.remark(
+            "ONNX Runtime keeps inputs, and the weights of an .onnx file that it does not prepack, "
+            "outside its allocator. They count as untracked."
+        )
+        for provider in set(self.get_providers()) - {
+            "CPUExecutionProvider",
+            "AzureExecutionProvider",
+        }:
+            journal.remark(f"The memory of ONNX Runtime's {provider} is not seen.")
+
+    def run(self, names: Any, feed: Any, options: Any = None) -> Any:
+        return self._run(super().run, feed, names, feed, options)
+
+    def run_with_iobinding(self, binding: Any, options: Any = None) -> Any:
+        return self._run(super().run_with_iobinding, {}, binding, options)
+
+    def run_with_ort_values(self, feed: Any, names: Any, options: Any = None) -> Any:
+        return self._run(super().run_with_ort_values, feed, feed, names, options)
+
+    def _run(self, method: Callable[..., Any], feed: Any, *arguments: Any) -> Any:
+        owner, (*leading, options) = self.owner, arguments
+        if owner is None:
+            return method(*arguments)
+        asked = _entry(options.get_run_config_entry, SHRINKAGE) if options is not None else ""
+        shrinks = "cpu" in asked and (self._has_arena or self._joins)
+        is_first = self._profile_is_ours and self._runs_left is None
+        before = state_of(owner).allocation_count if is_first else 0
+        with self._watch.run(owner, feed) if self._watch.is_on else contextlib.nullcontext():
+            result = method(*leading, _without_shrinkage(options) if shrinks else options)
+            if shrinks:
+                owner.trim()
+        if is_first:
+            self._runs_left = profile.runs_to_profile(state_of(owner).allocation_count - before)
+        if self._is_profiling and self._runs_left is not None:
+            self._runs_left -= 1
+            if self._runs_left <= 0:
+                self.finish_profile()
+        return result
+
+    @property
+    def session_options(self) -> Any:
+        options = super().session_options  # a copy
+        if self._profile_is_ours:
+            options.enable_profiling, options.profile_file_prefix = self._their_profiling
+        return options
+
+    @property
+    def get_profiling_start_time_ns(self) -> int:
+        return 0 if self._profile_is_ours else int(super().get_profiling_start_time_ns)
+
+    def end_profiling(self) -> str:
+        if self._profile_is_ours:
+            return ""  # as when profiling is off
+        return self.finish_profile() if self._is_profiling else str(super().end_profiling())
+
+    def finish_profile(self) -> str:
+        self._is_profiling = False
+        name = str(super().end_profiling())
+        with contextlib.suppress(OSError):
+            if name and self.owner is not None and self._watch.is_on:
+                profile.record_spans(Path(name), self._profile_zero, self.owner.id)
+            if name and self._profile_is_ours:
+                Path(name).unlink()
+        return name
+
+    def wind_up(self, is_last_use: bool) -> None:
+        """Ends profiling, unless it is the program's own and the program may go on with it."""
+        if self._is_profiling and self._watch.is_on and (self._profile_is_ours or is_last_use):
+            self.finish_profile()
+
+    def __del__(self) -> None:
+        self.wind_up(is_last_use=True)
+
+
+@contextlib.contextmanager
+def watching(watch: Watch, until_exit: bool = False) -> Iterator[None]:
+    environment.connect(ort)
+    original = extension.InferenceSession
+    ObservedSession.current = watch
+    extension.InferenceSession = ObservedSession
+    try:
+        yield
+    finally:
+        extension.InferenceSession = original
+        for session in list(watch.sessions):
+            session.wind_up(until_exit)
+        watch.is_over = True

@@ -1,0 +1,94 @@
+"""What a runtime declares, and what it is asked to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from inspector.errors import InputError
+from inspector.runtimes.settings import INTERVAL, SEED, Setting, Value
+
+Shape = tuple[int, ...]
+
+
+class Workload(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One value, the same from the window, from flags and from a TOML file."""
+
+    runtime: str
+    model: str = ""  # an absolute path, or the name of one of the runtime's own
+    runs: int = 3
+    threads: int | None = None
+    inputs: str = ""  # an .npz file
+    dims: dict[str, tuple[int, ...]] = {}  # a list steps through the runs
+    shapes: dict[str, tuple[Shape, ...]] = {}
+    line: int | None = None
+    modes: tuple[str, ...] = ()
+    settings: dict[str, Value] = {}
+    backend: str = ""
+    pool: str = ""
+    budget: int | None = None
+    largest_request: int | None = None
+    fail_at: int | None = None
+
+    @property
+    def title(self) -> str:
+        return PurePath(self.model).name or self.runtime
+
+
+class ModelInput(msgspec.Struct, frozen=True):
+    name: str
+    dtype: str  # NumPy's name for it, where there is one
+    shape: tuple[int | str, ...]  # a symbol's name, or "" for a free dimension that has none
+
+    @property
+    def shape_text(self) -> str:
+        return " × ".join("?" if size == "" else str(size) for size in self.shape) or "scalar"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    title: str
+    # The module with `run(job)`, and `inputs(job)` if it reads models. Only a worker imports it.
+    driver: str
+    check: str  # the built-in workload that `allocscope doctor` tries
+    own_settings: tuple[Setting, ...] = ()
+    suffixes: tuple[str, ...] = ()  # of the model files that it reads
+    models: tuple[str, ...] = ()  # those that it has by name; the first is the default
+    backends: tuple[str, ...] = ("host",)
+    module: str = ""  # what must be installed,
+    distributions: tuple[str, ...] = ()  # under one of these names,
+    extra: str = ""  # and the extra that brings it
+    environment: Mapping[str, str] = field(default_factory=dict)  # for its worker
+
+    @property
+    def settings(self) -> dict[str, Setting]:
+        return {setting.name: setting for setting in (*self.own_settings, INTERVAL, SEED)}
+
+    def values(self, workload: Workload) -> dict[str, Any]:
+        return {name: s.default for name, s in self.settings.items()} | workload.settings
+
+    @property
+    def is_installed(self) -> bool:
+        return not self.module or find_spec(self.module) is not None
+
+    def require(self) -> None:
+        if not self.is_installed:
+            raise missing_extra(self.title, self.extra)
+
+
+_EXTRAS = {"onnx": "onnxruntime onnx"}
+
+
+def install_command(extra: str) -> str:
+    return f"pip install {_EXTRAS[extra]}"
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(
+        f"{what} is not installed. It comes with Allocscope's `{extra}` extra, "
+        f"or by: {install_command(extra)}"
+    )

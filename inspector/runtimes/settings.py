@@ -1,0 +1,49 @@
+"""A runtime's settings, declared once for flags, TOML files and the set-up form."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from inspector.errors import InputError, choose
+from inspector.units import exact_size, parse_count, parse_size
+
+Value = bool | int | str
+_SWITCH = {"true": True, "on": True, "yes": True, "1": True}
+_SWITCH |= {"false": False, "off": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    label: str
+    help: str
+    kind: Literal["switch", "count", "size", "choice"]
+    default: Value
+    choices: tuple[str, ...] = ()  # a choice may also be given by its index
+    least: int = 0
+    most: int = 2**31 - 1
+
+    def parse(self, given: object) -> Value:
+        try:
+            if self.kind == "switch":
+                return _SWITCH[choose("value", given, _SWITCH)]
+            if self.kind == "count":
+                return parse_count(given, self.least, self.most)
+            if self.kind == "size":
+                return parse_size(given)
+            by_index = {str(index): choice for index, choice in enumerate(self.choices)}
+            return by_index.get(str(given)) or choose("value", given, self.choices)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+    def spell(self, value: Value) -> str:
+        return exact_size(int(value)) if self.kind == "size" else str(value).lower()
+
+
+INTERVAL = Setting(
+    "interval_ms",
+    "Pause between runs (ms)",
+    "Idle time after each run, as in a service.",
+    "count",
+    0,
+)
+SEED = Setting("seed", "Seed", "Seeds generated inputs and sizes.", "count", 0)

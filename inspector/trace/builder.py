@@ -1,0 +1,114 @@
+"""Makes traces from events as they arrive, checking and indexing each one once."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inspector import _native
+from inspector.trace.columns import EVENT_TYPES, SPAN, TENSOR, Events, Growing
+from inspector.trace.curve import BLOCK, Curve
+from inspector.trace.info import Info
+from inspector.trace.state import OwnerInfo
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Kind
+
+MOST_EVENTS = 500_000_000
+MOST_OWNERS = 1_000_000
+_CHUNK = 1 << 16
+
+
+class UnsoundEventError(ValueError):
+    """An event cannot be true. The builder keeps those before it."""
+
+
+class TraceBuilder:
+    """Add owners and strings before the events that name them."""
+
+    def __init__(self, info: Info | None = None) -> None:
+        self.info = info or Info()
+        self.strings = [""]
+        self.owners: list[OwnerInfo] = []
+        self.spans = Growing(SPAN)
+        self.tensors = Growing(TENSOR)
+        self._interned = {"": 0}
+        self._columns = [Growing(kind) for kind in EVENT_TYPES.values()]
+        self._born, self._died, self._rare = Growing(np.int32), Growing(np.int32), Growing(np.int64)
+        self._blocks: dict[str, Growing] = {}
+        self._checkpoints = [(0, np.zeros((1, _native.COUNTER_COUNT), np.int64))]
+
+    def add_string(self, text: str) -> int:
+        self.strings.append(text)
+        return len(self.strings) - 1
+
+    def intern(self, text: str) -> int:
+        if text not in self._interned:
+            self._interned[text] = self.add_string(text)
+        return self._interned[text]
+
+    @property
+    def events(self) -> Events:
+        return Events(*(column.view for column in self._columns))
+
+    def append(self, more: Events) -> None:
+        begin = self._columns[0].count
+        if begin + len(more) > MOST_EVENTS or len(self.owners) > MOST_OWNERS:
+            raise UnsoundEventError(
+                f"it has more than {MOST_EVENTS:,} events or {MOST_OWNERS:,} owners"
+            )
+        for column, name in zip(self._columns, EVENT_TYPES, strict=True):
+            column.extend(getattr(more, name))
+        births = int(np.count_nonzero((more.kind == Kind.ALLOCATE) | (more.kind == Kind.CARRIED)))
+        end, count, problem = _native.pair(
+            self.events,
+            begin,
+            len(self.owners),
+            len(self.strings),
+            self._born.room(births),
+            self._died.room(births),
+            self._born.count,
+        )
+        self._born.count = self._died.count = count
+        for column in self._columns:
+            column.count = end
+        self._rare.extend(begin + np.flatnonzero(more.kind[: end - begin] >= int(Kind.RESERVE)))
+        self._checkpoint()
+        if problem:
+            raise UnsoundEventError(f"event {end:,} cannot be true, because {problem}")
+
+    def _checkpoint(self) -> None:
+        events = self.events
+        # With very many owners, fewer checkpoints keep them from outweighing the events.
+        step = max(_CHUNK, 256 * len(self.owners))
+        position, saved = self._checkpoints[-1]
+        while position + step <= len(events):
+            counters = np.zeros((len(self.owners) + 1, _native.COUNTER_COUNT), np.int64)
+            counters[: len(saved)] = saved
+            _native.fold(events[position : position + step], counters)
+            position, saved = position + step, counters
+            self._checkpoints.append((position, saved))
+
+    def _curve(self, space: str) -> Curve:
+        events = self.events
+        selected: NDArray[np.uint8] = np.array(
+            [False, *(owner.space == space for owner in self.owners)], np.uint8
+        )
+        blocks = self._blocks.setdefault(space, Growing(np.int64, (2, 4)))
+        summary = blocks.room(len(events) // BLOCK - blocks.count)
+        _native.summarise(events, selected, summary, blocks.count)
+        blocks.count = len(summary)
+        return Curve(events, selected, summary)
+
+    def build(self) -> Trace:
+        spaces = sorted({owner.space for owner in self.owners}) or ["host"]
+        return Trace(
+            info=self.info,
+            events=self.events,
+            strings=self.strings,  # shared: it only grows
+            owners=tuple(self.owners),
+            spans=self.spans.view,
+            tensors=self.tensors.view,
+            born=self._born.view,
+            died=self._died.view,
+            curves={space: self._curve(space) for space in spaces},
+            rare=self._rare.view,
+            checkpoints=tuple(self._checkpoints),
+        )

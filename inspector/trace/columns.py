@@ -1,0 +1,92 @@
+"""The arrays that a trace is made of."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Ints = NDArray[np.integer[Any]]
+Table = NDArray[np.void]
+
+EVENT_TYPES: dict[str, type[np.integer[Any]]] = {
+    "time": np.int64,
+    "kind": np.uint8,
+    "owner": np.uint32,
+    "thread": np.uint16,
+    "ref": np.int64,
+    "size": np.int64,
+    "detail": np.uint8,
+}
+# A graph node at work. `node` and `op_type` are strings' numbers.
+SPAN = np.dtype(
+    [(name, np.int64) for name in ("start", "end", "owner", "thread", "node", "op_type")]
+)
+# A tensor's place inside an allocation, as its node wrote it. Its bytes are never counted.
+TENSOR = np.dtype(
+    [(name, np.int64) for name in ("time", "allocation", "offset", "size", "name", "node")]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    """One array a field. docs/snapshot-format.md says what each kind keeps in them."""
+
+    time: Ints
+    kind: Ints
+    owner: Ints
+    thread: Ints
+    ref: Ints
+    size: Ints
+    detail: Ints
+
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        return cls(*(np.empty(count, kind) for kind in EVENT_TYPES.values()))
+
+    @classmethod
+    def from_rows(cls, rows: Any) -> Self:
+        """From rows of (time, kind, owner, thread, ref, size, detail)."""
+        table = np.array(rows, np.int64).reshape(-1, len(EVENT_TYPES))
+        return cls(*(table[:, at].astype(kind) for at, kind in enumerate(EVENT_TYPES.values())))
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in EVENT_TYPES))
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
+        return type(self)(*(getattr(self, name)[rows] for name in EVENT_TYPES))
+
+
+class Growing:
+    """An array that grows at its end. Views taken earlier stay valid, so readers need no lock."""
+
+    def __init__(self, dtype: DTypeLike, row: tuple[int, ...] = ()) -> None:
+        self._data: NDArray[Any] = np.empty((0, *row), dtype)
+        self.count = 0
+
+    @property
+    def view(self) -> NDArray[Any]:
+        return self._data[: self.count]
+
+    def room(self, more: int) -> NDArray[Any]:
+        """The rows so far and `more` unset ones, which count once `count` is raised."""
+        needed = self.count + more
+        if needed > len(self._data):
+            # Pages that are never written cost nothing, so doubling wastes only addresses.
+            shape = (max(needed, 2 * len(self._data)), *self._data.shape[1:])
+            data = np.empty(shape, self._data.dtype)
+            data[: self.count] = self.view
+            self._data = data
+        return self._data[:needed]
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        """Appends `rows`, which the caller gives up."""
+        if len(self._data) == 0 and rows.dtype == self._data.dtype and rows.flags.c_contiguous:
+            self._data = rows
+        else:
+            self.room(len(rows))[self.count :] = rows
+        self.count += len(rows)

@@ -1,0 +1,52 @@
+"""The live and reserved bytes of one space, over any ranges of events."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from inspector import _native
+from inspector.trace.columns import Events, Ints
+
+LIVE, RESERVED = 0, 1
+START, LOW, HIGH, END = 0, 1, 2, 3
+BLOCK: int = _native.BLOCK_EVENTS
+
+
+class Peak(NamedTuple):
+    size: int
+    position: int  # the number of events after which it was first reached
+
+
+@dataclass(frozen=True)
+class Curve:
+    events: Events
+    selected: NDArray[np.uint8]  # by owner number
+    blocks: NDArray[np.int64]  # a summary of each whole block of events
+
+    def measure(self, begins: ArrayLike, ends: ArrayLike) -> Ints:
+        """An array indexed by range, then LIVE or RESERVED, then START, LOW, HIGH or END."""
+        first, last = (np.ascontiguousarray(edge, np.int64) for edge in (begins, ends))
+        levels = np.empty((len(first), 2, 4), np.int64)
+        _native.measure(self.events, self.selected, self.blocks, first, last, levels)
+        return levels
+
+    def at(self, position: int) -> tuple[int, int]:
+        """Live and reserved bytes after this many events."""
+        live, reserved = self.measure([position], [position])[0, :, END].tolist()
+        return live, reserved
+
+    def peak(self, which: int = LIVE, begin: int = 0, end: int | None = None) -> Peak:
+        end = len(self.events) if end is None else end
+        while True:  # into the first of 256 parts that reaches the peak, until it is one event
+            edges = np.unique(np.linspace(begin, end, 257).astype(np.int64))
+            if len(edges) == 1:
+                return Peak(self.at(begin)[which], begin)
+            levels = self.measure(edges[:-1], edges[1:])[:, which]
+            part = int(levels[:, HIGH].argmax())
+            begin, end = int(edges[part]), int(edges[part + 1])
+            if levels[part, START] == levels[part, HIGH]:
+                end = begin
+            elif end - begin == 1:
+                begin = end

@@ -1,0 +1,41 @@
+"""Opens any file that holds a trace, going by its content."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from inspector.errors import InputError
+from inspector.system import open_input
+from inspector.trace import recording
+from inspector.trace.trace import Trace
+
+_ZIP = b"PK\x03\x04"
+
+
+def _head(path: Path) -> bytes:
+    with open_input(path) as file:
+        return file.read(64)
+
+
+def holds_trace(path: Path) -> bool:
+    return _head(path).startswith((_ZIP, recording.MAGIC)) or path.suffix.lower() == ".allocs"
+
+
+def open_trace(path: Path, progress: Callable[[float], None] = lambda _: None) -> Trace:
+    head = _head(path)
+    try:
+        if head.startswith(_ZIP):
+            from inspector.trace import snapshot_file  # pyarrow takes a while to import
+
+            return snapshot_file.read(path, progress)
+        if head.startswith(recording.MAGIC):
+            return recording.RecordingReader(path).finish()
+    except MemoryError:
+        raise InputError(f"There is not enough memory to open {path}.") from None
+    what = "is not a snapshot file" if head else "is empty"
+    raise InputError(f"{path} {what}. Make one with: allocscope record WORKLOAD -o FILE")
+
+
+def load(path: str | os.PathLike[str]) -> Trace:
+    """The trace in a snapshot file. Raises InputError if the file cannot be used."""
+    return open_trace(Path(path).expanduser())

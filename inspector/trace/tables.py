@@ -1,0 +1,157 @@
+"""Parquet tables inside a zip archive."""
+
+import struct
+import zipfile
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from inspector.errors import InputError
+from inspector.trace.columns import Ints
+
+ERRORS = (pa.ArrowException, OSError, ValueError, struct.error)
+MOST_STRING_BYTES = 1 << 20
+MOST_TEXT_BYTES = 1 << 30
+_GROUP_ROWS = 1 << 18
+_NEARLY_CONSTANT = ("kind", "owner", "thread", "detail")
+
+
+def over_limit(path: Path, limit: str) -> InputError:
+    return InputError(f"{path} is beyond Allocscope's limit of {limit}, or is damaged.")
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> Any:
+    return archive.open(f"{name}.parquet", "w", force_zip64=True)
+
+
+def write_numbers(
+    archive: zipfile.ZipFile,
+    name: str,
+    columns: Mapping[str, Ints],
+    progress: Callable[[float], None] = lambda _: None,
+) -> None:
+    schema = pa.schema(
+        pa.field(key, pa.from_numpy_dtype(column.dtype), nullable=False)
+        for key, column in columns.items()
+    )
+    count = len(next(iter(columns.values())))
+    with (
+        _member(archive, name) as member,
+        pq.ParquetWriter(
+            member,
+            schema,
+            compression="zstd",
+            use_dictionary=[key for key in columns if key in _NEARLY_CONSTANT],
+            column_encoding={
+                k: "DELTA_BINARY_PACKED" for k in columns if k not in _NEARLY_CONSTANT
+            },
+            write_page_checksum=True,
+        ) as writer,
+    ):
+        for start in range(0, count, _GROUP_ROWS):
+            progress(start / count)
+            group = [_to_arrow(column[start : start + _GROUP_ROWS]) for column in columns.values()]
+            writer.write_table(pa.Table.from_arrays(group, schema=schema))
+
+
+def _to_arrow(column: Ints) -> Any:
+    # pyarrow.array would import pandas, where it is installed, to ask whether this is a Series.
+    data = pa.py_buffer(np.ascontiguousarray(column))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, data])
+
+
+def write_strings(archive: zipfile.ZipFile, strings: list[str]) -> None:
+    texts = [text[: MOST_STRING_BYTES // 4] for text in strings]
+    table = pa.table({"id": np.arange(len(texts)), "text": pa.array(texts, pa.large_string())})
+    with _member(archive, "strings") as member:
+        pq.write_table(
+            table,
+            member,
+            compression="zstd",
+            use_dictionary=False,
+            column_encoding={"id": "DELTA_BINARY_PACKED"},
+            write_page_checksum=True,
+        )
+
+
+class Reader:
+    def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
+        self._archive, self._path = archive, path
+
+    def _bytes(self, name: str) -> Any:
+        entry = self._archive.getinfo(f"{name}.parquet")
+        # Parquet is compressed already, so a tool that zips it again gains little.
+        if entry.file_size > 20 * entry.compress_size + (1 << 20):
+            raise over_limit(self._path, "20 times the packed size for a table")
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"its {name} are packed in an unknown way")
+        with self._archive.open(entry) as member:
+            return pa.py_buffer(member.read(entry.file_size))  # checks the CRC
+
+    def _open(self, data: Any, name: str, most_rows: int, most_bytes: int | None) -> Any:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
+        rows = sum(group.num_rows for group in groups)
+        if any(group.num_rows < 0 for group in groups) or rows > most_rows:
+            raise over_limit(self._path, f"{most_rows:,} {name}")
+        unpacked = sum(group.total_byte_size for group in groups)
+        if unpacked > (most_bytes or 128 * rows + (1 << 20)):
+            raise over_limit(self._path, f"unpacked size for {name}")
+        return file
+
+    def numbers(
+        self,
+        name: str,
+        types: Mapping[str, type[np.integer[Any]]],
+        most_rows: int,
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> dict[str, Ints]:
+        data = self._bytes(name)
+        metadata = self._open(data, name, most_rows, None).metadata
+        sizes = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
+        starts = np.cumsum([0, *sizes]).tolist()
+        columns = {key: np.empty(starts[-1], kind) for key, kind in types.items()}
+
+        def read_group(at: int) -> None:
+            file = pq.ParquetFile(pa.BufferReader(data), metadata=metadata)
+            group = file.read_row_group(at, list(types), use_threads=False)
+            for key, column in columns.items():
+                values = (
+                    group[key].combine_chunks()
+                    if group[key].num_chunks != 1
+                    else group[key].chunk(0)
+                )
+                if values.type != pa.from_numpy_dtype(column.dtype) or values.null_count:
+                    raise ValueError(f"the column {key!r} of its {name} has the wrong type")
+                column[starts[at] : starts[at + 1]] = np.frombuffer(
+                    values.buffers()[1], column.dtype, sizes[at], values.offset * column.itemsize
+                )
+
+        pool = ThreadPoolExecutor(min(8, pa.cpu_count()))
+        try:
+            filled = [at for at, size in enumerate(sizes) if size]
+            for done, _ in enumerate(pool.map(read_group, filled), 1):
+                progress(done / len(filled))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return columns
+
+    def strings(self, most_rows: int) -> list[str]:
+        file = self._open(self._bytes("strings"), "strings", most_rows, MOST_TEXT_BYTES)
+        texts: list[str] = []
+        total = 0
+        for batch in file.iter_batches(256, columns=["text"], use_threads=False):
+            total += batch.nbytes
+            texts += batch["text"].to_pylist()
+            if total > MOST_TEXT_BYTES:
+                raise over_limit(self._path, "1 GiB of text")
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError("its strings are not text")
+        if any(len(text) > MOST_STRING_BYTES for text in texts):
+            raise over_limit(self._path, "1 MiB for a string")
+        return texts

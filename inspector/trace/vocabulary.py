@@ -1,0 +1,133 @@
+"""The numbers that events hold. They match allocscope.h and core/event.hpp, and are stored."""
+
+from enum import IntEnum, StrEnum
+
+
+class Named(IntEnum):
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Kind(Named):
+    ALLOCATE = 1
+    FREE = 2
+    LEFTOVER = 3
+    CARRIED = 4
+    PLACE = 5
+    SITE = 6
+    CALL = 7
+    COUNTER = 8
+    RESERVE = 9
+    UNRESERVE = 10
+    REFUSE = 11
+    OWNER = 12
+    LEASE_BEGIN = 13
+    LEASE_END = 14
+    ATTACH = 15
+    DETACH = 16
+    DISPOSE = 17
+    RELEASE = 18
+    PHASE_BEGIN = 19
+    PHASE_END = 20
+    SAMPLE = 21
+    NOTE = 22
+
+
+# The kinds whose `ref`, and whose `size`, is the number of a string.
+TEXT_IN_REF = (
+    Kind.SITE,
+    Kind.REFUSE,
+    Kind.OWNER,
+    Kind.LEASE_BEGIN,
+    Kind.LEASE_END,
+    Kind.PHASE_BEGIN,
+    Kind.PHASE_END,
+    Kind.NOTE,
+)
+TEXT_IN_SIZE = (Kind.LEASE_BEGIN, Kind.PHASE_BEGIN)
+
+# In an allocation's `detail`: reserved bytes move with it. The other bits are its stream.
+DIRECT = 0x80
+
+
+class Status(Named):
+    OK = 0
+    OVER_BUDGET = 1
+    TOO_LARGE = 2
+    FAILED_ON_PURPOSE = 3
+    HANDLER_REFUSED = 4
+    HANDLER_FAILED = 5
+    OUT_OF_MEMORY = 6
+    FRAGMENTED = 7
+    FOREIGN_POINTER = 8
+    DOUBLE_FREE = 9
+    BAD_ALIGNMENT = 10
+    RELEASED = 11
+    ERROR = 12
+
+    @property
+    def is_misuse(self) -> bool:
+        return self >= Status.FOREIGN_POINTER
+
+
+class RequestKind(Named):
+    NONE = 0
+    ALLOCATE = 1
+    REALLOCATE = 2
+    DEALLOCATE = 3
+    ALLOCATE_ASYNC = 4
+    DEALLOCATE_ASYNC = 5
+
+
+class Borrower(Named):
+    RUNTIME = 1
+    BUILDER = 2
+    ENGINE = 3
+    SESSION = 4
+    INTERPRETER = 5
+    ALLOCATION_HANDLE = 6
+    LIVE_ALLOCATIONS = 7
+
+
+class AttachmentTarget(Named):
+    """What a TensorRT owner is set on."""
+
+    NONE = 0
+    RUNTIME = 1
+    BUILDER = 2
+
+
+class ApiLine(IntEnum):
+    """A major version of TensorRT's allocator interface."""
+
+    TENSORRT_8 = 8
+    TENSORRT_10 = 10
+    TENSORRT_11 = 11
+
+
+class Metric(Named):
+    RSS = 1
+    MAPPED_FILES = 2
+    HEAP_IN_USE = 3
+    HEAP_FREE = 4
+    OWN = 5
+    DEVICE_USED = 6
+    RUNTIME_FIGURE = 7
+
+
+class Evidence(StrEnum):
+    REAL_RUNTIME = "real-runtime"
+    SCRIPTED = "scripted"
+    DRY_RUN = "dry-run"
+    REPLAYED = "replayed"
+    IMPORTED = "imported"
+
+
+class Outcome(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    FAILED = "failed"  # cleanly: the trace is whole
+    STOPPED = "stopped"
+    CRASHED = "crashed"
+    TRUNCATED = "truncated"  # the recording ended or was damaged before the program did

@@ -1,0 +1,1 @@
+"""Workloads: reading them, and running them in a worker process."""

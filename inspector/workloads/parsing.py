@@ -1,0 +1,167 @@
+"""Makes a workload from values as people type them, in flags, TOML files or the window."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from inspector import runtimes
+from inspector.errors import InputError, choose
+from inspector.runtimes.protocol import Runtime, Shape, Workload
+from inspector.system import open_input
+from inspector.units import parse_count, parse_shape, parse_size
+
+T = TypeVar("T")
+Values = dict[str, Any]
+TABLES = ("dims", "shapes", "settings")
+_OTHER_SPELLINGS = {"dim": "dims", "shape": "shapes", "mode": "modes", "set": "settings"}
+
+
+@contextlib.contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Puts a key's or a file's name before the errors from inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None
+
+
+def _respelt(table: Mapping[str, Any], spell: Callable[[str], str]) -> Values:
+    values: Values = {}
+    for key, value in table.items():
+        if spell(key) in values:
+            raise InputError(f"{spell(key)!r} is given twice, the second time as {key!r}.")
+        values[spell(key)] = value
+    return values
+
+
+def normalise(table: Mapping[str, Any], folder: Path) -> Values:
+    """Spells keys one way and makes paths absolute, so that values can be laid over others."""
+    values = _respelt(
+        table,
+        lambda key: (
+            _OTHER_SPELLINGS.get(key.lower()) or choose("key", key, Workload.__struct_fields__)
+        ),
+    )
+    for key in TABLES:
+        if not isinstance(values.get(key, {}), dict):
+            raise InputError(f"{key} must be a table of NAME = VALUE.")
+    if "settings" in values:
+        values["settings"] = _respelt(values["settings"], lambda k: k.lower().replace("-", "_"))
+    named = {model for runtime in runtimes.RUNTIMES.values() for model in runtime.models}
+    for key in ("model", "inputs"):
+        text = values.get(key, "")
+        if not isinstance(text, str) or "\0" in text:
+            raise InputError(f"{key} must be a path in quotes, not {text!r}.")
+        path = folder / os.path.expanduser(text.strip())  # noqa: PTH111 (Path's raises for ~nobody)
+        if key == "model" and text.strip().lower() in named and not path.is_file():
+            values[key] = text.strip().lower()
+        elif text:
+            values[key] = os.path.normpath(path.absolute())
+    return values
+
+
+def overlay(base: Values, top: Values) -> Values:
+    merged = base | top
+    if "runtime" in top and "runtime" in base:
+        wanted = runtimes.find(top["runtime"])
+        if wanted is not runtimes.find(base["runtime"]):  # drop what belongs to the other one
+            kept = {k: v for k, v in base.get("settings", {}).items() if k in wanted.settings}
+            base = base | {"settings": kept}
+    if top.get("shapes") or top.get("inputs"):
+        base = base | {"dims": {}}
+    return merged | {key: base.get(key, {}) | top.get(key, {}) for key in TABLES}
+
+
+def model_suffix(path: Path) -> str:
+    """The kind of a model file: by its name, or else by its first bytes. Empty if unknown."""
+    with open_input(path) as file:
+        head = file.read(16)
+    suffix = path.suffix.lower()
+    if head[4:8] == b"ORTM":
+        return ".ort"
+    if any(suffix in runtime.suffixes for runtime in runtimes.RUNTIMES.values()):
+        return suffix
+    if head.startswith(b"ftrt"):
+        return ".engine"
+    # An ONNX file opens with field 1, its small IR version.
+    return ".onnx" if len(head) > 2 and head[0] == 8 and head[1] < 64 else ""
+
+
+def _runtime_of(values: Values) -> Runtime:
+    model = values.get("model", "")
+    candidates = list(runtimes.RUNTIMES.values())
+    if "runtime" in values:
+        candidates = [runtimes.find(values["runtime"])]
+    elif not model:
+        raise InputError("A workload needs a model or a runtime.")
+    if not model:
+        return candidates[0]
+    suffix = model_suffix(Path(model)) if Path(model).is_absolute() else ""
+    for runtime in candidates:
+        if model in runtime.models or suffix in runtime.suffixes:
+            return runtime
+    takes = [kind for runtime in candidates for kind in (*runtime.suffixes, *runtime.models)]
+    who = candidates[0].title if "runtime" in values else "Allocscope"
+    raise InputError(
+        f"{who} cannot run {model}. It takes: {', '.join(dict.fromkeys(takes)) or 'no model'}."
+    )
+
+
+def _steps(value: object, parse: Callable[[object], T]) -> tuple[T, ...]:
+    parts = value if isinstance(value, list | tuple) else str(value).split(",")
+    if not parts:
+        raise InputError("the list is empty.")
+    return tuple(parse(part) for part in parts)
+
+
+def _shapes(value: object) -> tuple[Shape, ...]:
+    if isinstance(value, list | tuple) and value and all(isinstance(n, int) for n in value):
+        return (parse_shape(value),)
+    shapes = _steps(value, parse_shape)
+    if isinstance(value, str) and len(shapes) > 1 and all(len(shape) == 1 for shape in shapes):
+        raise InputError(
+            f"{value!r} is ambiguous. One shape is written {value.replace(',', 'x')}; "
+            "for lengths that step through the runs, name the dimension instead."
+        )
+    return shapes
+
+
+def _limit(value: object) -> int:
+    if size := parse_size(value):
+        return size
+    raise InputError("0 would refuse every request. Leave it out for no limit.")
+
+
+def parse(values: Values) -> Workload:
+    """Checks all that can be checked without loading the model. Takes normalised values."""
+    runtime = _runtime_of(values)
+    parsers: dict[str, Callable[[Any], Any]] = {
+        "runs": parse_count,
+        "threads": lambda value: parse_count(value, 1, 1024),
+        "backend": lambda value: choose(f"backend for {runtime.title}", value, runtime.backends),
+        "budget": _limit,
+        "largest_request": _limit,
+        "fail_at": lambda value: parse_count(value, 1, 2**62),
+    }
+    fields: Values = {key: {} for key in TABLES}
+    for key, parser in parsers.items():
+        if values.get(key) not in (None, ""):
+            with about(key):
+                fields[key] = parser(values[key])
+    for key, parser in (("dims", lambda value: _steps(value, parse_count)), ("shapes", _shapes)):
+        for name, value in values.get(key, {}).items():
+            with about(name):
+                fields[key][name] = parser(value)
+    for name, value in values.get("settings", {}).items():
+        setting = runtime.settings[choose(f"{runtime.title} setting", name, runtime.settings)]
+        fields["settings"][setting.name] = setting.parse(value)
+    if values.get("inputs"):
+        open_input(Path(values["inputs"])).close()
+    if not runtime.suffixes and (values.get("inputs") or fields["dims"] or fields["shapes"]):
+        raise InputError(f"{runtime.title} workloads have no inputs, dimensions or shapes.")
+    longest = max(map(len, (*fields["dims"].values(), *fields["shapes"].values())), default=0)
+    fields.setdefault("runs", max(3, longest))
+    model = values.get("model") or next(iter(runtime.models), "")
+    return Workload(runtime.name, model, inputs=values.get("inputs", ""), **fields)

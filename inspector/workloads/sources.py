@@ -1,0 +1,65 @@
+"""Where workloads come from: built-in names, TOML files and model files."""
+
+import functools
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from inspector.errors import InputError, unknown
+from inspector.installation import RESOURCES
+from inspector.runtimes.protocol import Workload
+from inspector.system import open_input
+from inspector.workloads.parsing import Values, about, model_suffix, normalise, overlay, parse
+
+_MOST_TOML_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    name: str
+    title: str
+    summary: str
+    values: Values
+
+
+@functools.cache
+def built_ins() -> dict[str, BuiltIn]:
+    tables = tomllib.loads((RESOURCES / "workloads.toml").read_text(encoding="utf-8"))
+    return {
+        name: BuiltIn(name, table.pop("title"), table.pop("summary"), table)
+        for name, table in tables.items()
+    }
+
+
+def read_toml(path: Path) -> Values:
+    with open_input(path) as file:
+        data = file.read(_MOST_TOML_BYTES + 1)
+    if not data.strip():
+        raise InputError(f"{path} is empty.")
+    if len(data) > _MOST_TOML_BYTES:
+        raise InputError(f"{path} is over 1 MiB, so it is no TOML file of Allocscope's.")
+    try:
+        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        return tomllib.loads(data.decode(encoding))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is neither a model nor TOML text in UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def values_of(source: str) -> Values:
+    path = Path(source).expanduser() if source.startswith("~/") else Path(source)
+    if not path.is_file() and source.lower() in built_ins():
+        return built_ins()[source.lower()].values
+    if not path.exists() and not path.suffix and "/" not in source:
+        raise unknown("file or built-in workload", source, built_ins())
+    if model_suffix(path):
+        return normalise({"model": str(path.absolute())}, Path.cwd())
+    table = read_toml(path)
+    with about(path):
+        return normalise(table, path.parent)
+
+
+def resolve(source: str, flags: Values | None = None) -> Workload:
+    """The workload that `source` names, with `flags` laid over it."""
+    return parse(overlay(values_of(source), normalise(flags or {}, Path.cwd())))

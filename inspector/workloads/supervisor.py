@@ -1,0 +1,150 @@
+"""Starts a worker, steers it and follows its recording."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any, Self
+
+import msgspec
+
+from inspector import runtimes
+from inspector.errors import InputError
+from inspector.runtimes.protocol import ModelInput, Workload
+from inspector.system import Scratch, describe_exit
+from inspector.trace.info import Info
+from inspector.trace.recording import RecordingReader
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Evidence, Outcome
+from inspector.workloads.channel import Channel, Message
+
+_GRACE_SECONDS = 2.0
+_LOG_BYTES = 1 << 18
+
+
+class Run:
+    """One child process and its recording. `steer` and `stop` may come from another thread."""
+
+    def __init__(self, info: Info) -> None:
+        self.scratch = Scratch()
+        self.reader = RecordingReader(self.scratch.recording, info)
+        self.status: Message = {}  # the latest value of each key that the worker has sent
+        self._kill_at: float | None = None
+        self._stop_cause = ""
+        self.process: subprocess.Popen[bytes]
+
+    def launch(self, module: str, task: Message, environment: Mapping[str, str] = {}) -> None:
+        """Starts `module` as the worker, and hands it its task."""
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        with theirs, (self.scratch.path / "log").open("wb") as log:
+            # In a session of its own, so that Ctrl-C reaches the supervisor alone.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", module, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, **environment},
+                start_new_session=True,
+            )
+        self.channel.send(path=str(self.scratch.recording), **task)
+
+    @classmethod
+    def of(
+        cls, workload: Workload, kind: str = "run", environment: Mapping[str, str] = {}, **task: Any
+    ) -> Self:
+        runtime = runtimes.find(workload.runtime)
+        runtime.require()
+        evidence = Evidence.REAL_RUNTIME if runtime.module else Evidence.SCRIPTED
+        run = cls(Info(workload.title, evidence, workload=msgspec.to_builtins(workload)))
+        task |= {"kind": kind, "workload": workload}
+        run.launch("inspector.workloads.worker", task, {**runtime.environment, **environment})
+        return run
+
+    def steer(self, command: str, **details: Any) -> None:
+        self.channel.send(command=command, **details)
+
+    def stop(self, cause: str = "Stopped by the user.", grace: float = _GRACE_SECONDS) -> None:
+        """Asks the worker to stop, and has `poll` kill it if it does not in time."""
+        self._stop_cause = self._stop_cause or cause
+        self._kill_at = min(self._kill_at or float("inf"), time.monotonic() + grace)
+        self.steer("stop")
+
+    def poll(self, timeout: float = 0) -> bool:
+        """Takes in messages, waiting for one this long. True while the worker lives."""
+        is_alive = self.process.poll() is None
+        if is_alive and self.channel.is_closed:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(timeout)
+        while message := self.channel.receive(timeout if is_alive else 0):
+            self.status |= message
+            timeout = 0
+        if self._kill_at is not None and time.monotonic() >= self._kill_at:
+            self.kill()
+        return is_alive
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """False if the worker was still running after `timeout`, and was killed."""
+        deadline = time.monotonic() + (timeout or float("inf"))
+        while self.poll(0.05):
+            if time.monotonic() > deadline:
+                self.stop(f"No end after {timeout:g} s, so the worker was killed.", grace=0)
+        return time.monotonic() <= deadline or not self._stop_cause
+
+    def kill(self) -> None:
+        if self.process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+    @property
+    def log(self) -> str:
+        """The end of what the worker has printed."""
+        with contextlib.suppress(OSError), (self.scratch.path / "log").open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
+            return file.read().decode(errors="replace")
+        return ""
+
+    def ending(self) -> tuple[Outcome, str]:
+        if "outcome" in self.status:
+            return Outcome(self.status["outcome"]), self.status["cause"]
+        if self._stop_cause:
+            return Outcome.STOPPED, self._stop_cause
+        phase = f" in the phase {self.status['phase']!r}" if "phase" in self.status else ""
+        where = "" if "done" in self.status else phase
+        return Outcome.CRASHED, f"The worker {describe_exit(self.process.wait())}{where}."
+
+    def finish(self) -> Trace:
+        """The whole trace, once the worker is gone. Raises InputError if its input was bad."""
+        if "bad_input" in self.status:
+            raise InputError(self.status["bad_input"])
+        return self.reader.finish(*self.ending())
+
+    def close(self) -> None:
+        self.kill()
+        self.process.wait()
+        self.channel.close()
+        self.scratch.remove()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def record_workload(workload: Workload, timeout: float | None = None) -> Trace:
+    with Run.of(workload) as run:
+        run.wait(timeout)
+        return run.finish()
+
+
+def inputs_from(run: Run) -> list[ModelInput]:
+    """The answer of a finished run of the kind "inputs"."""
+    if "inputs" not in run.status:
+        raise InputError(run.status.get("bad_input") or run.ending()[1])
+    return msgspec.convert(run.status["inputs"], list[ModelInput])

@@ -1,0 +1,98 @@
+"""The worker process. It hosts the engine and a runtime, so that their crashes are its own."""
+
+import re
+import socket
+import sys
+import time
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from inspector import _native
+from inspector.engine import journal
+from inspector.errors import InputError, first_line
+from inspector.runtimes.job import Job, StoppedError
+from inspector.runtimes.protocol import Workload
+from inspector.trace.vocabulary import Outcome
+from inspector.workloads.channel import Channel, Message
+
+_PROGRESS_INTERVAL = 0.02
+
+
+class Steering:
+    """Pause, step and stop, which take effect between phases."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._is_paused = False
+        self._last_progress = 0.0
+
+    def wait(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while message := self._channel.receive(
+            None if self._is_paused else max(0, until - time.monotonic())
+        ):
+            if message["command"] == "stop":
+                raise StoppedError
+            self._is_paused = message["command"] != "resume"
+            if message["command"] == "step":
+                return
+
+    def send(self, **message: Any) -> None:
+        if "done" in message and not self._is_paused:
+            if time.monotonic() - self._last_progress < _PROGRESS_INTERVAL:
+                return
+            self._last_progress = time.monotonic()
+        self._channel.send(**message)
+
+
+def _explain(error: Exception) -> str:
+    """A runtime's error, without the codes and source locations around its cause."""
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", first_line(error, 4000))
+    text = re.sub(r"/\S+\.(?:cc|h|cpp):\d+ .*?\)(?: const)?(?: \[with .*?\])? (?=[A-Z])", "", text)
+    node = re.match(r".*while running (\S+) node\. Name:'(.*?)' Status Message: (.*)", text)
+    return first_line(Exception(f"In the {node[1]} node {node[2]!r}: {node[3]}" if node else text))
+
+
+def _perform(task: Message, channel: Channel) -> None:
+    job = Job(msgspec.convert(task["workload"], Workload), Steering(channel), Path(task["path"]))
+    job.runtime.require()
+    try:
+        driver = import_module(job.runtime.driver)
+    except ImportError as error:
+        raise InputError(f"{job.runtime.title} does not import: {first_line(error)}") from error
+    if task["kind"] == "inputs":
+        channel.send(inputs=driver.inputs(job))
+    else:
+        driver.run(job)
+
+
+def main() -> None:
+    descriptor = int(sys.argv[1])
+    _native.exit_on_hangup(descriptor)
+    connection = socket.socket(fileno=descriptor)
+    connection.set_inheritable(False)
+    channel = Channel(connection)
+    outcome, cause = Outcome.FINISHED, ""
+    try:
+        _perform(channel.receive(None) or {}, channel)
+    except StoppedError:
+        outcome, cause = Outcome.STOPPED, "Stopped by the user."
+    except InputError as error:
+        outcome, cause = Outcome.FAILED, journal.printable(str(error))
+        channel.send(bad_input=cause)
+    except Exception as error:
+        traceback.print_exc()
+        outcome, cause = Outcome.FAILED, journal.printable(_explain(error))
+    journal.describe(outcome=outcome, cause=cause)
+    journal.JOURNAL.stop()
+    channel.send(outcome=outcome, cause=cause)
+    # Keeps the descriptor open until the process ends: closing it would look like a hang-up.
+    connection.detach()
+
+
+if __name__ == "__main__":
+    main()

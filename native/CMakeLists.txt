@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.20)
+project(allocscope LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+find_package(Threads REQUIRED)
+
+# The engine: one per process, shared by Python, by C hosts and by the runtimes that load it.
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS core/*.cpp backends/*.cpp adapters/*.cpp)
+add_library(allocscope SHARED ${engine_sources})
+target_include_directories(allocscope PUBLIC include .)
+target_compile_options(allocscope PRIVATE -Wall -Wextra -fno-semantic-interposition -fno-plt)
+# Runtimes keep pointers into it, so it must never be unloaded.
+target_link_options(allocscope PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,nodelete)
+target_link_libraries(allocscope PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  file(GLOB module_sources CONFIGURE_DEPENDS python/*.cpp reader/*.cpp)
+  nanobind_add_module(_native NOMINSIZE NB_DOMAIN allocscope ${module_sources})
+  # Sums over a damaged file may overflow; they must wrap, not be undefined.
+  target_compile_options(_native PRIVATE -Wall -Wextra -fwrapv)
+  target_link_libraries(_native PRIVATE allocscope)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS allocscope _native LIBRARY DESTINATION inspector)
+  install(FILES include/allocscope.h DESTINATION inspector/include)
+endif()

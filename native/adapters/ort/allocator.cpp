@@ -1,0 +1,115 @@
+#include "adapters/ort/allocator.hpp"
+
+#include <map>
+#include <mutex>
+#include <tuple>
+#include <utility>
+
+#include "adapters/c_api.hpp"
+#include "adapters/ort/arena.hpp"
+
+namespace allocscope::ort {
+namespace {
+
+constexpr uint32_t kApiVersion = 25;  // the first with Shrink
+constexpr uint64_t kAlignment = 64;   // ONNX Runtime's vector kernels need it
+
+struct Allocator {
+  allocscope_ort_members members{};
+  Owner* owner = nullptr;
+  OnRefusal on_refusal{};
+  Api api{};
+  const OrtMemoryInfo* info = nullptr;
+};
+
+const Allocator& self(const OrtAllocator* allocator) {
+  return *reinterpret_cast<const Allocator*>(allocator);
+}
+
+[[noreturn]] void raise(uint64_t size) {
+  // The arena's own refusal goes on as it was, so the program sees the error that it would alone.
+  if (auto original = std::exchange(arena_failure(), nullptr)) std::rethrow_exception(original);
+  throw std::runtime_error("Allocscope refused " + std::to_string(size) +
+                           " bytes: " + last_error());
+}
+
+void* allocate(OrtAllocator* allocator, const Request& request) {
+  const Outcome outcome = self(allocator).owner->allocate(request);
+  if (outcome.status != ALLOCSCOPE_OK && self(allocator).on_refusal == OnRefusal::raise) {
+    raise(request.size);
+  }
+  return to_pointer(outcome.address);
+}
+
+OrtStatus* get_stats(const OrtAllocator* allocator, OrtKeyValuePairs** out) {
+  Owner& owner = *self(allocator).owner;
+  last_asked() = &owner;
+  auto* arena = dynamic_cast<ArenaBackend*>(&owner.backend());
+  if (const Owner::Busy busy(owner); busy && arena != nullptr) return arena->stats(out);
+  const Api& api = self(allocator).api;
+  const Counters state = owner.state();
+  api.call(Fn::CreateKeyValuePairs, out);
+  for (const auto& [key, value] : {std::pair{"InUse", state.live_allocation_bytes},
+                                   {"MaxInUse", state.peak_live_allocation_bytes},
+                                   {"TotalAllocated", state.reserved_bytes},
+                                   {"NumAllocs", state.allocation_count}}) {
+    api.call(Fn::AddKeyValuePair, *out, key, std::to_string(value).c_str());
+  }
+  return nullptr;
+}
+
+allocscope_ort_members members_for(const Api& api) {
+  return {
+      .version = kApiVersion,
+      .Alloc = [](OrtAllocator* it, size_t size) { return allocate(it, {size, kAlignment}); },
+      .Free = [](OrtAllocator* it, void* memory) { self(it).owner->free(to_address(memory)); },
+      .Info = [](const OrtAllocator* it) { return self(it).info; },
+      .Reserve =
+          [](OrtAllocator* it, size_t size) {
+            return allocate(it, {.size = size, .alignment = kAlignment, .is_lasting = true});
+          },
+      .GetStats = api ? get_stats : nullptr,
+      // An OrtSyncStream is no CUDA stream, and a synchronous allocation is valid on any.
+      .AllocOnStream = [](OrtAllocator* it, size_t size,
+                          OrtSyncStream*) { return allocate(it, {size, kAlignment}); },
+      .Shrink = [](OrtAllocator* it) -> OrtStatus* {
+        attempt([&] { self(it).owner->trim(); });
+        return nullptr;
+      },
+  };
+}
+
+const OrtMemoryInfo* info_for(const Api& api, int device) {
+  Api::Object info = device < 0 ? api.cpu_info(kDeviceAllocator)
+                                : api.make(Fn::CreateMemoryInfo, Fn::ReleaseMemoryInfo, "Cuda",
+                                           kDeviceAllocator, device, kDefaultMemory);
+  return static_cast<const OrtMemoryInfo*>(info.release());
+}
+
+}  // namespace
+
+Owner*& last_asked() {
+  static thread_local Owner* owner = nullptr;
+  return owner;
+}
+
+OrtAllocator* allocator_for(Owner& owner, const OrtApi* api, OnRefusal on_refusal) {
+  static std::mutex mutex;
+  static auto& made = *new std::map<std::tuple<Owner*, const OrtApi*, OnRefusal>, Allocator>;
+  const std::lock_guard guard(mutex);
+  Allocator& allocator = made[{&owner, api, on_refusal}];
+  if (allocator.owner == nullptr) {
+    const Api table(api);
+    allocator = {members_for(table), &owner, on_refusal, table,
+                 table ? info_for(table, owner.backend().traits().device) : nullptr};
+  }
+  return reinterpret_cast<OrtAllocator*>(&allocator);
+}
+
+}  // namespace allocscope::ort
+
+OrtAllocator* allocscope_ort_allocator(allocscope_owner* owner, const OrtApi* api) {
+  using namespace allocscope;
+  return or_else<OrtAllocator*>(
+      nullptr, [&] { return ort::allocator_for(unwrap(owner), api, ort::OnRefusal::return_null); });
+}

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "core/recorder.hpp"
+#include "core/sampler.hpp"
+#include "core/spin_lock.hpp"
+
+namespace allocscope {
+
+class Owner;
+
+struct PhaseStart {
+  std::string_view name;
+  bool is_run = false;
+  std::string_view shapes{};
+  std::string_view line{};
+  const Owner* owner = nullptr;
+};
+
+// The process's one serial order of events. Its lock guards every owner's books as well as the
+// recorder, so the order in the file is the order in which the counters changed.
+class Journal {
+ public:
+  static Journal& instance();
+
+  void start(const std::string& path);  // throws if one is running or the file cannot be made
+  void stop();
+  bool is_recording();
+
+  // A phase of an earlier recording is ignored by `end_phase`.
+  uint64_t begin_phase(const PhaseStart& phase);
+  void end_phase(uint64_t phase);
+  // Hands JSON to the reader.
+  void note(std::string_view json);
+  void sample(Metric metric, int64_t ref, int64_t value);
+  void sample_now();
+  // The recording's time, or 0 if there is none.
+  int64_t now();
+  // What events call the thread with this kernel id, or 0 if it has made none.
+  uint16_t thread_number(int64_t kernel_id);
+  // The site of this thread's allocations until it is set again. Empty for none.
+  void set_site(std::string_view site);
+
+ private:
+  friend class Owner;
+  friend class Sampler;
+  using Guard = std::lock_guard<SpinLock>;
+
+  struct Thread {
+    uint16_t number = 0;
+    uint32_t site_generation = 0;
+    int64_t site = 0;
+  };
+
+  Journal();
+  static Thread& this_thread() {
+    static thread_local Thread thread;
+    return thread;
+  }
+
+  // These need the lock.
+  void write(const Event& event, uint32_t owner) {
+    if (!recorder_) return;
+    Thread& thread = this_thread();
+    if (thread.number == 0) [[unlikely]] {
+      number(thread);
+    }
+    recorder_->write(event, owner, thread.number);
+    const bool takes_site = event.kind == Kind::allocate || event.kind == Kind::refuse;
+    if (takes_site && thread.site_generation == generation_) [[unlikely]] {
+      recorder_->write({Kind::site, 0, thread.site}, owner, thread.number);
+    }
+  }
+  int64_t text(std::string_view value) { return recorder_ ? recorder_->text(value) : 0; }
+  int64_t intern(std::string_view value) { return recorder_ ? recorder_->intern(value) : 0; }
+  void number(Thread& thread);
+
+  alignas(64) SpinLock lock_;
+  std::unique_ptr<Recorder> recorder_;
+  int64_t allocation_count_ = 0;
+  uint32_t generation_ = 0;  // counts recordings
+  uint32_t owner_count_ = 0;
+  int64_t segment_count_ = 0;
+  uint64_t last_handle_ = 0;  // of a lease
+  int64_t ledger_bytes_ = 0;
+  std::vector<Owner*> every_owner_;
+  std::map<uint64_t, Owner*> unreleased_;
+  std::unordered_map<int64_t, uint16_t> threads_;
+  uint16_t last_thread_ = 0;
+
+  std::mutex control_;  // taken before the lock, to start, stop and sample
+  std::unique_ptr<Sampler> sampler_;
+};
+
+}  // namespace allocscope

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "core/backend.hpp"
+
+namespace allocscope {
+
+// An owner's live allocations by address: an open-addressed table with no tombstones.
+class Ledger {
+ public:
+  struct Entry {
+    Block block;
+    int64_t id = 0;
+  };
+
+  [[nodiscard]] int64_t bytes() const {
+    return static_cast<int64_t>(slots_.size() * sizeof(Entry));
+  }
+  [[nodiscard]] bool is_full() const { return count_ * 4 >= slots_.size(); }
+
+  void grow() {
+    std::vector<Entry> old(std::max<size_t>(slots_.size() * 2, 64));
+    freed_.resize(kRemembered);
+    old.swap(slots_);
+    shift_ = 64 - std::countr_zero(slots_.size());
+    count_ = 0;
+    for (const Entry& entry : old) {
+      if (entry.block.address != 0) insert(entry);
+    }
+  }
+
+  // The table must not be full.
+  void insert(const Entry& entry) {
+    size_t index = home(entry.block.address);
+    while (slots_[index].block.address != 0) index = next(index);
+    slots_[index] = entry;
+    ++count_;
+  }
+
+  Entry* find(Address address) {
+    if (count_ == 0) return nullptr;
+    for (size_t index = home(address); slots_[index].block.address != 0; index = next(index)) {
+      if (slots_[index].block.address == address) return &slots_[index];
+    }
+    return nullptr;
+  }
+
+  void erase(Entry* entry) {
+    freed_[free_count_++ % kRemembered] = entry->block.address;
+    const size_t mask = slots_.size() - 1;
+    auto hole = static_cast<size_t>(entry - slots_.data());
+    for (size_t index = next(hole); slots_[index].block.address != 0; index = next(index)) {
+      // An entry may fill the hole if that does not put it before its home.
+      if (((index - home(slots_[index].block.address)) & mask) >= ((index - hole) & mask)) {
+        slots_[hole] = slots_[index];
+        hole = index;
+      }
+    }
+    slots_[hole].block.address = 0;
+    --count_;
+  }
+
+  // Tells a double free from a foreign pointer, for the latest frees.
+  [[nodiscard]] bool was_freed(Address address) const {
+    return std::find(freed_.begin(), freed_.end(), address) != freed_.end();
+  }
+
+  // Oldest first. The pointers last until the next change.
+  std::vector<Entry*> entries() {
+    std::vector<Entry*> found;
+    for (Entry& entry : slots_) {
+      if (entry.block.address != 0) found.push_back(&entry);
+    }
+    std::sort(found.begin(), found.end(), [](Entry* a, Entry* b) { return a->id < b->id; });
+    return found;
+  }
+
+ private:
+  static constexpr size_t kRemembered = 256;
+
+  [[nodiscard]] size_t home(Address address) const {
+    return (address * 0x9e3779b97f4a7c15U) >> shift_;
+  }
+  [[nodiscard]] size_t next(size_t index) const { return (index + 1) & (slots_.size() - 1); }
+
+  std::vector<Entry> slots_;
+  size_t count_ = 0;
+  int shift_ = 0;
+  size_t free_count_ = 0;
+  std::vector<Address> freed_;
+};
+
+}  // namespace allocscope

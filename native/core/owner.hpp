@@ -1,0 +1,157 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/backend.hpp"
+#include "core/event.hpp"
+#include "core/journal.hpp"
+#include "core/ledger.hpp"
+#include "core/policy.hpp"
+
+namespace allocscope {
+
+struct OwnerOptions {
+  std::string name;
+  std::string runtime{};
+  int line = 0;  // TensorRT's API line
+  Rules rules{};
+  Handler handler{};
+  // Otherwise the live allocations hold a lease, and release waits for them.
+  bool frees_leftovers = false;
+};
+
+struct Outcome {
+  Address address = 0;
+  allocscope_status status = ALLOCSCOPE_OK;
+};
+
+// Why this thread's last request failed.
+std::string& last_error();
+
+// One allocator: a backend, a policy, a ledger and counters. Thread-safe.
+//
+// An owner is released but never destroyed. What stays is a shell that refuses and records late
+// calls, so that no user can outlive its allocator.
+class Owner final : public Reservations {
+ public:
+  static Owner& create(OwnerOptions options, std::unique_ptr<Backend> backend);
+
+  // Size 0 gives address 0, and is no failure.
+  Outcome allocate(const Request& request);
+  allocscope_status free(Address address, Stream stream = {});
+  // Keeps the lesser of the two sizes' bytes. A failure leaves the block as it was.
+  Outcome reallocate(Address address, Request request);
+  // Has the backend give back what it caches.
+  void trim();
+  [[nodiscard]] bool owns(Address address);
+
+  // Returns 0 if the owner is released.
+  uint64_t begin_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent = 0);
+  void end_lease(uint64_t lease);
+  void dispose();
+
+  [[nodiscard]] Counters state() const;
+  // Why the last refusal happened.
+  [[nodiscard]] std::string diagnostic() const;
+  // JSON: what stays the same over the owner's life.
+  [[nodiscard]] std::string description() const;
+  [[nodiscard]] uint64_t id() const { return id_; }
+  [[nodiscard]] int line() const { return options_.line; }
+  [[nodiscard]] Backend& backend() const { return *backend_; }
+
+  void reserve(Address base, uint64_t size) override;
+  void unreserve(Address base, uint64_t size) override;
+
+  // For an adapter that keeps counters of its own: runs `edit(counters, emit)` under the lock.
+  template <class Edit>
+  void edit_books(Edit edit) {
+    const Guard guard(journal_.lock_);
+    edit(state_, [this](const Event& event) { emit(event); });
+  }
+
+  // Holds off release for the length of a call.
+  class Busy {
+   public:
+    explicit Busy(Owner& owner);
+    Busy(const Busy&) = delete;
+    Busy& operator=(const Busy&) = delete;
+    ~Busy();
+    // False if it came too late.
+    explicit operator bool() const { return held_; }
+
+   private:
+    Owner& owner_;
+    bool held_;
+  };
+
+ private:
+  friend class Journal;
+  using Guard = Journal::Guard;
+
+  struct Lease {
+    allocscope_borrower borrower;
+    std::string name;
+    uint64_t parent;
+    int64_t text = 0;  // what the recording calls it
+  };
+  struct Segment {
+    uint64_t size;
+    int64_t number = 0;
+  };
+
+  Owner(OwnerOptions options, std::unique_ptr<Backend> backend);
+
+  Outcome allocate_guarded(const Request& request);
+  Outcome take(const Request& request, uint64_t promised);
+  allocscope_status give_back(Address address, Stream stream);
+  void tell_handler_of_free(Address address, Stream stream);
+  Outcome refuse(const Verdict& verdict, uint64_t size);
+  Outcome refuse_unknown(Address address);
+  // Releases the owner if nothing holds it any more.
+  void settle();
+  void release();
+
+  // These need the journal's lock.
+  [[gnu::always_inline]] void emit(const Event& event) {
+    if (generation_ != journal_.generation_) [[unlikely]] {
+      announce();  // it was released before this recording began, and is being misused
+    }
+    apply(state_, event);
+    journal_.write(event, number_);
+  }
+  void announce();
+  void write_place(Address address);
+  Event lease_event(Lease& lease);
+  uint64_t add_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent);
+  void remove_lease(uint64_t lease);
+  uint8_t detail_of(Stream stream);
+
+  Journal& journal_ = Journal::instance();
+  std::unique_ptr<Backend> backend_;
+  // With no policy and a stateless backend, a request takes the lock once instead of thrice.
+  bool is_plain_;
+  uint8_t direct_;
+  bool is_closing_ = false;
+  uint32_t generation_ = 0;
+  uint32_t number_ = 0;
+  uint64_t most_alignment_;
+  Ledger ledger_;
+  Counters state_{};
+  std::map<Address, Segment> segments_;
+  uint64_t unplaced_bytes_ = 0;
+  uint64_t id_ = 0;
+  OwnerOptions options_;
+  uint64_t request_count_ = 0;
+  uint64_t promised_bytes_ = 0;
+  int64_t busy_ = 0;
+  std::map<uint64_t, Lease> leases_;
+  uint64_t allocations_lease_ = 0;
+  std::vector<uintptr_t> streams_;
+  std::string diagnostic_;
+};
+
+}  // namespace allocscope

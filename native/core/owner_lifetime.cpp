@@ -1,0 +1,186 @@
+// An owner's life: creation, leases, dispose and release.
+#include <array>
+#include <bit>
+
+#include "core/owner.hpp"
+
+namespace allocscope {
+namespace {
+
+std::string quoted(std::string_view text) {
+  std::string json = "\"";
+  for (const char letter : text) {
+    if (letter == '"' || letter == '\\') json += '\\';
+    json += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
+  }
+  return json + '"';
+}
+
+}  // namespace
+
+Owner::Owner(OwnerOptions options, std::unique_ptr<Backend> backend)
+    : backend_(std::move(backend)),
+      is_plain_(backend_->traits().is_stateless && !options.rules.any() && !options.handler),
+      direct_(backend_->traits().is_direct ? kDirect : 0),
+      most_alignment_(backend_->traits().most_alignment),
+      options_(std::move(options)) {
+  backend_->report_to(*this);
+}
+
+Owner& Owner::create(OwnerOptions options, std::unique_ptr<Backend> backend) {
+  auto* owner = new Owner(std::move(options), std::move(backend));
+  Journal& journal = owner->journal_;
+  const Guard guard(journal.lock_);
+  journal.every_owner_.push_back(owner);
+  owner->id_ = journal.every_owner_.size();
+  journal.unreleased_[owner->id_] = owner;
+  owner->announce();
+  return *owner;
+}
+
+std::string Owner::description() const {
+  using std::to_string;
+  const BackendTraits& traits = backend_->traits();
+  const std::string space = traits.device < 0 ? "host" : "device:" + to_string(traits.device);
+  return "{\"owner_id\":" + to_string(id_) + ",\"name\":" + quoted(options_.name) +
+         ",\"runtime\":" + quoted(options_.runtime) + ",\"backend\":" + quoted(traits.name) +
+         ",\"pool\":" + quoted(traits.pool) + ",\"space\":" + quoted(space) +
+         ",\"line\":" + (options_.line == 0 ? "null" : to_string(options_.line)) +
+         ",\"budget\":" + (options_.rules.budget == 0 ? "null" : to_string(options_.rules.budget)) +
+         ",\"infers_segments\":" + (traits.infers_segments ? "true" : "false") + "}";
+}
+
+// Tells a recording of an owner that may be older than it: all that it holds, then its counters.
+void Owner::announce() {
+  generation_ = journal_.generation_;
+  number_ = ++journal_.owner_count_;
+  Counters told{};
+  const auto tell = [&](const Event& event) {
+    apply(told, event);
+    journal_.write(event, number_);
+  };
+  tell({Kind::owner, 0, journal_.text(description())});
+  for (auto& [handle, lease] : leases_) tell(lease_event(lease));
+  for (auto& [base, segment] : segments_) {
+    segment.number = ++journal_.segment_count_;
+    tell({Kind::reserve, 0, segment.number, static_cast<int64_t>(segment.size)});
+  }
+  if (unplaced_bytes_ != 0) tell({Kind::reserve, 0, 0, static_cast<int64_t>(unplaced_bytes_)});
+  for (Ledger::Entry* entry : ledger_.entries()) {
+    entry->id = journal_.allocation_count_++;
+    tell({Kind::carried, direct_, entry->id, static_cast<int64_t>(entry->block.size)});
+    write_place(entry->block.address);
+  }
+  if (state_.dispose_requested != 0) tell({Kind::dispose});
+  using Fields = std::array<int64_t, kCounterCount>;
+  const auto actual = std::bit_cast<Fields>(state_);
+  const auto folded = std::bit_cast<Fields>(told);
+  for (size_t field = 0; field < kCounterCount; ++field) {
+    const size_t offset = field * sizeof(int64_t);
+    if (actual[field] != folded[field] && offset != offsetof(Counters, in_flight_callback_count)) {
+      tell(set_counter(offset, actual[field]));
+    }
+  }
+}
+
+Event Owner::lease_event(Lease& lease) {
+  lease.text = journal_.text(lease.name);
+  const auto parent = leases_.find(lease.parent);
+  return {Kind::lease_begin, static_cast<uint8_t>(lease.borrower), lease.text,
+          parent == leases_.end() ? 0 : parent->second.text};
+}
+
+uint64_t Owner::add_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent) {
+  const uint64_t handle = ++journal_.last_handle_;
+  emit(lease_event(leases_[handle] = {borrower, std::string(name), parent}));
+  return handle;
+}
+
+void Owner::remove_lease(uint64_t lease) {
+  if (const auto ended = leases_.extract(lease)) emit({Kind::lease_end, 0, ended.mapped().text});
+}
+
+uint64_t Owner::begin_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent) {
+  const Guard guard(journal_.lock_);
+  return is_closing_ ? 0 : add_lease(borrower, name, parent);
+}
+
+void Owner::end_lease(uint64_t lease) {
+  edit_books([&](auto&&...) { remove_lease(lease); });
+  settle();
+}
+
+void Owner::dispose() {
+  {
+    const Guard guard(journal_.lock_);
+    if (state_.dispose_requested != 0) return;
+    emit({Kind::dispose});
+  }
+  settle();
+}
+
+void Owner::settle() {
+  {
+    const Guard guard(journal_.lock_);
+    if (state_.dispose_requested == 0 || is_closing_) return;
+    if (!options_.frees_leftovers && state_.live_allocation_count > 0) {
+      // Their lease is written down only once it is what holds the owner, so that an ordinary
+      // allocation costs one event.
+      if (leases_.empty()) {
+        allocations_lease_ = add_lease(ALLOCSCOPE_LIVE_ALLOCATIONS, "live allocations", 0);
+      }
+      return;
+    }
+    remove_lease(allocations_lease_);
+    if (!leases_.empty() || busy_ > 0) return;
+    is_closing_ = true;
+  }
+  release();
+}
+
+void Owner::release() {
+  backend_->synchronize();
+  std::vector<Block> leftovers;
+  {
+    const Guard guard(journal_.lock_);
+    for (const Ledger::Entry* entry : ledger_.entries()) {
+      leftovers.push_back(entry->block);
+      emit({Kind::leftover, direct_, entry->id, static_cast<int64_t>(entry->block.size)});
+    }
+    journal_.ledger_bytes_ -= ledger_.bytes();
+    ledger_ = {};
+  }
+  for (const Block& block : leftovers) backend_->free(block, {});
+  backend_->release();
+  options_.handler = nullptr;
+  const Guard guard(journal_.lock_);
+  emit({Kind::release});
+  journal_.unreleased_.erase(id_);
+}
+
+Counters Owner::state() const {
+  const Guard guard(journal_.lock_);
+  return state_;
+}
+
+std::string Owner::diagnostic() const {
+  const Guard guard(journal_.lock_);
+  return diagnostic_;
+}
+
+Owner::Busy::Busy(Owner& owner) : owner_(owner) {
+  const Guard guard(owner.journal_.lock_);
+  held_ = !owner.is_closing_;
+  owner.busy_ += held_;
+}
+
+Owner::Busy::~Busy() {
+  if (!held_) return;
+  {
+    const Guard guard(owner_.journal_.lock_);
+    if (--owner_.busy_ > 0 || owner_.state_.dispose_requested == 0) return;
+  }
+  owner_.settle();
+}
+
+}  // namespace allocscope

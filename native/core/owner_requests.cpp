@@ -1,0 +1,216 @@
+// An owner's requests: the hot path.
+#include <new>
+
+#include "core/owner.hpp"
+
+namespace allocscope {
+namespace {
+
+// Far beyond any machine, and low enough that rounding up and summing cannot overflow.
+constexpr uint64_t kMostBytes = uint64_t{1} << 56;
+
+Verdict released() { return {ALLOCSCOPE_RELEASED, "the owner is already released"}; }
+
+allocscope_request without_pointers(const Request& request) {
+  const bool has_stream = request.stream.has_value();
+  uint32_t kind = has_stream ? ALLOCSCOPE_ALLOCATE_ASYNC : ALLOCSCOPE_ALLOCATE;
+  if (request.is_reallocation) kind = ALLOCSCOPE_REALLOCATE;
+  return {request.size, request.alignment,       request.flags,
+          kind,         request.is_reallocation, request.stream.value_or(0) != 0};
+}
+
+}  // namespace
+
+std::string& last_error() {
+  static thread_local std::string error;
+  return error;
+}
+
+Outcome Owner::allocate(const Request& request) {
+  if ((request.alignment & (request.alignment - 1)) != 0 || request.alignment > most_alignment_)
+      [[unlikely]] {
+    return refuse({ALLOCSCOPE_BAD_ALIGNMENT, "alignment " + std::to_string(request.alignment) +
+                                                 " is not a power of two up to " +
+                                                 std::to_string(most_alignment_)},
+                  request.size);
+  }
+  if (request.size == 0) return {};
+  return is_plain_ ? take(request, 0) : allocate_guarded(request);
+}
+
+Outcome Owner::allocate_guarded(const Request& request) {
+  const Busy busy(*this);
+  if (!busy) return refuse(released(), request.size);
+  Verdict verdict;
+  if (options_.handler) verdict = options_.handler(without_pointers(request));
+  uint64_t promised = 0;
+  if (verdict.status == ALLOCSCOPE_OK && options_.rules.any()) {
+    // The bytes are promised before the backend is asked, so two threads cannot share the last
+    // of a budget, and a refused request never extends an arena.
+    const Guard guard(journal_.lock_);
+    const uint64_t taken = static_cast<uint64_t>(state_.live_allocation_bytes) + promised_bytes_;
+    verdict = options_.rules.judge(request.size, ++request_count_, taken);
+    if (verdict.status == ALLOCSCOPE_OK) promised_bytes_ += promised = request.size;
+  }
+  return verdict.status == ALLOCSCOPE_OK ? take(request, promised) : refuse(verdict, request.size);
+}
+
+Outcome Owner::take(const Request& request, uint64_t promised) {
+  Block block;
+  try {
+    if (request.size > kMostBytes) throw Refusal(ALLOCSCOPE_OUT_OF_MEMORY, "no memory is so large");
+    block = backend_->allocate(request);
+    const Guard guard(journal_.lock_);
+    if (is_closing_) throw Refusal(ALLOCSCOPE_RELEASED, released().reason);
+    if (ledger_.is_full()) [[unlikely]] {
+      const int64_t before = ledger_.bytes();
+      ledger_.grow();
+      journal_.ledger_bytes_ += ledger_.bytes() - before;
+    }
+    promised_bytes_ -= promised;
+    const int64_t id = journal_.allocation_count_++;
+    ledger_.insert({block, id});
+    emit({Kind::allocate, detail_of(request.stream), id, static_cast<int64_t>(block.size)});
+    if (!segments_.empty()) write_place(block.address);
+    return {block.address};
+  } catch (const std::exception& error) {
+    if (block.address != 0) backend_->free(block, request.stream);
+    edit_books([&](auto&&...) { promised_bytes_ -= promised; });
+    const auto* refusal = dynamic_cast<const Refusal*>(&error);
+    return refuse({refusal != nullptr ? refusal->status : ALLOCSCOPE_OUT_OF_MEMORY, error.what()},
+                  request.size);
+  }
+}
+
+allocscope_status Owner::free(Address address, Stream stream) {
+  if (address == 0) return ALLOCSCOPE_OK;
+  if (is_plain_) return give_back(address, stream);
+  const Busy busy(*this);
+  if (busy && options_.handler) tell_handler_of_free(address, stream);
+  return give_back(address, stream);
+}
+
+allocscope_status Owner::give_back(Address address, Stream stream) {
+  Block block;
+  bool may_release = false;
+  {
+    const Guard guard(journal_.lock_);
+    if (Ledger::Entry* entry = is_closing_ ? nullptr : ledger_.find(address)) [[likely]] {
+      block = entry->block;
+      emit({Kind::free, detail_of(stream), entry->id, static_cast<int64_t>(block.size)});
+      ledger_.erase(entry);
+      may_release = state_.dispose_requested != 0 && state_.live_allocation_count == 0;
+    }
+  }
+  if (block.address == 0) return refuse_unknown(address).status;
+  backend_->free(block, stream);
+  if (may_release) settle();
+  return ALLOCSCOPE_OK;
+}
+
+void Owner::tell_handler_of_free(Address address, Stream stream) {
+  allocscope_request request{};
+  request.kind = stream ? ALLOCSCOPE_DEALLOCATE_ASYNC : ALLOCSCOPE_DEALLOCATE;
+  request.has_current_memory = 1;
+  request.has_stream = stream.value_or(0) != 0;
+  {
+    const Guard guard(journal_.lock_);
+    const Ledger::Entry* entry = ledger_.find(address);
+    if (entry == nullptr) return;
+    request.requested_size = entry->block.size;
+  }
+  const Verdict verdict = options_.handler(request);
+  if (verdict.status == ALLOCSCOPE_HANDLER_FAILED) refuse(verdict, 0);
+}
+
+Outcome Owner::reallocate(Address address, Request request) {
+  if (address == 0) return allocate(request);
+  if (request.size == 0) return {0, free(address)};
+  const Busy busy(*this);
+  uint64_t old_size = 0;
+  if (busy) {
+    const Guard guard(journal_.lock_);
+    if (const Ledger::Entry* entry = ledger_.find(address)) old_size = entry->block.size;
+  }
+  if (old_size == 0) return refuse_unknown(address);
+  request.is_reallocation = true;
+  const Outcome outcome = allocate(request);
+  if (outcome.address == 0) return outcome;
+  try {
+    backend_->copy(outcome.address, address, std::min(old_size, request.size));
+  } catch (const Refusal& refusal) {
+    give_back(outcome.address, {});
+    return refuse({refusal.status, refusal.what()}, request.size);
+  }
+  give_back(address, {});
+  return outcome;
+}
+
+bool Owner::owns(Address address) {
+  const Guard guard(journal_.lock_);
+  return ledger_.find(address) != nullptr;
+}
+
+void Owner::trim() {
+  if (const Busy busy(*this); busy) backend_->trim();
+}
+
+Outcome Owner::refuse(const Verdict& verdict, uint64_t size) {
+  last_error() = verdict.reason;
+  const Guard guard(journal_.lock_);
+  diagnostic_ = verdict.reason;
+  emit({Kind::refuse, static_cast<uint8_t>(verdict.status), journal_.intern(verdict.reason),
+        static_cast<int64_t>(std::min<uint64_t>(size, INT64_MAX))});
+  return {0, verdict.status};
+}
+
+Outcome Owner::refuse_unknown(Address address) {
+  Verdict verdict{ALLOCSCOPE_FOREIGN_POINTER, "the pointer is not one of this owner's"};
+  {
+    const Guard guard(journal_.lock_);
+    if (is_closing_) {
+      verdict = released();
+    } else if (ledger_.was_freed(address)) {
+      verdict = {ALLOCSCOPE_DOUBLE_FREE, "the block is already freed"};
+    }
+  }
+  return refuse(verdict, 0);
+}
+
+uint8_t Owner::detail_of(Stream stream) {
+  if (!stream) return direct_;
+  auto found = std::find(streams_.begin(), streams_.end(), *stream);
+  if (found == streams_.end()) {
+    if (streams_.size() == kMostStreams) return direct_ | kMostStreams;
+    found = streams_.insert(found, *stream);
+  }
+  return static_cast<uint8_t>(direct_ | (found - streams_.begin() + 1));
+}
+
+void Owner::write_place(Address address) {
+  auto after = segments_.upper_bound(address);
+  if (after == segments_.begin()) return;
+  const auto& [base, segment] = *--after;
+  if (address - base >= segment.size) return;
+  journal_.write({Kind::place, 0, segment.number, static_cast<int64_t>(address - base)}, number_);
+}
+
+void Owner::reserve(Address base, uint64_t size) {
+  const Guard guard(journal_.lock_);
+  const int64_t number = base == 0 ? 0 : ++journal_.segment_count_;
+  if (base == 0) {
+    unplaced_bytes_ += size;
+  } else {
+    segments_[base] = {size, number};
+  }
+  emit({Kind::reserve, 0, number, static_cast<int64_t>(size)});
+}
+
+void Owner::unreserve(Address base, uint64_t size) {
+  const Guard guard(journal_.lock_);
+  const auto segment = segments_.extract(base);
+  if (!segment) unplaced_bytes_ -= size;
+  emit({Kind::unreserve, 0, segment ? segment.mapped().number : 0, static_cast<int64_t>(size)});
+}
+
+}  // namespace allocscope

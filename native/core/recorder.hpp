@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "core/clock.hpp"
+#include "core/event.hpp"
+#include "core/recording_layout.hpp"
+#include "core/system.hpp"
+
+namespace allocscope {
+
+// Writes one recording. The mapping is shared with the file, so whatever was stored survives the
+// death of the process. Not thread-safe: the journal's lock guards it.
+class Recorder {
+ public:
+  explicit Recorder(const std::string& path);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  void write(const Event& event, uint32_t owner, uint16_t thread) {
+    const int64_t now = clock_.now();
+    const auto elapsed = static_cast<uint64_t>(now - last_time_);
+    const auto ref = static_cast<uint64_t>(event.ref);
+    const auto size = static_cast<uint64_t>(event.size);
+    last_time_ = now;
+    if (((elapsed | ref | size) >> 32) != 0 || (owner >> 16) != 0 || thread != last_thread_)
+        [[unlikely]] {
+      put({high(elapsed), high(ref), high(size), kWideSlot, static_cast<uint8_t>(owner >> 16),
+           thread});
+      last_thread_ = thread;
+    }
+    put({low(elapsed), low(ref), low(size), static_cast<uint8_t>(event.kind), event.detail,
+         static_cast<uint16_t>(owner)});
+    publish();
+  }
+
+  // A new string, with a number of its own.
+  int64_t text(std::string_view value);
+  // A string that recurs. The empty string is 0.
+  int64_t intern(std::string_view value);
+
+  // Marks a clean end.
+  void close();
+  [[nodiscard]] int64_t now() { return clock_.now(); }
+  [[nodiscard]] int64_t mapped_bytes() const;
+
+ private:
+  static uint32_t low(uint64_t value) { return static_cast<uint32_t>(value); }
+  static uint32_t high(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
+
+  void put(const Slot& slot) {
+    if (next_ == end_ && !next_chunk()) [[unlikely]] {
+      return;
+    }
+    *next_++ = slot;
+    ++slot_count_;
+  }
+  void publish() {
+    if (next_ != nullptr) {
+      std::atomic_ref(header_->slot_count).store(slot_count_, std::memory_order_release);
+    }
+  }
+  bool next_chunk();
+
+  Slot* next_ = nullptr;  // null once the disk is full
+  Slot* end_ = nullptr;
+  Header* header_ = nullptr;
+  uint64_t slot_count_ = 0;
+  int64_t last_time_ = 0;
+  uint16_t last_thread_ = 0;
+  Clock clock_;
+  sys::MappedFile file_;
+  Slot* chunk_ = nullptr;
+  uint64_t chunk_offset_ = 0;
+  int64_t text_count_ = 0;
+  std::unordered_map<std::string, int64_t> interned_;
+};
+
+}  // namespace allocscope

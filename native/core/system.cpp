@@ -1,0 +1,99 @@
+#include "core/system.hpp"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <ctime>
+#include <string_view>
+#include <system_error>
+#include <thread>
+
+namespace allocscope::sys {
+namespace {
+
+int64_t read_clock(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return (now.tv_sec * 1'000'000'000) + now.tv_nsec;
+}
+
+// Uses no heap, because the heap is what is being measured.
+std::array<char, 128> read_small_file(const char* path) {
+  std::array<char, 128> text{};
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return text;
+  if (read(descriptor, text.data(), text.size() - 1) < 0) text[0] = 0;
+  close(descriptor);
+  return text;
+}
+
+}  // namespace
+
+int64_t monotonic_ns() { return read_clock(CLOCK_MONOTONIC); }
+int64_t realtime_ns() { return read_clock(CLOCK_REALTIME); }
+int64_t thread_id() { return syscall(SYS_gettid); }
+
+bool trusts_cycle_counter() {
+  const auto name =
+      read_small_file("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+  return std::string_view(name.data()).starts_with("tsc");
+}
+
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
+}
+
+void exit_on_hangup(int descriptor) {
+  std::thread([descriptor] {
+    pollfd watched{descriptor, 0, 0};
+    while (poll(&watched, 1, -1) < 0) {
+    }
+    _exit(1);
+  }).detach();
+}
+
+MappedFile::MappedFile(const std::string& path)
+    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) {
+  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), path);
+}
+
+MappedFile::~MappedFile() { close(descriptor_); }
+
+void* MappedFile::map(uint64_t offset, size_t bytes) const {
+  const auto start = static_cast<off_t>(offset);
+  int error = EINTR;
+  while (error == EINTR) error = posix_fallocate(descriptor_, start, static_cast<off_t>(bytes));
+  if (error != 0) return nullptr;
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_, start);
+  return address == MAP_FAILED ? nullptr : address;
+}
+
+void MappedFile::unmap(void* address, size_t bytes) {
+  if (address != nullptr) munmap(address, bytes);
+}
+
+ProcessMemory process_memory() {
+  auto text = read_small_file("/proc/self/statm");
+  char* cursor = text.data();
+  const auto next = [&] { return std::strtoll(cursor, &cursor, 10) * sysconf(_SC_PAGESIZE); };
+  next();  // the virtual size
+  ProcessMemory memory;
+  memory.rss = next();
+  memory.mapped_files = next();
+#if __GLIBC_PREREQ(2, 33)
+  const struct mallinfo2 heap = mallinfo2();
+  memory.heap_in_use = static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+  memory.heap_free = static_cast<int64_t>(heap.fordblks);
+#endif
+  return memory;
+}
+
+}  // namespace allocscope::sys

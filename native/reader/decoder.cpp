@@ -1,0 +1,46 @@
+#include "reader/decoder.hpp"
+
+#include <utility>
+
+namespace allocscope::reader {
+namespace {
+uint64_t join(uint32_t high, uint32_t low) { return (uint64_t{high} << 32) | low; }
+constexpr uint64_t kLatestNs = uint64_t{1} << 60;
+}  // namespace
+
+Decoder::Piece Decoder::decode(std::span<const Slot> slots, const Columns& out) {
+  Piece piece;
+  for (const Slot& slot : slots) {
+    if (text_missing_ > 0) {
+      const size_t bytes = std::min(text_missing_, sizeof slot);
+      text_.append(reinterpret_cast<const char*>(&slot), bytes);
+      text_missing_ -= bytes;
+      if (text_missing_ == 0) piece.texts.push_back(std::exchange(text_, {}));
+    } else if (slot.kind == kTextSlot) {
+      text_missing_ = slot.size;
+      if (text_missing_ == 0) piece.texts.emplace_back();
+    } else if (slot.kind == kWideSlot) {
+      wide_ = slot;
+      thread_ = slot.owner;
+    } else {
+      const uint64_t elapsed = join(wide_.elapsed, slot.elapsed);
+      if (slot.kind == 0 || slot.kind > static_cast<uint8_t>(Kind::note) ||
+          elapsed > kLatestNs - static_cast<uint64_t>(time_)) {
+        piece.is_damaged = true;
+        break;
+      }
+      const size_t index = piece.event_count++;
+      out.time[index] = time_ += static_cast<int64_t>(elapsed);
+      out.kind[index] = slot.kind;
+      out.owner[index] = (uint32_t{wide_.detail} << 16) | slot.owner;
+      out.thread[index] = thread_;
+      out.ref[index] = static_cast<int64_t>(join(wide_.ref, slot.ref));
+      out.size[index] = static_cast<int64_t>(join(wide_.size, slot.size));
+      out.detail[index] = slot.detail;
+      wide_ = {};
+    }
+  }
+  return piece;
+}
+
+}  // namespace allocscope::reader

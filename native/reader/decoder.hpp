@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/recording_layout.hpp"
+#include "reader/columns.hpp"
+
+namespace allocscope::reader {
+
+// Turns a recording's slots into columns, in pieces of any size.
+class Decoder {
+ public:
+  struct Piece {
+    size_t event_count = 0;
+    std::vector<std::string> texts;
+    bool is_damaged = false;  // it stopped at a slot that no recorder writes
+  };
+
+  // `out` has room for one event a slot.
+  Piece decode(std::span<const Slot> slots, const Columns& out);
+
+ private:
+  int64_t time_ = 0;
+  uint16_t thread_ = 0;
+  Slot wide_{};
+  size_t text_missing_ = 0;
+  std::string text_;
+};
+
+}  // namespace allocscope::reader

@@ -9,9 +9,12 @@ NATIVE = Path(_native.__file__).parent
 LIBRARY = NATIVE / "liballocscope.so"
 HEADER = NATIVE / "include" / "allocscope.h"
 
-# In a checkout the resources lie beside the package, and in a wheel inside it.
+# In a wheel the resources lie inside the package, with the engine. An editable install runs its
+# Python from the checkout, whose own resources are newer than the copy made when it was built.
 _PACKAGE = Path(__file__).parent
-RESOURCES = (_PACKAGE if (_PACKAGE / "resources").is_dir() else _PACKAGE.parent) / "resources"
+_CHECKOUT = _PACKAGE.parent
+_IS_EDITABLE = _PACKAGE != NATIVE and (_CHECKOUT / "resources").is_dir()
+RESOURCES = (_CHECKOUT if _IS_EDITABLE else _PACKAGE) / "resources"
 
 
 def product_version() -> str:

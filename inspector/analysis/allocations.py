@@ -23,7 +23,7 @@ def owners(trace: Trace, ids: Ints | slice) -> Ints:
 def in_space(trace: Trace, ids: Ints, space: str) -> Ints:
     if len(trace.curves) == 1:
         return ids
-    return ids[trace.curves[space].selected[owners(trace, ids)] != 0]
+    return np.compress(trace.curves[space].selected[owners(trace, ids)] != 0, ids)
 
 
 def of_space(trace: Trace, space: str) -> Ints | slice:

@@ -1,5 +1,6 @@
 """The commands. Each imports its own work, so that starting one stays quick."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +48,11 @@ def _window(
     return open_window(file, screenshot, commands=_COMMANDS)
 
 
-_COMMANDS = {"record": record.record, "report": report.report, "doctor": doctor.doctor}
+_COMMANDS: dict[str, Callable[..., int | None]] = {
+    "record": record.record,
+    "report": report.report,
+    "doctor": doctor.doctor,
+}
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
 

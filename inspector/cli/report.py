@@ -53,7 +53,7 @@ def print_report(data: dict[str, Any]) -> None:
     say(f"{plural(data['event_count'], 'event')} · {versions}", "dim")
     if data["cause"]:
         say(data["cause"], "yellow")
-    keys = ("peak_live", "final_live", "peak_reserved", "final_reserved")
+    keys: tuple[str, ...] = ("peak_live", "final_live", "peak_reserved", "final_reserved")
     print_table(
         "Totals",
         ["space", ">allocations", *(">" + key.replace("_", " ") for key in keys)],

@@ -5,7 +5,7 @@ from inspector.runtimes import ort, synthetic
 from inspector.runtimes.protocol import Runtime
 
 # For a model file, the first that reads its kind is the default.
-RUNTIMES = {module.RUNTIME.name: module.RUNTIME for module in (ort, synthetic)}
+RUNTIMES = {runtime.name: runtime for runtime in (ort.RUNTIME, synthetic.RUNTIME)}
 
 
 def find(name: object) -> Runtime:

@@ -17,10 +17,13 @@ void bind_ort(nb::module_& module) {
   module.def("ort_is_connected", ort::is_connected);
   module.def("ort_new_arena", ort::new_arena);
   module.def("ort_new_plain_backend", ort::new_plain_backend);
-  module.def("ort_find_registered", []() -> std::pair<nb::object, nb::object> {
-    ort::Registered found = ort::find_registered();
-    return {nb::cast(found.ours, nb::rv_policy::reference), nb::cast(std::move(found.foreign))};
-  });
+  module.def(
+      "ort_find_registered",
+      []() -> std::pair<nb::object, nb::object> {
+        ort::Registered found = ort::find_registered();
+        return {nb::cast(found.ours, nb::rv_policy::reference), nb::cast(std::move(found.foreign))};
+      },
+      nb::sig("def ort_find_registered() -> tuple[Owner | None, Backend | None]"));
   module.def("ort_register", ort::register_owner);
   module.def("ort_unregister", ort::unregister);
 }

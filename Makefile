@@ -1,0 +1,95 @@
+# Every target sets up what it needs in .venv. See docs/development.md.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+PYTEST_ARGS ?=
+
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
+
+CXX_SOURCES := $(shell find native -name '*.cpp')
+CXX_FILES := $(CXX_SOURCES) $(shell find native -name '*.hpp' -o -name '*.h')
+WHEEL_TAG = $(shell $(BIN)/python -c 'import sys; print("cp%d%d" % sys.version_info[:2])')
+
+# NVIDIA's bindings on each side of their interface changes. They share a module name, so each
+# has a folder of its own.
+TENSORRT_10.16 := 10.16.1.11
+TENSORRT_11.1 := 11.1.0.106
+TENSORRT_11.4 := 11.4.0.106
+TENSORRT := $(foreach line,10.16 11.1 11.4,build/tensorrt/$(line)/.installed)
+
+.PHONY: run test verify lint lint-python lint-native format install install-dev
+.DELETE_ON_ERROR:
+
+run: install
+ifneq ($(DISPLAY)$(WAYLAND_DISPLAY),)
+	$(BIN)/allocscope transformer
+else
+	$(BIN)/allocscope record transformer -o build/transformer.allocs
+	$(BIN)/allocscope report build/transformer.allocs
+	$(BIN)/allocscope build/transformer.allocs --screenshot build/transformer.png
+	@echo "There is no display, so the window was drawn to build/transformer.png."
+endif
+
+# Qt aborts on an X server when its X libraries are missing, so ask before choosing Xvfb.
+XVFB := env QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args='-screen 0 1920x1080x24'
+QT_STARTS := $(BIN)/python -c 'from inspector.cli.qt_check import qt_problem; exit(qt_problem() or 0)'
+SCREEN = $(if $(shell command -v xvfb-run >/dev/null && $(XVFB) $(QT_STARTS) && echo yes),$(XVFB),env QT_QPA_PLATFORM=offscreen)
+
+test: install-dev $(TENSORRT)
+	$(SCREEN) $(BIN)/pytest -n 2 $(PYTEST_ARGS)
+
+verify: install-dev $(TENSORRT)
+	$(SCREEN) $(BIN)/pytest -m verify $(PYTEST_ARGS)
+
+lint: lint-python lint-native
+
+lint-python: install-dev inspector/_native.pyi
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+lint-native: install-dev
+	@echo "clang-format and clang-tidy on native/"
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@printf '%s\n' $(CXX_SOURCES) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet \
+		-p $(firstword $(wildcard build/$(WHEEL_TAG)-*))
+
+format: install-dev
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(CXX_FILES)
+
+install: $(VENV)/.installed
+install-dev: $(VENV)/.installed $(VENV)/.installed-dev
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Allocscope needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+# The build tools stay in .venv, so that CMake's cache stays valid and rebuilds are incremental.
+$(VENV)/.installed-tools: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) scikit-build-core nanobind cmake ninja
+	@touch $@
+
+# Folders are listed to notice a removed source, and packages to notice a module that became one.
+$(VENV)/.installed: $(VENV)/.installed-tools $(shell find native; find inspector ui -name __init__.py)
+	@echo "Installing the dependencies and building the engine. The first time takes a minute or two."
+	$(PIP) --no-build-isolation --editable '.[onnx]'
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed-tools | $(VENV)/.installed
+	$(PIP) --no-build-isolation --editable '.[dev]'
+	@touch $@
+
+build/tensorrt/%/.installed: | $(BIN)/pip
+	$(PIP) --no-deps --upgrade --target $(@D) \
+		tensorrt-dispatch-cu13-bindings==$(TENSORRT_$*) tensorrt-dispatch-cu13-libs==$(TENSORRT_$*)
+	@touch $@
+
+inspector/_native.pyi: $(VENV)/.installed
+	$(BIN)/python -m nanobind.stubgen --quiet --module inspector._native --output-file $@

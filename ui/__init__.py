@@ -1,0 +1,1 @@
+"""The window. It draws values and computes none."""

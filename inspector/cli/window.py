@@ -32,4 +32,4 @@ def open_window(source: str | None, screenshot: Path | None, commands: Iterable[
     prepare(screenshot)
     from inspector.ui.application import start
 
-    return int(start(source, screenshot))
+    return int(start(lambda window: source and window.files.open(source), screenshot))

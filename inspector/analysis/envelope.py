@@ -1,0 +1,40 @@
+"""Curves as columns of pixels. Each keeps its least and its most, so no spike is lost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inspector.analysis.samples import usage
+from inspector.trace.columns import Ints
+from inspector.trace.curve import HIGH, LIVE, LOW, RESERVED
+from inspector.trace.trace import Trace
+
+Band = tuple[Ints, Ints]  # low and high, by column
+
+
+@dataclass(frozen=True)
+class Envelope:
+    live: Band
+    reserved: Band
+    usage: Band | None  # RSS, or the device's used memory
+
+
+def column_edges(trace: Trace, start: float, end: float, count: int) -> Ints:
+    """The positions between `count` equal columns of time. The last includes its end."""
+    times = np.ceil(np.linspace(start, end, count + 1)).astype(np.int64)
+    times[-1] = int(end) + 1
+    return np.searchsorted(trace.events.time, times)
+
+
+def envelope(trace: Trace, space: str, edges: Ints) -> Envelope:
+    levels = trace.curves[space].measure(edges[:-1], edges[1:])
+    live, reserved = ((levels[:, which, LOW], levels[:, which, HIGH]) for which in (LIVE, RESERVED))
+    sampled = usage(trace, space)
+    if not len(sampled.values):
+        return Envelope(live, reserved, None)
+    latest = np.maximum(np.searchsorted(sampled.positions, edges, "right") - 1, 0)
+    values, ends = sampled.values[: latest[-1] + 1], sampled.values[latest[1:]]
+    low, high = (
+        pick(pick.reduceat(values, latest[:-1]), ends) for pick in (np.minimum, np.maximum)
+    )
+    return Envelope(live, reserved, (low, high))

@@ -1,0 +1,97 @@
+import os
+import signal
+
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDropEvent
+
+from inspector.analysis.report import report
+from inspector.ui import theme
+from inspector.ui.dialogs import Button
+
+ENDLESS = 'runtime = "synthetic"\nruns = 100000\nsettings = { interval_ms = 10, allocations = 50 }'
+
+
+def live_pixels(user):
+    image = user.window.memory.graph.grab().toImage()
+    fill = theme.mix(theme.current().live, 0.42).rgb()
+    grid = ((x, y) for x in range(0, image.width(), 4) for y in range(0, image.height(), 2))
+    return sum(image.pixel(x, y) == fill for x, y in grid)
+
+
+def start_endless(user):
+    (user.folder / "endless.toml").write_text(ENDLESS)
+    user.window.files.open(str(user.folder / "endless.toml"))
+    user.until(lambda: user.trace and len(user.trace.born) > 100)
+    return user.workspace.current
+
+
+def test_run_grows_the_graph_then_saves_and_reopens_the_same_figures(user):
+    user.press("run")
+    user.until(lambda: user.trace and len(user.trace.born) > 30)
+    early = user.trace.event_count
+    assert live_pixels(user) > 0
+    user.until(lambda: user.trace.event_count > early)
+    assert user.workspace.current.follower is not None
+    user.press("snapshot")
+    user.wait()
+    assert user.window.commands.evidence.evidence.text() == "real runtime"
+    figures, summary = report(user.trace), user.window.status.summary.text()
+    snapshots = user.window.snapshots.table.rows()
+    user.will_pick(user.folder / "kept")
+    user.press("save")
+    user.wait()
+    user.will_pick(user.folder / "kept.allocs")
+    user.press("open")
+    user.wait()
+    assert user.workspace.current.title == "kept.allocs"
+    assert report(user.trace) == figures
+    assert user.window.status.summary.text() == summary
+    assert user.window.snapshots.table.rows() == snapshots and len(snapshots) == 1
+
+
+def test_a_card_on_the_start_page_runs_its_workload(user):
+    user.click(user.window.start_page.card("Synthetic"))
+    user.wait()
+    assert "80,000 allocations" in user.window.status.summary.text()
+    assert user.window.commands.evidence.evidence.text() == "scripted"
+
+
+def test_pause_holds_step_makes_one_run_and_stop_releases(user):
+    start_endless(user)
+    user.press("pause")
+    user.qtbot.wait(500)
+    held = len(user.trace.born)
+    user.press("step")
+    user.until(lambda: len(user.trace.born) >= held + 50)
+    user.press("stop")
+    user.wait()
+    assert len(user.trace.born) == held + 50
+    assert user.window.banner.text() == "Stopped by the user."
+    assert user.trace.owner_states()[0].is_released
+
+
+def test_the_window_outlives_a_crashed_worker(user):
+    os.kill(start_endless(user).follower.run.process.pid, signal.SIGSEGV)
+    user.wait()
+    assert "SIGSEGV" in user.window.banner.text() and user.window.banner.isVisible()
+    assert not user.trace.complete and live_pixels(user) > 0
+
+
+def test_a_dropped_corrupt_model_is_named_and_open_work_is_kept(user):
+    kept = user.open('runtime = "synthetic"')
+    (user.folder / "bad.onnx").write_bytes(b"not a model")
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(user.folder / "bad.onnx"))])
+    held = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    user.window.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, *held))
+    user.until(lambda: user.errors)
+    assert "bad.onnx" in user.errors.pop()
+    assert user.trace is kept
+
+
+def test_closing_asks_before_an_unsaved_run_is_lost(user):
+    worker = start_endless(user).follower.run.process
+    user.will_answer(Button.Cancel)
+    assert not user.window.close() and worker.poll() is None
+    user.will_answer(Button.Discard)
+    assert user.window.close() and worker.poll() is not None

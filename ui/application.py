@@ -1,0 +1,88 @@
+"""Starts the window, or renders it to a picture."""
+
+import functools
+import signal
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import cast
+
+from PySide6.QtCore import QBuffer, QSettings, QTimer, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication, QWidget
+
+from inspector.errors import InputError
+from inspector.system import atomic_write
+from inspector.trace.vocabulary import Outcome
+
+from . import dialogs
+from .main_window import MainWindow
+
+
+def application() -> QApplication:
+    instance = cast(QApplication | None, QApplication.instance()) or QApplication(["allocscope"])
+    instance.setApplicationName("Allocscope")
+    instance.setDesktopFileName("allocscope")
+    return instance
+
+
+def settle(is_done: Callable[[], bool]) -> None:
+    """Handles events until `is_done` has held for a few rounds, since one result starts another."""
+    quiet = 0
+    while quiet < 4:
+        QApplication.processEvents()
+        quiet = quiet + 1 if is_done() else 0
+        time.sleep(0.005)
+
+
+def save_picture(widget: QWidget, path: Path) -> None:
+    buffer = QBuffer()
+    widget.grab().save(buffer, "PNG")
+    with atomic_write(path) as file:
+        file.write(buffer.data().data())
+
+
+def start(begin: Callable[[MainWindow], object], screenshot: Path | None = None) -> int:
+    """Opens the window and has `begin` set it going. Returns the exit status."""
+    instance = application()
+    if screenshot is not None:
+        return _render(begin, screenshot)
+    window = MainWindow(QSettings("allocscope", "allocscope"))
+    window.workspace.failed.connect(functools.partial(dialogs.tell, window))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: instance.exit(1))
+    heartbeat = QTimer(window, interval=250)  # Python handles signals only while it runs
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start()
+    window.show()
+    try:
+        begin(window)
+        return instance.exec()
+    finally:
+        window.workspace.close()
+
+
+def _render(begin: Callable[[MainWindow], object], path: Path) -> int:
+    qInstallMessageHandler(lambda *_: None)  # the offscreen platform remarks on what it lacks
+    with tempfile.TemporaryDirectory() as folder:  # the picture does not depend on saved layouts
+        window = MainWindow(QSettings(f"{folder}/settings", QSettings.Format.IniFormat))
+        workspace = window.workspace
+        errors: list[str] = []
+        workspace.failed.connect(lambda text: errors.append(text))
+        window.resize(1600, 900)
+        window.show()
+        try:
+            begin(window)
+            settle(lambda: workspace.is_idle or bool(errors))
+            if errors:
+                raise InputError(errors[0])
+            if not window.document.has_cursor:
+                window.document.go_to_peak()
+                settle(lambda: workspace.is_idle)
+            save_picture(window, path)
+            entry = workspace.current
+            has_run = entry is not None and entry.scratch is not None and not entry.is_disposable
+            trace = window.document.trace
+            return int(has_run and trace is not None and trace.info.outcome != Outcome.FINISHED)
+        finally:
+            workspace.close()

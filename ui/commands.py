@@ -1,0 +1,142 @@
+"""The menus, the toolbar and their shortcuts."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QSize, Qt
+from PySide6.QtGui import QAction, QActionGroup, QGuiApplication, QKeySequence
+from PySide6.QtWidgets import QMenu, QMessageBox
+
+from inspector.installation import product_version
+
+from . import dialogs, theme
+from .status import EvidenceLabel
+from .views.timeline import HOW_TO
+
+if TYPE_CHECKING:
+    from .main_window import MainWindow
+
+_TOOLBAR = ("home", "", "run", "pause", "step", "stop", "", "snapshot", "open", "save")
+_KEYS = (
+    "In a graph, ← and → move the cursor, with Shift to select and with Ctrl to go by single "
+    "events. Home and End jump, + and − zoom, and Esc clears the selection. A double click zooms "
+    "to the selected range, or shows everything."
+)
+
+
+class Commands(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window = window
+        self.actions: dict[str, QAction] = {}
+        self.menus = {
+            title: window.menuBar().addMenu(f"&{title}")
+            for title in ("File", "Run", "View", "Help")
+        }
+        self._add_file_menu(self.menus["File"])
+        self._add_run_menu(self.menus["Run"])
+        self._add_view_menu(self.menus["View"])
+        self._add_help_menu(self.menus["Help"])
+        self.toolbar = window.addToolBar("Toolbar")
+        self.toolbar.setObjectName("Toolbar")
+        self.toolbar.setMovable(False)
+        self.toolbar.toggleViewAction().setVisible(False)  # it holds the evidence label
+        self.toolbar.setIconSize(QSize(18, 18))
+        self.toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        for name in _TOOLBAR:
+            self.toolbar.addAction(self.actions[name]) if name else self.toolbar.addSeparator()
+        self.evidence = EvidenceLabel(window.workspace)
+        self.toolbar.addWidget(self.evidence)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
+        window.workspace.changed.connect(self._enable)
+        self._apply_theme()
+        self._enable()
+
+    def add(
+        self, menu: QMenu, name: str, text: str, keys: str, do: Callable[[], object]
+    ) -> QAction:
+        action = self.actions[name] = menu.addAction(text)
+        action.setShortcut(QKeySequence(keys))
+        action.setIconText(text.replace("&", "").rstrip("…"))
+        action.setToolTip(f"{action.iconText()} ({keys})" if keys else action.iconText())
+        action.triggered.connect(lambda: do())
+        return action
+
+    def _add_file_menu(self, menu: QMenu) -> None:
+        window, files = self._window, self._window.files
+        self.add(menu, "home", "Start &page", "Ctrl+H", lambda: window.workspace.switch_to(None))
+        self.add(menu, "open", "&Open…", "Ctrl+O", files.choose_and_open)
+        self.recent = menu.addMenu("Open &recent")
+        self.recent.aboutToShow.connect(self._list_recent)
+        menu.addSeparator()
+        self.add(menu, "save", "&Save…", "Ctrl+S", files.save)
+        menu.addSeparator()
+        self.add(menu, "close", "&Close run", "Ctrl+W", files.close_run)
+        self.add(menu, "quit", "&Quit", "Ctrl+Q", window.close)
+
+    def _list_recent(self) -> None:
+        self.recent.clear()
+        for name in self._window.files.recent:
+            action = self.recent.addAction(name.replace("&", "&&"))
+            action.triggered.connect(lambda _=False, name=name: self._window.files.open(name))
+        if self.recent.isEmpty():
+            self.recent.addAction("Nothing yet").setEnabled(False)
+
+    def _add_run_menu(self, menu: QMenu) -> None:
+        window, steer = self._window, self._window.workspace.steer
+
+        def toggle_pause() -> None:
+            steer("pause" if self.actions["pause"].isChecked() else "resume")
+
+        self.add(menu, "run", "&Run", "F5", window.run)
+        self.add(menu, "pause", "&Pause", "F6", toggle_pause).setCheckable(True)
+        self.add(menu, "step", "St&ep", "F10", lambda: steer("step"))
+        self.add(menu, "stop", "&Stop", "Shift+F5", lambda: steer("stop"))
+        menu.addSeparator()
+        self.add(menu, "snapshot", "&Take snapshot", "Ctrl+T", window.workspace.take_snapshot)
+
+    def _add_view_menu(self, menu: QMenu) -> None:
+        document = self._window.document
+        self.add(menu, "zoom_in", "Zoom &in", "Ctrl++", lambda: document.zoom(0.5))
+        self.add(menu, "zoom_out", "Zoom &out", "Ctrl+-", lambda: document.zoom(2))
+        self.add(menu, "fit", "&Fit the whole trace", "Ctrl+0", document.fit)
+        self.add(menu, "peak", "Go to the &peak", "Ctrl+P", document.go_to_peak)
+        self.add(menu, "follow", "Follow the &newest", "Ctrl+L", lambda: document.follow(True))
+        menu.addSeparator()
+        themes, group = menu.addMenu("&Theme"), QActionGroup(self)
+        for choice in theme.CHOICES:
+            action = self.add(themes, choice, f"&{choice.title()}", "", self._choose_theme)
+            action.setCheckable(True)
+            action.setChecked(choice == self._window.settings.value("theme", "system"))
+            group.addAction(action)
+
+    def _add_help_menu(self, menu: QMenu) -> None:
+        def inform(text: str) -> None:
+            dialogs.tell(self._window, text, QMessageBox.Icon.Information)
+
+        def about() -> None:
+            inform(f"Allocscope {product_version()}\nA memory inspector for inference runtimes.")
+
+        self.add(menu, "keys", "&Mouse and keyboard", "F1", lambda: inform(f"{HOW_TO}\n\n{_KEYS}"))
+        self.add(menu, "about", "&About", "", about)
+
+    def _choose_theme(self) -> None:
+        choice = next(name for name in theme.CHOICES if self.actions[name].isChecked())
+        self._window.settings.setValue("theme", choice)
+        self._apply_theme()
+
+    def _apply_theme(self) -> None:
+        theme.apply(str(self._window.settings.value("theme", "system")))
+        for name in filter(None, _TOOLBAR):
+            self.actions[name].setIcon(theme.icon(name))
+        self._window.document.trace_changed.emit()
+
+    def _enable(self) -> None:
+        entry = self._window.workspace.current
+        is_running = entry is not None and entry.follower is not None
+        for name in ("pause", "step", "stop"):
+            self.actions[name].setEnabled(is_running)
+        for name in ("snapshot", "save"):
+            self.actions[name].setEnabled(entry is not None and entry.trace is not None)
+        self.actions["close"].setEnabled(entry is not None)
+        self.actions["pause"].setChecked(entry is not None and entry.is_paused)

@@ -1,0 +1,1 @@
+"""Views of the document. They share one time axis, cursor and selection."""

@@ -1,0 +1,79 @@
+"""Axis ticks, and shapes painted straight from arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pyqtgraph.functions import create_qpolygonf, ndarray_from_qpolygonf
+from pyqtgraph.Qt.internals import PrimitiveArray
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainter
+
+from inspector.units import format_bytes
+
+from ..widgets import LEFT
+
+
+def byte_ticks(top: float, most: int) -> list[tuple[int, str]]:
+    step = 1 << max(0, math.ceil(math.log2(max(top, 1) / max(most, 1))))
+    return [(size, _short(format_bytes(size))) for size in range(0, int(top) + 1, step)]
+
+
+def _short(text: str) -> str:
+    number, unit = text.split()
+    return f"{float(number):g} {unit}"
+
+
+def time_ticks(start: float, end: float, most: int) -> list[tuple[float, str]]:
+    least = max((end - start) / max(most, 1), 1)
+    power = 10 ** math.floor(math.log10(least))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    unit, scale = ("s", 1e9) if end >= 1e9 else ("ms", 1e6) if end >= 1e6 else ("µs", 1e3)
+    digits = max(0, round(math.log10(scale)) - math.floor(math.log10(step)))
+    ticks = (step * n for n in range(math.ceil(start / step), math.floor(end / step) + 1))
+    return [(tick, f"{tick / scale:.{digits}f} {unit}") for tick in ticks]
+
+
+def _stairs(edges: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
+    """The corners of a step function, with level stretches merged."""
+    y = np.round(y)
+    starts = np.flatnonzero(np.diff(y, prepend=np.nan) != 0)
+    x = np.append(edges[starts], edges[-1])
+    return np.column_stack((np.repeat(x, 2)[1:-1], np.repeat(y[starts], 2)))
+
+
+def fill_band(
+    painter: QPainter, edges: NDArray[Any], top: NDArray[Any], bottom: ArrayLike, colour: QColor
+) -> None:
+    """Fills between two heights that are given for each column between `edges`."""
+    lower = _stairs(edges, np.broadcast_to(bottom, top.shape))
+    points = np.concatenate((_stairs(edges, top), lower[::-1]))
+    polygon = create_qpolygonf(len(points))
+    ndarray_from_qpolygonf(polygon)[:] = points
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(colour)
+    painter.drawPolygon(polygon)
+
+
+def fill_rects(painter: QPainter, colour: QColor, *sides: ArrayLike) -> None:
+    """`sides` are x, y, width and height."""
+    table = np.column_stack(np.broadcast_arrays(*sides))
+    if len(table):
+        rects = PrimitiveArray(QRectF, 4)
+        rects.resize(len(table))
+        rects.ndarray()[:] = table
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.drawRects(*rects.drawargs())
+
+
+def write(
+    painter: QPainter, box: QRectF, text: str, colour: QColor, align: Qt.AlignmentFlag = LEFT
+) -> None:
+    """One line, shortened to fit, or left out where hardly any of it would."""
+    metrics = painter.fontMetrics()
+    shown = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(box.width()))
+    if shown == text or len(shown) > 5:
+        painter.setPen(colour)
+        painter.drawText(box, int(align | Qt.TextFlag.TextSingleLine), shown)

@@ -1,0 +1,90 @@
+"""The memory graph with its legend, which reads the values at the cursor, and its controls."""
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtWidgets import QToolButton, QWidget
+
+from inspector.analysis.samples import usage, usage_name
+from inspector.units import format_bytes
+
+from .. import theme
+from ..document import Document
+from ..widgets import column, combo, row, set_choices, tip
+from .memory import SERIES, MemoryGraph
+
+_MEANINGS = {
+    "live": "Bytes requested and not yet freed.",
+    "reserved": "Bytes that the backend holds.",
+    "untracked": "All that the process or device uses. The band above reserved is untracked.",
+}
+
+
+def _tool(text: str, hint: str, is_checkable: bool = False) -> QToolButton:
+    widget = QToolButton()
+    widget.setText(text)
+    widget.setToolTip(tip(hint))
+    widget.setCheckable(is_checkable)
+    return widget
+
+
+class MemoryPane(QWidget):
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self.document = document
+        self.graph = MemoryGraph(document)
+        self.legend = {name: _tool("", f"{_MEANINGS[name]} Click to hide it.") for name in SERIES}
+        for name, entry in self.legend.items():
+            entry.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+            entry.clicked.connect(lambda _=False, name=name: self.toggle(name))
+        self.space = combo("Space")
+        self.space.setToolTip(tip("Host and device memory are never added together."))
+        self.space.textActivated.connect(document.choose_space)
+        self.follow = _tool("Follow", "Keep up with the newest events.", is_checkable=True)
+        self.follow.clicked.connect(document.follow)
+        self.peak = _tool("Peak", "Put the cursor on the peak of live bytes.")
+        self.peak.clicked.connect(document.go_to_peak)
+        self.fit = _tool("Fit", "Show the whole trace.")
+        self.fit.clicked.connect(document.fit)
+        self.controls = row(*self.legend.values(), None, self.space, margin=6, spacing=2)
+        for control in (self.follow, self.peak, self.fit):
+            self.controls.addWidget(control)
+        self.setLayout(column(self.controls, (self.graph, 1)))
+        for signal in (document.trace_changed, document.cursor_changed):
+            signal.connect(self._refresh)
+        document.view_changed.connect(self._show_following)
+        self._paint_legend()
+        self._refresh()
+
+    def toggle(self, name: str) -> None:
+        self.graph.hidden ^= {name}
+        self._paint_legend()
+        self.graph.update()
+
+    def _paint_legend(self) -> None:
+        for name, entry in self.legend.items():
+            swatch = QPixmap(10, 10)
+            swatch.fill(getattr(theme.current(), "border" if name in self.graph.hidden else name))
+            entry.setIcon(QIcon(swatch))
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange:
+            self._paint_legend()
+
+    def _show_following(self) -> None:
+        self.follow.setChecked(self.document.is_following and not self.document.has_cursor)
+
+    def _refresh(self) -> None:
+        document = self.document
+        trace, space, position = document.trace, document.space, document.position
+        spaces = list(trace.curves) if trace else [space]
+        set_choices(self.space, spaces, spaces.index(space))
+        self.space.setVisible(spaces != ["host"])
+        self._show_following()
+        live, reserved = trace.curves[space].at(position) if trace else (0, 0)
+        self.legend["live"].setText(f"Live {format_bytes(live)}")
+        self.legend["reserved"].setText(f"Reserved {format_bytes(reserved)}")
+        sampled = usage(trace, space) if trace else None
+        self.legend["untracked"].setVisible(sampled is not None and len(sampled.values) > 0)
+        if sampled is not None:
+            size = format_bytes(int(sampled.at(position)))
+            self.legend["untracked"].setText(f"{usage_name(space)} {size}")

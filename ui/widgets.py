@@ -1,0 +1,160 @@
+"""Small pieces that every panel is made of. Names from models and users stay plain text."""
+
+import html
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QHBoxLayout,
+    QHeaderView,
+    QLabel,
+    QLayout,
+    QPushButton,
+    QScrollArea,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+Box = TypeVar("Box", bound=QBoxLayout)
+Part = QWidget | QLayout | tuple[QWidget, int] | None  # None stretches; so does (widget, factor)
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+
+
+def tip(text: str) -> str:
+    """Qt reads a tooltip as HTML if it looks like it."""
+    return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>" if text else ""
+
+
+def label(text: str = "", role: str = "", wraps: bool = False, scale: float = 1) -> QLabel:
+    widget = QLabel()
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setText(text)
+    widget.setProperty("role", role)
+    widget.setWordWrap(wraps)
+    if wraps:
+        widget.setMinimumWidth(40)  # a long unbroken name must not widen its panel
+    if scale != 1:
+        font = widget.font()
+        font.setPointSizeF(font.pointSizeF() * scale)
+        widget.setFont(font)
+    return widget
+
+
+def restyle(widget: QWidget, name: str, value: object) -> None:
+    if widget.property(name) != value:
+        widget.setProperty(name, value)
+        widget.style().polish(widget)
+
+
+def button(text: str, action: Callable[[], object], hint: str = "", role: str = "") -> QPushButton:
+    widget = QPushButton(text)
+    widget.setProperty("role", role)
+    widget.setToolTip(tip(hint))
+    widget.clicked.connect(lambda: action())
+    return widget
+
+
+def combo(name: str, choices: Iterable[str] = ()) -> QComboBox:
+    widget = QComboBox()
+    widget.setAccessibleName(name)
+    widget.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+    widget.addItems(list(choices))
+    return widget
+
+
+def set_choices(widget: QComboBox, choices: Sequence[str], chosen: int | None = None) -> None:
+    """Without a signal, and without closing an open list for nothing."""
+    was_blocked = widget.blockSignals(True)
+    if [widget.itemText(at) for at in range(widget.count())] != list(choices):
+        text = widget.currentText()
+        widget.clear()
+        widget.addItems(choices)
+        widget.setCurrentText(text)
+    if chosen is not None:
+        widget.setCurrentIndex(chosen)
+    widget.blockSignals(was_blocked)
+
+
+def _fill(box: Box, parts: Iterable[Part], margin: int, spacing: int) -> Box:
+    box.setContentsMargins(margin, margin // 2, margin, margin // 2)
+    box.setSpacing(spacing)
+    for part in parts:
+        if part is None:
+            box.addStretch(1)
+        elif isinstance(part, tuple):
+            box.addWidget(*part)
+        elif isinstance(part, QLayout):
+            box.addLayout(part)
+        else:
+            box.addWidget(part)
+    return box
+
+
+def row(*parts: Part, margin: int = 0, spacing: int = 6) -> QHBoxLayout:
+    return _fill(QHBoxLayout(), parts, margin, spacing)
+
+
+def column(*parts: Part, margin: int = 0, spacing: int = 0) -> QVBoxLayout:
+    return _fill(QVBoxLayout(), parts, margin, spacing)
+
+
+def holding(layout: QLayout) -> QWidget:
+    widget = QWidget()
+    widget.setLayout(layout)
+    return widget
+
+
+def scrolling(layout: QLayout) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidgetResizable(True)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setWidget(holding(layout))
+    return area
+
+
+class Table(QTreeWidget):
+    """A few rows of text. A header that starts with ">" heads figures."""
+
+    def __init__(self, name: str, headers: Sequence[str], stretched: int = 0) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self._figures = [at for at, header in enumerate(headers) if header.startswith(">")]
+        self._stretched = stretched
+        self.setHeaderLabels([header.lstrip(">") for header in headers])
+        for at in self._figures:
+            self.headerItem().setTextAlignment(at, RIGHT)
+        self.header().setStretchLastSection(False)
+        self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.header().setSectionResizeMode(stretched, QHeaderView.ResizeMode.Stretch)
+
+    def fill(self, item: QTreeWidgetItem, cells: Sequence[str]) -> QTreeWidgetItem:
+        for at, cell in enumerate(cells):
+            item.setText(at, cell)
+        for at in self._figures:
+            item.setTextAlignment(at, RIGHT)
+        item.setToolTip(self._stretched, tip(cells[self._stretched]))
+        return item
+
+    def set_rows(self, rows: Sequence[Sequence[str]]) -> list[QTreeWidgetItem]:
+        """Reuses its items, so that scrolling and selection survive a live update."""
+        while self.topLevelItemCount() > len(rows):
+            self.takeTopLevelItem(len(rows))
+        return [
+            self.fill(self.topLevelItem(at) or QTreeWidgetItem(self), cells)
+            for at, cells in enumerate(rows)
+        ]
+
+    def items(self) -> list[QTreeWidgetItem]:  # type: ignore[override]
+        return list(filter(None, map(self.topLevelItem, range(self.topLevelItemCount()))))
+
+    def rows(self) -> list[list[str]]:
+        return [[item.text(at) for at in range(self.columnCount())] for item in self.items()]

@@ -1,0 +1,223 @@
+"""The runs that are open: starting, following, opening and saving them."""
+
+import itertools
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from inspector.errors import InputError
+from inspector.system import Scratch
+from inspector.trace.info import Snapshot
+from inspector.trace.opening import open_trace
+from inspector.trace.trace import Trace
+from inspector.workloads.supervisor import Run
+
+from .background import CancelledError, Errand, Progress
+from .document import Document
+from .follower import Follower, warmed
+
+_TICK_MS = 33
+
+
+@dataclass(eq=False)
+class Entry:
+    title: str
+    trace: Trace | None = None
+    follower: Follower | None = None  # while it runs
+    scratch: Scratch | None = None  # its recording, kept against a crash until it is saved
+    path: Path | None = None
+    log: str = ""
+    snapshots: tuple[Snapshot, ...] = ()
+    notes: str = ""
+    is_saved: bool = False
+    is_paused: bool = False
+    is_disposable: bool = False  # it can be made again at will, so closing it loses nothing
+
+    @property
+    def would_be_lost(self) -> bool:
+        return self.trace is not None and not self.is_saved and not self.is_disposable
+
+    def whole(self) -> Trace:
+        """The trace with what the user has added to it."""
+        assert self.trace is not None
+        return self.trace.with_info(snapshots=self.snapshots, notes=self.notes)
+
+    def drop_recording(self) -> None:
+        if self.scratch is not None and self.follower is None:
+            self.scratch.remove()
+            self.scratch = None
+
+
+class Workspace(QObject):
+    changed = Signal()  # the entries, which is current, or one's state
+    ticked = Signal()  # often, while anything is at work
+    ended = Signal(object)  # an entry's run
+    failed = Signal(str)
+    file_used = Signal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.document = Document(self)
+        self.entries: list[Entry] = []
+        self.current: Entry | None = None
+        self.errands: list[Errand] = []
+        self._numbers = itertools.count(1)
+        self._timer = QTimer(self, interval=_TICK_MS)
+        self._timer.timeout.connect(self._tick)
+
+    @property
+    def is_idle(self) -> bool:
+        is_running = any(entry.follower for entry in self.entries)
+        return not is_running and self.document.background.is_idle
+
+    def switch_to(self, entry: Entry | None) -> None:
+        self.current = entry
+        self.document.show(entry.trace if entry else None)
+        self.changed.emit()
+
+    def add(self, entry: Entry) -> Entry:
+        if entry.trace is not None:
+            entry.snapshots, entry.notes = entry.trace.info.snapshots, entry.trace.info.notes
+        self.entries.append(entry)
+        self.switch_to(entry)
+        return entry
+
+    def start(self, title: str, launch: Callable[[], Run]) -> Entry | None:
+        try:
+            run = launch()
+        except (InputError, OSError) as error:
+            self.failed.emit(str(error))
+            return None
+        self._timer.start()
+        title = f"{title} #{next(self._numbers)}"
+        return self.add(Entry(title, follower=Follower(run), scratch=run.scratch))
+
+    def steer(self, command: str) -> None:
+        entry = self.current
+        if entry is None or entry.follower is None:
+            return
+        if command == "stop":
+            entry.follower.run.stop()
+        else:
+            entry.follower.run.steer(command)
+        entry.is_paused = command in ("pause", "step")
+        self.changed.emit()
+
+    def end(self, entry: Entry) -> None:
+        """Stops a run, and returns once its trace is whole."""
+        if entry.follower is not None:
+            entry.follower.end(grace=0.5)
+            self._catch_up(entry, entry.follower)
+
+    def _tick(self) -> None:
+        for entry in list(self.entries):
+            if entry.follower is not None:
+                self._catch_up(entry, entry.follower)
+        if not self.errands and not any(entry.follower for entry in self.entries):
+            self._timer.stop()
+        self.ticked.emit()
+
+    def _catch_up(self, entry: Entry, follower: Follower) -> None:
+        is_over = not follower.is_alive
+        if (latest := follower.latest) is not entry.trace:
+            is_first, entry.trace, entry.is_saved = entry.trace is None, latest, False
+            if entry is self.current:
+                self.document.show(latest, is_same_run=True)
+            if is_first:
+                self.changed.emit()
+        if not is_over:
+            return
+        entry.follower, entry.log, entry.is_paused = None, follower.run.log, False
+        follower.run.channel.close()
+        if follower.error:
+            self.remove(entry)
+            self.failed.emit(follower.error)
+        self.changed.emit()
+        self.ended.emit(entry)
+
+    def errand(
+        self, title: str, work: Callable[[Progress], Any], then: Callable[[Any], object]
+    ) -> Errand:
+        errand = Errand(title)
+
+        def finish(future: Future[Any]) -> None:
+            self.errands.remove(errand)
+            self.ticked.emit()
+            try:
+                then(future.result())
+            except (InputError, OSError) as error:
+                self.failed.emit(str(error))
+            except CancelledError:
+                pass
+
+        self.errands.append(errand)
+        self._timer.start()
+        self.document.background.submit(errand, lambda: work(errand.progress), finish)
+        return errand
+
+    def open(self, path: Path) -> None:
+        def show(trace: Trace) -> None:
+            self.add(Entry(path.name, trace, path=path, is_saved=True))
+            self.document.go_to_peak()
+            self.file_used.emit(str(path.absolute()))
+
+        self.errand(f"Opening {path.name}", lambda bar: warmed(open_trace(path, bar)), show)
+
+    def save(self, entry: Entry, path: Path, then: Callable[[], object] = lambda: None) -> None:
+        saved, whole = (entry.trace, entry.snapshots, entry.notes), entry.whole()
+
+        def write(progress: Progress) -> None:
+            from inspector.trace import snapshot_file
+
+            snapshot_file.save(whole, path, progress)
+
+        def mark(_: None) -> None:
+            entry.path = path
+            entry.is_saved = saved == (entry.trace, entry.snapshots, entry.notes)
+            if entry.is_saved:
+                entry.drop_recording()
+            self.changed.emit()
+            self.file_used.emit(str(path.absolute()))
+            then()
+
+        self.errand(f"Saving {path.name}", write, mark)
+
+    def annotate(self, **changes: Any) -> None:
+        """Changes the current entry's `snapshots` or `notes`."""
+        if self.current is not None:
+            vars(self.current).update(changes, is_saved=False)
+            self.changed.emit()
+
+    def take_snapshot(self, at_end: bool = False) -> None:
+        entry, document = self.current, self.document
+        if entry is None or entry.trace is None:
+            return
+        moment = (int(document.cursor_time), document.position)
+        moment = (entry.trace.end_time, entry.trace.event_count) if at_end else moment
+        taken = {snapshot.name for snapshot in entry.snapshots}
+        names = (f"Snapshot {number}" for number in itertools.count(len(taken) + 1))
+        name = next(name for name in names if name not in taken)
+        self.annotate(snapshots=(*entry.snapshots, Snapshot(name, *moment)))
+
+    def remove(self, entry: Entry) -> None:
+        if entry.follower is not None:
+            entry.follower.end()
+            entry.follower.run.close()
+            entry.follower = None
+        entry.drop_recording()
+        self.entries.remove(entry)
+        if entry is self.current:
+            self.switch_to(self.entries[-1] if self.entries else None)
+        self.changed.emit()
+
+    def close(self) -> None:
+        self._timer.stop()
+        for errand in self.errands:
+            errand.cancel()
+        self.document.background.close()
+        for entry in list(self.entries):
+            self.remove(entry)

@@ -12,8 +12,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
 
-pytest.register_assert_rewrite("support")
-
 if find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings
 

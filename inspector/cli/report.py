@@ -50,7 +50,7 @@ def _owner_status(owner: dict[str, Any]) -> str:
 def print_report(data: dict[str, Any]) -> None:
     versions = ", ".join(f"{name} {version}" for name, version in data["versions"].items())
     say(f"{data['title']} · {data['evidence']} · {data['outcome']}", "bold")
-    say(f"{plural(data['event_count'], 'event')} · {versions}", "dim")
+    say(" · ".join(filter(None, (plural(data["event_count"], "event"), versions))), "dim")
     if data["cause"]:
         say(data["cause"], "yellow")
     keys: tuple[str, ...] = ("peak_live", "final_live", "peak_reserved", "final_reserved")

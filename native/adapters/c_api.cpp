@@ -64,8 +64,13 @@ allocscope_status allocscope_free(allocscope_owner* owner, void* memory) {
 
 uint64_t allocscope_lease_begin(allocscope_owner* owner, allocscope_borrower borrower,
                                 const char* name, uint64_t parent) {
-  return or_else<uint64_t>(
-      0, [&] { return unwrap(owner).begin_lease(borrower, text_or(name, "borrower"), parent); });
+  return or_else<uint64_t>(0, [&] {
+    // A reader would take any other number for damage, and drop the rest of the recording.
+    if (borrower < ALLOCSCOPE_RUNTIME || borrower > ALLOCSCOPE_LIVE_ALLOCATIONS) {
+      throw std::invalid_argument("the borrower is not an allocscope_borrower");
+    }
+    return unwrap(owner).begin_lease(borrower, text_or(name, "borrower"), parent);
+  });
 }
 
 void allocscope_lease_end(allocscope_owner* owner, uint64_t lease) {

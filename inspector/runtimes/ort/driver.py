@@ -6,6 +6,7 @@ from typing import Any
 
 import onnxruntime as ort
 
+from inspector.engine import journal
 from inspector.engine.owner import Owner, state_of
 from inspector.errors import InputError, first_line
 from inspector.runtimes.feeds import Feeds
@@ -102,6 +103,11 @@ def run(job: Job) -> None:
 
 
 def _serve(job: Job, session: Any, owner: Owner) -> None:
+    if job.settings["arena"] and 0 < job.settings["arena_limit"] < state_of(owner).reserved_bytes:
+        journal.remark(
+            "The arena limit has no effect: the weights alone exceed it, and ONNX Runtime then "
+            "stops enforcing it. Raise it, or use a budget."
+        )
     feeds = Feeds(job.workload, _inputs_of(session), job.settings["seed"])
     for index in range(job.workload.runs):
         feed = feeds.arrays(index)

@@ -1,0 +1,56 @@
+import os
+
+import pytest
+
+from inspector import load
+from inspector.engine import journal
+from inspector.engine.owner import allocate, create_owner, state_of
+from inspector.trace.recording import RecordingReader
+from support.cli import python
+
+
+@pytest.fixture
+def path(tmp_path):
+    journal.start(tmp_path / "recording")
+    yield tmp_path / "recording"
+    journal.JOURNAL.stop()
+
+
+def test_a_growing_recording_gives_the_current_state_and_leaves_earlier_traces_alone(path):
+    reader, owner, looks = RecordingReader(path), create_owner("followed"), []
+    for size in range(1, 20):
+        owner.free(allocate(owner, size))
+        assert reader.read()
+        looks.append((reader.trace(), state_of(owner)))
+    assert all(trace.owner_states()[-1] == state for trace, state in looks)
+
+
+def test_a_recording_that_is_cut_short_keeps_its_first_events(path):
+    owner = create_owner("cut")
+    for _ in range(5000):
+        owner.free(allocate(owner, 8))
+    journal.JOURNAL.stop()
+    os.truncate(path, 100_001)
+    trace = load(path)
+    assert not trace.complete
+    assert "cut short" in trace.cause
+    assert 0 < trace.owner_states()[-1].allocation_count < 5000
+
+
+def test_the_program_runs_on_when_its_recording_cannot_grow(tmp_path):
+    program = """
+import resource, sys, inspector
+from inspector.engine import journal
+from inspector.engine.owner import create_owner
+resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, 3 << 20))
+journal.start(sys.argv[1])
+owner = create_owner("long")
+for _ in range(100_000):
+    assert owner.free(owner.allocate(8)[0]) == 0
+journal.JOURNAL.stop()
+"""
+    python(program, tmp_path / "recording")
+    trace = load(tmp_path / "recording")
+    assert not trace.complete
+    assert "disk" in trace.cause
+    assert 0 < trace.owner_states()[0].allocation_count < 100_000

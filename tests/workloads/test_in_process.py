@@ -1,0 +1,71 @@
+"""`inspector.record`, `phase` and `load`."""
+
+import pytest
+
+import inspector
+from inspector.analysis.phases import phase_totals
+from support.cli import python
+
+
+def test_a_block_is_recorded_with_its_nested_phases(tmp_path):
+    with (
+        inspector.record(tmp_path / "a.allocs"),
+        inspector.OrtAllocator() as allocator,
+        inspector.phase("outer"),
+        allocator.allocate(100),
+        inspector.phase("inner"),
+    ):
+        allocator.allocate(20).close()
+    trace = inspector.load(tmp_path / "a.allocs")
+    assert (trace.complete, trace.cause, trace.evidence) == (True, "", "scripted")
+    assert trace.owner_states()[-1] == allocator.get_runtime_snapshot()
+    counts = [(row.phase.name, row.allocation_count) for row in phase_totals(trace, "host")]
+    assert counts == [("outer", 2), ("inner", 1)]
+
+
+@pytest.mark.parametrize(
+    ("error", "complete", "cause"),
+    [(ValueError("no"), True, "ValueError: no"), (KeyboardInterrupt(), False, "Stopped")],
+)
+def test_the_file_is_written_when_the_block_raises(tmp_path, error, complete, cause):
+    with pytest.raises(type(error)), inspector.record(tmp_path / "a.allocs"):
+        raise error
+    trace = inspector.load(tmp_path / "a.allocs")
+    assert trace.complete == complete
+    assert cause in trace.cause
+
+
+def test_a_second_recording_is_refused_and_the_first_goes_on(tmp_path):
+    with inspector.record(tmp_path / "a.allocs"):
+        with (
+            pytest.raises(inspector.InputError, match="already"),
+            inspector.record(tmp_path / "b.allocs"),
+        ):
+            pass
+        inspector.OrtAllocator().allocate(5)
+    assert inspector.load(tmp_path / "a.allocs").owner_states()[-1].allocation_count == 1
+
+
+def test_a_forked_child_allocates_without_touching_the_parents_recording(tmp_path):
+    program = """
+import os, sys, inspector
+with inspector.record(sys.argv[1]):
+    allocator = inspector.OrtAllocator()
+    block = allocator.allocate(100)
+    if child := os.fork():
+        assert os.waitpid(child, 0)[1] == 0 and not os.path.exists(sys.argv[1])
+        allocator.allocate(10)
+    else:
+        block.close()
+        with inspector.phase("child"):
+            blocks = [allocator.allocate(1000) for _ in range(100)]
+"""
+    python(program, tmp_path / "a.allocs")
+    trace = inspector.load(tmp_path / "a.allocs")
+    [state] = trace.owner_states()
+    assert (trace.complete, state.allocation_count, state.live_allocation_bytes) == (True, 2, 100)
+
+
+def test_importing_the_package_loads_neither_qt_nor_a_runtime():
+    program = "import sys; from inspector import *; print(*sys.modules)"
+    assert not {"PySide6", "onnxruntime"} & set(python(program).stdout.split())

@@ -7,8 +7,15 @@
 
 namespace allocscope {
 
-// Throws std::invalid_argument for an unknown name.
+// Throws std::invalid_argument for an unknown name, and std::runtime_error for a missing device.
 std::unique_ptr<Backend> make_backend(const std::string& name, const std::string& pool,
                                       uint64_t budget);
+
+// Puts the named pool, or with an empty name none, over a backend.
+std::unique_ptr<Backend> with_pool(std::unique_ptr<Backend> backend, const std::string& pool,
+                                   uint64_t budget);
+
+// The N of `kind:N`, and 0 for `kind` alone. Nothing if the name is of another kind.
+std::optional<int> device_in(const std::string& name, const std::string& kind);
 
 }  // namespace allocscope

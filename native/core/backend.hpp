@@ -1,7 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -80,6 +83,18 @@ class Backend {
   virtual Block allocate(const Request& request) = 0;
   virtual void free(const Block& block, Stream stream) = 0;
   virtual void copy(Address to, Address from, uint64_t size) = 0;
+  // For callers that check their bytes. They return false where there are none to reach.
+  virtual bool upload(Address to, std::span<const std::byte> bytes) {
+    if (traits_.is_readable) std::memcpy(to_pointer(to), bytes.data(), bytes.size());
+    return traits_.is_readable;
+  }
+  virtual bool download(std::span<std::byte> bytes, Address from) {
+    if (traits_.is_readable) std::memcpy(bytes.data(), to_pointer(from), bytes.size());
+    return traits_.is_readable;
+  }
+  // A stream for a scripted caller. Without a device, any number will do.
+  virtual uintptr_t create_stream() { return ++stream_count_; }
+  virtual void destroy_stream(uintptr_t /*stream*/) {}
   // Gives back what is cached.
   virtual void trim() {}
   // Waits for all work on the device.
@@ -94,6 +109,7 @@ class Backend {
  private:
   BackendTraits traits_;
   Reservations* reservations_ = nullptr;
+  std::atomic<uintptr_t> stream_count_ = 0;
 };
 
 }  // namespace allocscope

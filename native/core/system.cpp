@@ -1,5 +1,6 @@
 #include "core/system.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
@@ -59,6 +60,9 @@ void exit_on_hangup(int descriptor) {
     _exit(1);
   }).detach();
 }
+
+void* open_library(const char* name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
+void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
 
 MappedFile::MappedFile(const std::string& path)
     : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) {

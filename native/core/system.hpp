@@ -15,6 +15,9 @@ int64_t thread_id();
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 // Ends this process as soon as the other end of a pipe closes, whatever its threads are doing.
 void exit_on_hangup(int descriptor);
+// Null if there is none. A library stays loaded until the process ends.
+void* open_library(const char* name);
+void* find_symbol(void* library, const char* name);
 
 // A new private file, written through shared mappings.
 class MappedFile {

@@ -7,5 +7,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_engine(module);
   bind_reader(module);
   bind_ort(module);
+  bind_tensorrt(module);
+  bind_cuda(module);
   bind_synthetic(module);
 }

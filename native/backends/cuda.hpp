@@ -1,0 +1,56 @@
+#pragma once
+
+#include "backends/cuda_driver.hpp"
+#include "core/backend.hpp"
+
+namespace allocscope {
+
+// Memory on a CUDA device, wherever it comes from: alignment, copies, streams and waits.
+class DeviceBackend : public Backend {
+ public:
+  // Throws std::runtime_error without a driver or such a device.
+  explicit DeviceBackend(BackendTraits traits);
+
+  Block allocate(const Request& request) override;
+  void free(const Block& block, Stream stream) override { give(block.token, stream); }
+  void copy(Address to, Address from, uint64_t size) override;
+  bool upload(Address to, std::span<const std::byte> bytes) override;
+  bool download(std::span<std::byte> bytes, Address from) override;
+  uintptr_t create_stream() override;
+  void destroy_stream(uintptr_t stream) override;
+  void synchronize() override { wait_for({}); }
+  [[nodiscard]] std::optional<int64_t> device_used() const override;
+
+ protected:
+  // Bytes at any alignment. `give` gets the token back, and must not throw.
+  virtual Block take(uint64_t size, Stream stream) = 0;
+  virtual void give(uint64_t token, Stream stream) = 0;
+
+  // Waits for a stream, or with none for the whole device.
+  void wait_for(Stream stream) const;
+  // Throws a Refusal unless it is a success.
+  void check(cuda::Result result) const;
+  [[nodiscard]] const cuda::Device& device() const { return device_; }
+  [[nodiscard]] const cuda::Driver& driver() const { return *device_.driver; }
+
+ private:
+  template <class Transfer>
+  void between_waits(Transfer transfer);
+
+  cuda::Device device_;
+};
+
+// The driver's own allocators: cuMemAlloc, and cuMemAllocAsync for a request on a stream.
+class CudaBackend final : public DeviceBackend {
+ public:
+  explicit CudaBackend(int device) : DeviceBackend({.name = "cuda", .device = device}) {}
+
+  // The driver keeps what was freed on a stream until the next wait.
+  void trim() override { synchronize(); }
+
+ private:
+  Block take(uint64_t size, Stream stream) override;
+  void give(uint64_t token, Stream stream) override;
+};
+
+}  // namespace allocscope

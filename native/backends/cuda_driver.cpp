@@ -1,0 +1,102 @@
+#include "backends/cuda_driver.hpp"
+
+#include <stdexcept>
+
+#include "core/system.hpp"
+
+namespace allocscope::cuda {
+namespace {
+
+Driver load() {
+  void* library = sys::open_library("libcuda.so.1");
+  if (library == nullptr) {
+    throw std::runtime_error("there is no NVIDIA driver (libcuda.so.1 does not load)");
+  }
+  const auto find = [&]<class Function>(Function*& function, const char* name) {
+    function = reinterpret_cast<Function*>(sys::find_symbol(library, name));
+    return function != nullptr;
+  };
+  const auto need = [&](auto& function, const char* name) {
+    if (find(function, name)) return;
+    throw std::runtime_error(std::string("the NVIDIA driver is too old: it has no ") + name);
+  };
+  Driver driver{};
+  need(driver.init, "cuInit");
+  need(driver.error_name, "cuGetErrorName");
+  need(driver.device_count, "cuDeviceGetCount");
+  need(driver.device, "cuDeviceGet");
+  need(driver.attribute, "cuDeviceGetAttribute");
+  need(driver.retain_primary_context, "cuDevicePrimaryCtxRetain");
+  need(driver.push_context, "cuCtxPushCurrent_v2");
+  need(driver.pop_context, "cuCtxPopCurrent_v2");
+  need(driver.synchronize, "cuCtxSynchronize");
+  need(driver.memory_info, "cuMemGetInfo_v2");
+  need(driver.allocate, "cuMemAlloc_v2");
+  need(driver.free, "cuMemFree_v2");
+  need(driver.copy, "cuMemcpyDtoD_v2");
+  need(driver.upload, "cuMemcpyHtoD_v2");
+  need(driver.download, "cuMemcpyDtoH_v2");
+  need(driver.create_stream, "cuStreamCreate");
+  need(driver.destroy_stream, "cuStreamDestroy_v2");
+  need(driver.synchronize_stream, "cuStreamSynchronize");
+  need(driver.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
+  find(driver.allocate_async, "cuMemAllocAsync");
+  find(driver.free_async, "cuMemFreeAsync");
+  return driver;
+}
+
+const Driver& loaded() {
+  static const Driver driver = load();
+  return driver;
+}
+
+void check(Result result) {
+  if (result == kSuccess) return;
+  throw std::runtime_error("the NVIDIA driver does not start (" + loaded().name_of(result) + ")");
+}
+
+int count_or_throw() {
+  const Result started = loaded().init(0);
+  if (started == kNoDevice) return 0;
+  check(started);
+  int count = 0;
+  check(loaded().device_count(&count));
+  return count;
+}
+
+}  // namespace
+
+std::string Driver::name_of(Result result) const {
+  const char* name = nullptr;
+  if (error_name(result, &name) == kSuccess && name != nullptr) return name;
+  return "CUDA error " + std::to_string(result);
+}
+
+Device open_device(int ordinal) {
+  const int count = count_or_throw();
+  if (count == 0) throw std::runtime_error("the NVIDIA driver finds no CUDA device");
+  if (ordinal >= count) {
+    throw std::runtime_error("there is no CUDA device " + std::to_string(ordinal) +
+                             " (the last is " + std::to_string(count - 1) + ")");
+  }
+  const Driver& driver = loaded();
+  int device = 0;
+  Handle context = 0;
+  check(driver.device(&device, ordinal));
+  check(driver.retain_primary_context(&context, device));
+  int has_pools = 0;
+  if (driver.allocate_async != nullptr && driver.free_async != nullptr) {
+    driver.attribute(&has_pools, kMemoryPoolsSupported, device);
+  }
+  return {&driver, context, has_pools != 0};
+}
+
+int device_count() noexcept {
+  try {
+    return count_or_throw();
+  } catch (const std::exception&) {
+    return 0;
+  }
+}
+
+}  // namespace allocscope::cuda

@@ -1,0 +1,79 @@
+// The part of NVIDIA's driver API that the engine uses, loaded at run time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace allocscope::cuda {
+
+using Result = int;
+using Handle = uintptr_t;  // a context or a stream
+using Pointer = uintptr_t;
+
+constexpr Result kSuccess = 0;
+constexpr Result kOutOfMemory = 2;
+constexpr Result kNoDevice = 100;
+constexpr int kMemoryPoolsSupported = 115;
+constexpr unsigned kNonBlockingStream = 1;
+constexpr int kRelaxedCapture = 2;
+
+struct Driver {
+  Result (*init)(unsigned flags);
+  Result (*error_name)(Result, const char** name);
+  Result (*device_count)(int* count);
+  Result (*device)(int* device, int ordinal);
+  Result (*attribute)(int* value, int attribute, int device);
+  Result (*retain_primary_context)(Handle* context, int device);
+  Result (*push_context)(Handle context);
+  Result (*pop_context)(Handle* context);
+  Result (*synchronize)();
+  Result (*memory_info)(size_t* free, size_t* total);
+  Result (*allocate)(Pointer*, size_t);
+  Result (*free)(Pointer);
+  Result (*copy)(Pointer to, Pointer from, size_t);
+  Result (*upload)(Pointer to, const void* from, size_t);
+  Result (*download)(void* to, Pointer from, size_t);
+  Result (*create_stream)(Handle* stream, unsigned flags);
+  Result (*destroy_stream)(Handle stream);
+  Result (*synchronize_stream)(Handle stream);
+  Result (*exchange_capture_mode)(int* mode);
+  // Null before CUDA 11.2.
+  Result (*allocate_async)(Pointer*, size_t, Handle stream);
+  Result (*free_async)(Pointer, Handle stream);
+
+  [[nodiscard]] std::string name_of(Result result) const;
+};
+
+// A device's primary context, which CuPy and TensorRT use too. Like the runtime API, the engine
+// keeps it until the process ends.
+struct Device {
+  const Driver* driver;
+  Handle context;
+  bool has_stream_order;
+};
+
+// Throws std::runtime_error, which says what is missing.
+Device open_device(int ordinal);
+// 0 where there is no driver, or it does not start.
+int device_count() noexcept;
+
+// Makes a device current, and then leaves the thread as it found it.
+class Current {
+ public:
+  explicit Current(const Device& device)
+      : driver_(*device.driver), result_(driver_.push_context(device.context)) {}
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+  ~Current() {
+    Handle popped = 0;
+    if (result_ == kSuccess) driver_.pop_context(&popped);
+  }
+  [[nodiscard]] Result result() const { return result_; }
+
+ private:
+  const Driver& driver_;
+  Result result_;
+};
+
+}  // namespace allocscope::cuda

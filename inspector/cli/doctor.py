@@ -8,7 +8,7 @@ from inspector.errors import InputError
 
 def doctor() -> int:
     """Check what is installed, and say how to get what is not."""
-    from inspector import installation, runtimes, system
+    from inspector import _native, installation, runtimes, system
     from inspector.cli.qt_check import qt_problem
     from inspector.runtimes.protocol import install_command
     from inspector.workloads.sources import resolve
@@ -25,13 +25,21 @@ def doctor() -> int:
     say(f"Allocscope {installation.product_version()}", "bold")
     say(f"Python {platform.python_version()} on {system.machine_kind()}", "dim")
     rows = []
+    devices = _native.cuda_device_count()
     for runtime in runtimes.RUNTIMES.values():
         if not runtime.is_installed:
             rows.append([runtime.title, "missing", install_command(runtime.extra)])
             continue
-        works, detail = try_out(runtime.check)
         version = installation.version_of(*runtime.distributions) or ""
+        if runtime.needs_gpu and not devices:
+            rows.append([f"{runtime.title} {version}", "needs a GPU", "installed, and not tried"])
+            continue
+        works, detail = try_out(runtime.check)
         rows.append([f"{runtime.title} {version}", "ok" if works else "broken", detail])
+    if devices:
+        rows.append(["CUDA device", "ok", f"{devices} found"])
+    else:
+        rows.append(["CUDA device", "missing", "no NVIDIA driver or GPU: host and virtual work"])
     if problem := qt_problem():
         rows.append(["Window", "missing", problem])
     else:

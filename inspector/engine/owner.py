@@ -10,10 +10,28 @@ import msgspec
 from inspector import _native
 from inspector.engine.journal import printable
 from inspector.engine.policy import Policy, ask
-from inspector.errors import AllocationError, InputError
+from inspector.errors import AllocationError, InputError, first_line
 from inspector.trace.state import OwnerInfo, OwnerState
 
 Owner = _native.Owner
+
+
+def _make_backend(name: str, pool: str, budget: int) -> _native.Backend:
+    device = _native.device_in(name, "cupy")
+    if device is None:
+        return _native.make_backend(name, pool, budget)
+    if _native.cuda_device_count() == 0:
+        raise RuntimeError(
+            "there is no NVIDIA driver or no CUDA device; host and virtual need no GPU"
+        )
+    try:
+        from inspector.engine.cupy_pool import PrivatePool
+    except ImportError as error:
+        raise RuntimeError(
+            f"CuPy does not import ({first_line(error)}); use the backend cuda, or "
+            "pip install cupy-cuda13x (cupy-cuda12x for CUDA 12)"
+        ) from None
+    return _native.make_cupy_backend(PrivatePool(device), device, True, pool, budget)
 
 
 def create_owner(
@@ -28,7 +46,7 @@ def create_owner(
     policy = policy or Policy()
     if isinstance(backend, str):
         try:
-            backend = _native.make_backend(backend, pool, policy.budget or 0)
+            backend = _make_backend(backend, pool, policy.budget or 0)
         except (ValueError, RuntimeError) as error:
             raise InputError(f"Cannot use the backend {backend!r}: {error}.") from None
     return Owner.create(

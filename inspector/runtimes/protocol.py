@@ -58,7 +58,13 @@ class Runtime:
     own_settings: tuple[Setting, ...] = ()
     suffixes: tuple[str, ...] = ()  # of the model files that it reads
     models: tuple[str, ...] = ()  # those that it has by name; the first is the default
-    backends: tuple[str, ...] = ("host",)
+    backends: tuple[str, ...] = ("host",)  # the first is the default
+    takes_pool: bool = True
+    needs_gpu: bool = False
+    scripts: tuple[str, ...] = ()  # those of `models` that only act the runtime's part
+    modes: Mapping[str, str] = field(default_factory=dict)  # what each group that it has does
+    lacks: Mapping[str, str] = field(default_factory=dict)  # why it has not some other group
+    lines: tuple[int, ...] = ()  # its API lines
     module: str = ""  # what must be installed,
     distributions: tuple[str, ...] = ()  # under one of these names,
     extra: str = ""  # and the extra that brings it
@@ -75,16 +81,22 @@ class Runtime:
     def is_installed(self) -> bool:
         return not self.module or find_spec(self.module) is not None
 
+    def why_not(self, group: str) -> str:
+        """Why it takes no mode of a group."""
+        return self.lacks.get(group, f"{self.title} has nothing like MNN's {group} modes.")
+
     def require(self) -> None:
         if not self.is_installed:
             raise missing_extra(self.title, self.extra)
 
 
-_EXTRAS = {"onnx": "onnxruntime onnx"}
+POOLS = ("best-fit",)
+_EXTRAS = {"onnx": "onnxruntime onnx", "mnn": "MNN onnx", "cuda13": "cupy-cuda13x"}
 
 
 def install_command(extra: str) -> str:
-    return f"pip install {_EXTRAS[extra]}"
+    other = " (cupy-cuda12x, the `cuda12` extra, for CUDA 12)" if extra == "cuda13" else ""
+    return f"pip install {_EXTRAS[extra]}{other}"
 
 
 def missing_extra(what: str, extra: str) -> InputError:

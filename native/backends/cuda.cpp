@@ -21,6 +21,7 @@ Block DeviceBackend::allocate(const Request& request) {
   Block block = take(request.size, request.stream);
   if (request.alignment != 0 && block.address % request.alignment != 0) {
     give(block.token, request.stream);
+    if (!traits().is_direct) trim();  // or a pool below would keep the rejected block
     block = take(request.size + request.alignment, request.stream);
     block.address = round_up(block.address, request.alignment);
   }

@@ -1,0 +1,254 @@
+"""Observes the memory pools of a program that knows nothing of Allocscope.
+
+CuPy's pool class cannot be patched, so a subclass that forwards every call to a real pool takes
+its place while a watch is on. Its instances stay sound after the watch has ended.
+"""
+
+import contextlib
+import functools
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import cupy
+from cupy.cuda import memory
+
+from inspector import _native
+from inspector.engine import journal
+from inspector.engine.cupy_pool import LOCK, MemoryPool, Source
+from inspector.engine.owner import Owner, create_owner, when_collected
+
+MakeOwner = Callable[[str, _native.Backend], Owner]
+
+
+class _Observed(Source):
+    """One pool on one device, and its owner. It holds the pool only during a request."""
+
+    def __init__(self, name: str, device: int, make_owner: MakeOwner) -> None:
+        super().__init__()
+        self._pool: Any = None
+        self._answer: Any = None
+        self.owner = make_owner(name, _native.make_cupy_backend(self, device, False, "", 0))
+
+    def request(self, pool: Any, size: int) -> Any:
+        """Goes through the owner, so that its policy is asked before the pool."""
+        outer, self._pool = self._pool, pool
+        try:
+            address, status = self.owner.allocate(size, 0, cupy.cuda.get_current_stream().ptr)
+            if isinstance(self._answer, BaseException):
+                raise self._answer
+            if status:
+                error = memory.OutOfMemoryError(size, pool.total_bytes())
+                error.args = (f"A request for {size:,} bytes was refused: {_native.last_error()}.",)
+                raise error
+            pointer = self._answer
+        finally:
+            self._pool, self._answer = outer, None
+        claim = _Claim(self, address)
+        try:
+            pointer.mem._allocscope_claim = claim
+        except AttributeError:  # an older CuPy, whose pooled memory takes no attributes
+            held = memory.UnownedMemory(
+                address, pointer.mem.size, (pointer, claim), pointer.device_id
+            )
+            return memory.MemoryPointer(held, 0)
+        return pointer
+
+    def take(self, size: int) -> int:
+        try:
+            pointer = self.malloc(self._pool, size)
+        except BaseException as error:
+            self._answer = error  # the program gets CuPy's own exception
+            raise
+        # The pool has a block back before its claim dies, and may hand it out in between.
+        if pointer.ptr in self.live:
+            self.owner.free(pointer.ptr)
+        self._answer = pointer
+        return int(pointer.ptr)
+
+
+class _Claim:
+    """Dies with a block's memory object, and records the free."""
+
+    def __init__(self, observed: _Observed, address: int) -> None:
+        self._observed, self._address, self._lock = observed, address, LOCK
+        self._mark = observed.live[address] = object()
+
+    def __del__(self) -> None:
+        with self._lock:
+            if self._observed.live.get(self._address) is self._mark:
+                self._observed.owner.free(self._address)
+
+
+def _retire(devices: dict[int, _Observed]) -> None:
+    with LOCK:
+        while devices:
+            observed = devices.popitem()[1]
+            observed.drop_idle_segments()
+            observed.owner.dispose()
+
+
+class ObservedPool(MemoryPool):  # type: ignore[misc]
+    def __init__(self, allocator: Any = None) -> None:
+        self._observe(MemoryPool(allocator))
+
+    @classmethod
+    def around(cls, pool: Any, name: str = "") -> Self:
+        self = cls.__new__(cls)
+        self._observe(pool, name)
+        return self
+
+    def _observe(self, pool: Any, name: str = "") -> None:
+        self._real, self._name = pool, name
+        self._devices: dict[int, _Observed] = {}
+        when_collected(self, functools.partial(_retire, self._devices))
+
+    def malloc(self, size: int) -> Any:
+        watch = _Watch.current
+        if watch is None or watch.process != os.getpid() or not 0 < size < 1 << 64:
+            return self._real.malloc(size)
+        with LOCK:
+            if watch is not _Watch.current:
+                return self._real.malloc(size)
+            return self._on_this_device(watch).request(self._real, size)
+
+    def _on_this_device(self, watch: "_Watch") -> _Observed:
+        device = cupy.cuda.runtime.getDevice()
+        if device not in self._devices:
+            self._name = self._name or watch.next_name()
+            name = f"{self._name} on device {device}" if device else self._name
+            self._devices[device] = _Observed(name, device, watch.make_owner)
+            watch.pools.add(self)
+        return self._devices[device]
+
+    def free_all_blocks(self, stream: Any = None) -> None:
+        with LOCK:
+            self._real.free_all_blocks(stream)
+            if observed := self._devices.get(cupy.cuda.runtime.getDevice()):
+                observed.settle(self._real.total_bytes())
+
+    def n_free_blocks(self) -> int:
+        with LOCK:  # it takes the pool's mutex, which must come second
+            return int(self._real.n_free_blocks())
+
+    def used_bytes(self) -> int:
+        return int(self._real.used_bytes())
+
+    def free_bytes(self) -> int:
+        return int(self._real.free_bytes())
+
+    def total_bytes(self) -> int:
+        return int(self._real.total_bytes())
+
+    def set_limit(self, size: Any = None, fraction: Any = None) -> None:
+        self._real.set_limit(size, fraction)
+
+    def get_limit(self) -> int:
+        return int(self._real.get_limit())
+
+
+class _Watch:
+    current: "_Watch | None" = None
+
+    def __init__(self, make_owner: MakeOwner) -> None:
+        self.make_owner = make_owner
+        self.process = os.getpid()
+        self.pools: weakref.WeakSet[ObservedPool] = weakref.WeakSet()
+        self._count = 0
+        # Those around pools that are older than the watch, by the real pool's id.
+        self._wrappers: dict[int, ObservedPool] = {}
+
+    def next_name(self) -> str:
+        self._count += 1
+        return f"CuPy pool {self._count}"
+
+    def wrap(self, pool: Any, name: str = "") -> ObservedPool:
+        if isinstance(pool, ObservedPool):
+            return pool
+        return self._wrappers.setdefault(id(pool), ObservedPool.around(pool, name))
+
+    def observed(self, allocator: Any) -> Any:
+        pool = getattr(allocator, "__self__", None)
+        if isinstance(pool, MemoryPool) and allocator == pool.malloc:
+            return self.wrap(pool).malloc
+        journal.remark(
+            "CuPy was given an allocator that is not a MemoryPool's malloc. "
+            "What it takes from elsewhere than a pool is untracked."
+        )
+        return allocator
+
+    def unobserved(self, allocator: Any) -> Any:
+        pool = getattr(allocator, "__self__", None)
+        if isinstance(pool, ObservedPool) and id(pool._real) in self._wrappers:
+            return pool._real.malloc
+        return allocator
+
+
+def owner_of(pool: ObservedPool) -> Owner:
+    """A pool's owner on the current device. Only while a watch is on."""
+    assert _Watch.current is not None
+    with LOCK:
+        return pool._on_this_device(_Watch.current).owner
+
+
+def _change_allocators(change: Callable[[Any], Any]) -> None:
+    """Changes the process's allocator and this thread's own, which would hide it."""
+    own = memory._get_thread_local_allocator()
+    memory._set_thread_local_allocator(None)
+    memory.set_allocator(change(memory.get_allocator()))
+    memory._set_thread_local_allocator(own and change(own))
+
+
+@contextlib.contextmanager
+def _replaced(holder: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(holder, name)
+    setattr(holder, name, value)
+    try:
+        yield
+    finally:
+        setattr(holder, name, original)
+
+
+def _plain_owner(name: str, backend: _native.Backend) -> Owner:
+    return create_owner(name, backend, runtime="cupy")
+
+
+@contextlib.contextmanager
+def watching(make_owner: MakeOwner = _plain_owner) -> Iterator[None]:
+    """Gives each pool that is used in the block an owner on each device. It starts no GPU.
+
+    On the way out the owners are disposed, and the pools keep their memory. To record what the
+    pools still cache, stop the recording first.
+    """
+    if _Watch.current is not None:
+        raise RuntimeError("CuPy is being watched already.")
+    watch = _Watch(make_owner)
+    default = watch.wrap(cupy.get_default_memory_pool(), "CuPy default pool")
+    set_for_process, set_for_thread = memory.set_allocator, memory._set_thread_local_allocator
+
+    def set_allocator(allocator: Any = None) -> None:
+        set_for_process(watch.observed(allocator) if _Watch.current is watch else allocator)
+
+    def set_thread_allocator(allocator: Any) -> None:  # what `using_allocator` calls
+        set_for_thread(allocator and watch.observed(allocator))
+
+    _change_allocators(watch.observed)
+    _Watch.current = watch
+    try:
+        with (
+            _replaced(cupy, "_default_memory_pool", default),
+            _replaced(cupy.cuda, "MemoryPool", ObservedPool),
+            _replaced(memory, "MemoryPool", ObservedPool),
+            _replaced(cupy.cuda, "set_allocator", set_allocator),
+            _replaced(memory, "set_allocator", set_allocator),
+            _replaced(memory, "_set_thread_local_allocator", set_thread_allocator),
+        ):
+            yield
+    finally:
+        _Watch.current = None
+        _change_allocators(watch.unobserved)
+        if watch.process == os.getpid():
+            with LOCK:
+                for pool in list(watch.pools):
+                    _retire(pool._devices)

@@ -1,0 +1,81 @@
+"""Stands in for a GPU: a double of the driver, and CuPy's real pool on top of it.
+
+A library cannot be unloaded, so whatever uses the double runs in a process of its own.
+"""
+
+import ctypes
+import os
+import shlex
+import subprocess
+import sys
+import threading
+from ctypes import c_int, c_size_t, c_void_p, py_object
+from pathlib import Path
+
+_KEPT = []
+
+
+def build(folder: Path) -> dict[str, str]:
+    """Returns the environment in which a process finds the double as its driver."""
+    command = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-shared", "-fPIC"]
+    command += [str(Path(__file__).with_name("libcuda.cpp")), "-o", str(folder / "libcuda.so.1")]
+    subprocess.run(command, check=True)
+    paths = [str(folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    return {"LD_LIBRARY_PATH": os.pathsep.join(paths)}
+
+
+def driver() -> ctypes.CDLL:
+    library = ctypes.CDLL("libcuda.so.1")
+    library.double_fill.argtypes = [c_int, c_size_t, c_size_t, c_size_t, c_int]
+    library.double_queued.argtypes = [c_int, c_size_t]
+    library.double_used.restype = c_size_t
+    return library
+
+
+def put_under_cupy() -> None:
+    """Redirects the few runtime calls that CuPy's pool makes. No kernel can run.
+
+    Cython modules find each other's functions in a table of capsules when they are imported, so
+    this must come before `import cupy`.
+    """
+    assert "cupy" not in sys.modules
+    from cupy_backends.cuda.api import runtime
+
+    library, thread = driver(), threading.local()
+    devices = {}
+
+    def call(device, function, *arguments):
+        library.cuCtxPushCurrent_v2(c_size_t(10 + device))
+        result = function(*arguments)
+        library.cuCtxPopCurrent_v2(ctypes.byref(c_size_t()))
+        assert result == 0
+
+    def get_device():
+        return getattr(thread, "device", 0)
+
+    def malloc(size):
+        address = c_size_t()
+        call(get_device(), library.cuMemAlloc_v2, ctypes.byref(address), c_size_t(size))
+        devices[address.value] = get_device()
+        return address.value
+
+    def free(address):
+        device = devices.pop(address)
+        call(device, library.cuCtxSynchronize)
+        call(device, library.cuMemFree_v2, c_size_t(address))
+
+    get_name = ctypes.PYFUNCTYPE(c_void_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    new = ctypes.PYFUNCTYPE(py_object, *[c_void_p] * 3)(("PyCapsule_New", ctypes.pythonapi))
+    for name, function, types in [
+        ("getDevice", get_device, [c_int]),
+        ("getDeviceCount", lambda: 2, [c_int]),
+        ("setDevice", lambda device: setattr(thread, "device", device), [py_object, c_int]),
+        ("malloc", malloc, [c_size_t, c_size_t]),
+        ("free", free, [py_object, c_size_t]),
+    ]:
+        # The last argument is Cython's own.
+        callback = ctypes.PYFUNCTYPE(*types, c_int)(lambda *given, f=function: f(*given[:-1]))
+        _KEPT.append(callback)
+        signature = get_name(runtime.__pyx_capi__[name])
+        runtime.__pyx_capi__[name] = new(ctypes.cast(callback, c_void_p), signature, None)
+        setattr(runtime, name, function)

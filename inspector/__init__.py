@@ -1,48 +1,34 @@
 """Allocscope's Python interface. Only the names in `__all__` are public."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from inspector.engine.journal import phase
-    from inspector.engine.ort_allocator import MemoryAllocation, MemoryInfo, OrtAllocator
-    from inspector.errors import AllocationError, DisposedError, InputError
-    from inspector.trace.opening import load
-    from inspector.trace.state import OwnerState
-    from inspector.workloads.in_process import record
-
-__all__ = [
-    "AllocationError",
-    "DisposedError",
-    "InputError",
-    "MemoryAllocation",
-    "MemoryInfo",
-    "OrtAllocator",
-    "OwnerState",
-    "load",
-    "phase",
-    "record",
-]
+from typing import Any
 
 # Imported on first use, so that a recorded program loads NumPy when it chooses to, and not before.
-_MODULES = (
-    "errors",
-    "trace.state",
-    "engine.journal",
-    "engine.ort_allocator",
-    "workloads.in_process",
-    "trace.opening",
-)
+_NAMES = {
+    "errors": "AllocationError AttachmentError DisposedError InputError",
+    "trace.vocabulary": "ApiLine AttachmentTarget RequestKind Status",
+    "trace.state": "OwnerState",
+    "trace.opening": "load",
+    "engine.journal": "phase",
+    "engine.policy": "Request",
+    "engine.ort_allocator": "MemoryAllocation MemoryInfo OrtAllocator",
+    "engine.tensorrt.gpu_owner": "GpuAllocatorOwner",
+    "engine.tensorrt.scripted": "ScriptedBuilder ScriptedRuntime",
+    "engine.tensorrt.dry_run": "DryRunOwner",
+    "engine.tensorrt.dry_run_values": "DryRunRequest DryRunResult DryRunState "
+    "LedgerDryRunResult NativeDryRunResult",
+    "runtimes.modes": "SessionMode",
+    "workloads.in_process": "record",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for path in _MODULES:
-            module = import_module(f"inspector.{path}")
-            if hasattr(module, name):
-                globals()[name] = getattr(module, name)
-                return globals()[name]
-    raise AttributeError(f"module 'inspector' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'inspector' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"inspector.{_MODULES[name]}"), name)
+    return value
 
 
 def __dir__() -> list[str]:

@@ -16,6 +16,10 @@ class DisposedError(RuntimeError):
     """An owner, target or allocation was used after it was closed or disposed."""
 
 
+class AttachmentError(RuntimeError):
+    """A TensorRT owner cannot be attached or detached now."""
+
+
 def unknown(what: str, given: object, choices: Iterable[object]) -> InputError:
     """The error for a name that is not among the choices, with the nearest one."""
     names = {str(choice).lower(): str(choice) for choice in choices}

@@ -21,12 +21,15 @@ _SINGLE = {
     "threads": ("--threads", "N", "The runtime's threads."),
     "inputs": ("--inputs", "FILE.npz", "Arrays by input name, in place of generated ones."),
     "backend": ("--backend", "NAME", "Where bytes come from."),
+    "pool": ("--pool", "NAME", "best-fit puts a caching pool over the backend."),
+    "line": ("--line", "8|10|11", "TensorRT's API line."),
     "budget": ("--budget", "SIZE", "Refuse requests beyond this many live bytes."),
     "fail_at": ("--fail-at", "N", "Refuse the Nth request."),
 }
 _REPEATED = {
     "dims": ("--dim", "NAME=N[,N…]", "A symbolic dimension. A list steps through the runs."),
     "shapes": ("--shape", "INPUT=1x3x224x224[,…]", "An input's whole shape."),
+    "modes": ("--mode", "MODE", "A session mode, such as Session_Release. Repeatable."),
     "settings": ("--set", "KEY=VALUE", "One of the runtime's settings."),
 }
 

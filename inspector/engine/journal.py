@@ -64,6 +64,16 @@ def marked(
         JOURNAL.end_phase(handle)
 
 
+@contextlib.contextmanager
+def site(name: str) -> Iterator[None]:
+    """The site of what this thread allocates inside. These do not nest."""
+    JOURNAL.set_site(printable(name))
+    try:
+        yield
+    finally:
+        JOURNAL.set_site("")
+
+
 def phase(name: str) -> contextlib.AbstractContextManager[None]:
     """Names the span of a `with` block in the recording. Phases may nest."""
     return marked(str(name))

@@ -1,11 +1,14 @@
 """The runtimes. Each declares a `Runtime`; only its driver and hooks import the runtime itself."""
 
 from inspector.errors import choose
-from inspector.runtimes import ort, synthetic
+from inspector.runtimes import cupy, ort, synthetic, tensorrt
 from inspector.runtimes.protocol import Runtime
 
 # For a model file, the first that reads its kind is the default.
-RUNTIMES = {runtime.name: runtime for runtime in (ort.RUNTIME, synthetic.RUNTIME)}
+RUNTIMES = {
+    runtime.name: runtime
+    for runtime in (ort.RUNTIME, tensorrt.RUNTIME, cupy.RUNTIME, synthetic.RUNTIME)
+}
 
 
 def find(name: object) -> Runtime:

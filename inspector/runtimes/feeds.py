@@ -1,5 +1,6 @@
 """A model's inputs for each run: the user's own, or generated."""
 
+import math
 import zipfile
 import zlib
 from pathlib import Path
@@ -54,6 +55,12 @@ class Feeds:
             if isinstance(symbol, str) and symbol
         }
         return implied | {name: s[run % len(s)] for name, s in self._workload.dims.items()}
+
+    @property
+    def period(self) -> int:
+        """After this many runs the shapes repeat."""
+        steps = (*self._workload.dims.values(), *self._workload.shapes.values())
+        return min(math.lcm(*map(len, steps)), self._workload.runs)
 
     def shapes(self, run: int) -> dict[str, Shape]:
         bound = self._bound(run)

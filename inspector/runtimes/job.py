@@ -1,7 +1,7 @@
 """What a driver is given: its workload, and the means to mark phases and be steered."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,10 +12,11 @@ from inspector.engine import journal
 from inspector.engine.owner import Owner, create_owner
 from inspector.engine.policy import Policy
 from inspector.runtimes import find
+from inspector.runtimes.calls import describe_shapes
+from inspector.runtimes.modes import combine
 from inspector.runtimes.protocol import Workload
 from inspector.trace.info import Note
 from inspector.trace.vocabulary import Evidence
-from inspector.units import format_shape
 
 
 class StoppedError(Exception):
@@ -34,7 +35,9 @@ class Job:
         self.workload = workload
         self.runtime = find(workload.runtime)
         self.settings = self.runtime.values(workload)
+        self.modes = combine(workload.modes)
         self.policy = Policy(workload.budget, workload.largest_request, workload.fail_at)
+        self.on_outputs: Callable[[Iterable[Any]], None] | None = None
         self._steering = steering
         self._recording = recording
         self.scratch = recording.parent
@@ -51,6 +54,14 @@ class Job:
             name, backend, pool=pool, runtime=runtime, line=line, policy=self.policy
         )
 
+    def idle(self) -> None:
+        self._steering.wait(self.settings["interval_ms"] / 1000)
+
+    def outputs(self, arrays: Iterable[Any]) -> None:
+        """Shows a run's outputs to whoever checks them. They are not kept."""
+        if self.on_outputs is not None:
+            self.on_outputs(arrays)
+
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
         if name != "release":  # which must happen even after a stop
@@ -64,16 +75,8 @@ class Job:
         self, index: int, owner: Owner | None, shapes: Mapping[str, tuple[int, ...]] = {}
     ) -> Iterator[None]:
         """The phase of one run, counting from 0."""
-        self._steering.wait(self.settings["interval_ms"] / 1000 if index else 0)
+        self.idle() if index else self._steering.wait(0)
         name = f"run {index + 1}"
         self._steering.send(phase=name, done=index / self.workload.runs)
         with journal.marked(name, is_run=True, shapes=describe_shapes(shapes), owner=owner):
             yield
-
-
-def describe_shapes(shapes: Mapping[str, tuple[int, ...]]) -> str:
-    """Inputs of one shape are listed together: `ids, mask: 1x128`."""
-    groups: dict[str, list[str]] = {}
-    for name, shape in shapes.items():
-        groups.setdefault(format_shape(shape), []).append(str(name))
-    return "; ".join(f"{', '.join(names)}: {shape}" for shape, names in groups.items())

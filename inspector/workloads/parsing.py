@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from inspector import runtimes
 from inspector.errors import InputError, choose
-from inspector.runtimes.protocol import Runtime, Shape, Workload
+from inspector.runtimes.modes import combine
+from inspector.runtimes.protocol import POOLS, Runtime, Shape, Workload
 from inspector.system import open_input
 from inspector.units import parse_count, parse_shape, parse_size
 
@@ -134,13 +135,34 @@ def _limit(value: object) -> int:
     raise InputError("0 would refuse every request. Leave it out for no limit.")
 
 
+def _modes(value: object, runtime: Runtime) -> tuple[str, ...]:
+    modes = combine(value if isinstance(value, list | tuple) else str(value).split(","))
+    for mode in modes:
+        if mode.group not in runtime.modes:
+            raise InputError(f"{mode.name} is refused. {runtime.why_not(mode.group)}")
+    return tuple(mode.name for mode in modes)
+
+
+def _backend(value: object, runtime: Runtime) -> str:
+    name, colon, device = str(value).partition(":")
+    name = choose(f"backend for {runtime.title}", name, runtime.backends)
+    if colon and name not in ("cuda", "cupy"):
+        raise InputError(f"only cuda and cupy take a device number, not {name}.")
+    return f"{name}:{parse_count(device, 0, 999)}" if colon else name
+
+
 def parse(values: Values) -> Workload:
     """Checks all that can be checked without loading the model. Takes normalised values."""
     runtime = _runtime_of(values)
     parsers: dict[str, Callable[[Any], Any]] = {
         "runs": parse_count,
         "threads": lambda value: parse_count(value, 1, 1024),
-        "backend": lambda value: choose(f"backend for {runtime.title}", value, runtime.backends),
+        "backend": lambda value: _backend(value, runtime),
+        "pool": lambda value: choose("pool", value, ("none", *POOLS)).replace("none", ""),
+        "line": lambda value: int(
+            choose(f"API line of {runtime.title}", value, map(str, runtime.lines))
+        ),
+        "modes": lambda value: _modes(value, runtime),
         "budget": _limit,
         "largest_request": _limit,
         "fail_at": lambda value: parse_count(value, 1, 2**62),
@@ -161,6 +183,12 @@ def parse(values: Values) -> Workload:
         open_input(Path(values["inputs"])).close()
     if not runtime.suffixes and (values.get("inputs") or fields["dims"] or fields["shapes"]):
         raise InputError(f"{runtime.title} workloads have no inputs, dimensions or shapes.")
+    if fields.get("pool") and not runtime.takes_pool:
+        raise InputError(f"{runtime.title} has a pool of its own, and takes no other.")
+    if fields.get("pool") and (fields.get("backend") or runtime.backends[0]) == "arena":
+        raise InputError("The arena is a pool already. For another pool, choose the backend host.")
+    if "Session_Memory_Cache" in fields.get("modes", ()) and fields["settings"].get("shrinkage"):
+        raise InputError("Session_Memory_Cache keeps what `shrinkage` gives back. Choose one.")
     longest = max(map(len, (*fields["dims"].values(), *fields["shapes"].values())), default=0)
     fields.setdefault("runs", max(3, longest))
     model = values.get("model") or next(iter(runtime.models), "")

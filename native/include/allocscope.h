@@ -175,6 +175,32 @@ typedef struct allocscope_ort_members {
  * a refusal is null. With a null `api`, Info returns null and GetStats is null. */
 struct OrtAllocator* allocscope_ort_allocator(allocscope_owner* owner, const struct OrtApi* api);
 
+/* ---- TensorRT ---- */
+
+/* An owner for API line 8, 10 or 11. Its default backend is "cuda", or "host" with no GPU. At
+ * release it frees what is left, so take a lease for each engine, with the attachment's as its
+ * parent, and end it after the engine is destroyed. */
+allocscope_owner* allocscope_tensorrt_owner_create(int line,
+                                                   const allocscope_owner_options* options,
+                                                   size_t options_size);
+/* The `nvinfer1::IGpuAllocator*` of the owner's line, valid until the process ends. */
+void* allocscope_tensorrt_allocator(allocscope_owner* owner);
+/* Call it before setGpuAllocator. `target` is ALLOCSCOPE_RUNTIME or ALLOCSCOPE_BUILDER. Returns
+ * the target's lease, or 0 if the owner has a target or is disposed, or inside a callback. */
+uint64_t allocscope_tensorrt_attach(allocscope_owner* owner, allocscope_borrower target,
+                                    const char* name);
+/* Waits for callbacks in flight, ends the target's lease and frees nothing. */
+allocscope_status allocscope_tensorrt_detach(allocscope_owner* owner);
+
+/* Dry runs send one request through a short-lived owner that holds no memory and that TensorRT
+ * never sees. `state` receives its counters. A refused request is in them, and is no error. */
+allocscope_status allocscope_tensorrt_dry_run(int line, uint64_t size, uint64_t alignment,
+                                              allocscope_state* state, size_t state_size);
+/* Attach, allocate, release, detach. A `stream` other than 0 is used on lines 10 and 11. */
+allocscope_status allocscope_tensorrt_ledger_dry_run(int line, uint64_t size, uint64_t alignment,
+                                                     const char* target_name, uint64_t stream,
+                                                     allocscope_state* state, size_t state_size);
+
 #ifdef __cplusplus
 }
 #endif

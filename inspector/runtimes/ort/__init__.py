@@ -18,6 +18,15 @@ RUNTIME = Runtime(
     distributions=("onnxruntime", "onnxruntime-gpu"),
     extra="onnx",
     environment={"ORT_DISABLE_TELEMETRY": "1"},
+    modes={
+        "Callbacks": "Record each node's span (Debug), or not.",
+        "Output": "Outputs come from the session's allocator (Inside), or are bound to the user's.",
+        "Memory": "Shrink the arena after each run (Collect), or keep it.",
+    },
+    lacks={
+        "Input": "ONNX Runtime's CPU inputs are always the user's own.",
+        "Resize": "ONNX Runtime plans memory during a run, and has no resize step.",
+    },
     own_settings=(
         Setting("arena", "Arena", "Keep freed blocks for later requests.", "switch", True),
         Setting(

@@ -4,20 +4,23 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from inspector.engine import journal
 from inspector.engine.owner import Owner, state_of
 from inspector.errors import InputError, first_line
-from inspector.runtimes.feeds import Feeds
+from inspector.runtimes.feeds import Feed, Feeds
 from inspector.runtimes.job import Job, StoppedError
 from inspector.runtimes.models import model_file
+from inspector.runtimes.modes import SessionMode
 from inspector.runtimes.ort import LEVELS, STRATEGIES, sessions
 from inspector.runtimes.protocol import ModelInput
 from inspector.trace.vocabulary import Evidence
 
 _LEVELS = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 _DTYPES = {"float": "float32", "double": "float64", "string": "str"}
+Plan = list[tuple[tuple[int, ...], Any]]  # the shape and type of each output
 
 
 def _options(job: Job) -> Any:
@@ -85,12 +88,16 @@ def run(job: Job) -> None:
         return owners[-1]
 
     session = None
-    watch = sessions.Watch(make_owner, job.phase, profiles=job.scratch, name=job.workload.title)
+    plans = _plan_outputs(job, path) if SessionMode.Session_Output_User in job.modes else []
+    profiles = None if SessionMode.Session_Release in job.modes else job.scratch
+    watch = sessions.Watch(make_owner, job.phase, profiles=profiles, name=job.workload.title)
     with sessions.watching(watch):
         job.begin(Evidence.REAL_RUNTIME, {"ONNX Runtime": ort.__version__})
+        if profiles is None:
+            journal.remark("Session_Release records no node spans, so allocations have no node.")
         try:
             session = _open(path, _options(job))
-            _serve(job, session, owners[0])
+            _serve(job, session, owners[0], plans)
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # they hold the session
             was_refused = any(state_of(owner).diagnostic for owner in owners)
@@ -102,17 +109,49 @@ def run(job: Job) -> None:
                 del session
 
 
-def _serve(job: Job, session: Any, owner: Owner) -> None:
+def _serve(job: Job, session: Any, owner: Owner, plans: list[Plan]) -> None:
     if job.settings["arena"] and 0 < job.settings["arena_limit"] < state_of(owner).reserved_bytes:
         journal.remark(
             "The arena limit has no effect: the weights alone exceed it, and ONNX Runtime then "
             "stops enforcing it. Raise it, or use a budget."
         )
     feeds = Feeds(job.workload, _inputs_of(session), job.settings["seed"])
+    shrinks = job.settings["shrinkage"] or SessionMode.Session_Memory_Collect in job.modes
     for index in range(job.workload.runs):
         feed = feeds.arrays(index)
         with job.run(index, owner, feeds.shapes(index)):
-            outputs = session.run(None, feed)
-            if job.settings["shrinkage"]:
+            outputs = (
+                _bound(session, feed, plans[index % len(plans)])
+                if plans
+                else session.run(None, feed)
+            )
+            if shrinks:
                 owner.trim()
+            job.outputs(outputs)
             del outputs
+
+
+def _plan_outputs(job: Job, path: Path) -> list[Plan]:
+    """Only a run tells the outputs' shapes, so an unobserved session makes one of each."""
+    try:
+        session = _open(path, _options(job))
+    except Exception as error:
+        raise _unreadable(path, error) from None
+    feeds = Feeds(job.workload, _inputs_of(session), job.settings["seed"])
+    runs = (session.run(None, feeds.arrays(index)) for index in range(feeds.period))
+    try:
+        return [[(output.shape, output.dtype) for output in outputs] for outputs in runs]
+    except AttributeError:
+        raise InputError(
+            "Session_Output_User needs a model whose outputs are all tensors."
+        ) from None
+
+
+def _bound(session: Any, feed: Feed, plan: Plan) -> list[Any]:
+    binding, outputs = session.io_binding(), [np.empty(*entry) for entry in plan]
+    for name, array in feed.items():
+        binding.bind_cpu_input(name, array)
+    for entry, array in zip(session.get_outputs(), outputs, strict=True):
+        binding.bind_output(entry.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    session.run_with_iobinding(binding)
+    return outputs

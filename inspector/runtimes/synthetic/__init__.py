@@ -11,6 +11,7 @@ RUNTIME = Runtime(
     title="Synthetic",
     driver="inspector.runtimes.synthetic.driver",
     check="synthetic",
+    backends=("host", "virtual", "cuda", "cupy"),
     own_settings=(
         Setting("allocations", "Allocations", "In each run, on each thread.", "count", 2000),
         Setting("sizes", "Sizes", "How sizes are distributed.", "choice", "log_uniform", SIZES),

@@ -1,0 +1,1 @@
+"""TensorRT's allocator owners. Nothing here imports TensorRT: its module is handed in."""

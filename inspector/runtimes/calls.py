@@ -1,0 +1,77 @@
+"""Where in the user's own program a call into a runtime came from."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+
+from inspector.engine import journal
+from inspector.engine.owner import Owner
+from inspector.units import format_shape
+
+_NOT_THE_PROGRAM = {"inspector", "contextlib", "runpy", "importlib", "_frozen_importlib"}
+_NOT_THE_PROGRAM |= {"onnxruntime", "MNN", "cupy", "numpy", "_frozen_importlib_external"}
+_MOST_FRAMES = 64
+
+
+@dataclass
+class Program:
+    """The state of one recording of a program."""
+
+    takes_stacks: bool = False
+    folder: Path | None = None  # for files that only the recording needs
+    ends_at_exit: bool = False
+    run_numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+
+program = Program()
+
+
+def _frames() -> Iterator[str]:
+    """The program's own, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_PROGRAM:
+            code = frame.f_code
+            yield f"{code.co_filename.rpartition('/')[2]}:{frame.f_lineno} in {code.co_name}"
+        frame = frame.f_back
+
+
+def stack() -> str:
+    """One frame a line, outermost first."""
+    return "\n".join(reversed(list(itertools.islice(_frames(), _MOST_FRAMES))))
+
+
+def located() -> contextlib.AbstractContextManager[None]:
+    """Gives allocations inside the caller's stack as their site, if stacks were asked for.
+
+    The stack cannot change during a native call, so it is taken once, and without the GIL after.
+    """
+    return journal.site(stack()) if program.takes_stacks else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def step(name: str) -> Iterator[None]:
+    """A phase of the program that is no run, such as `create`."""
+    with journal.marked(name, line=next(_frames(), "")), located():
+        yield
+
+
+@contextlib.contextmanager
+def inference(owner: Owner | None, shapes: Mapping[str, tuple[int, ...]] = {}) -> Iterator[None]:
+    """The phase of one inference call."""
+    name, line = f"run {next(program.run_numbers)}", next(_frames(), "")
+    text = describe_shapes(shapes)
+    with journal.marked(name, is_run=True, shapes=text, line=line, owner=owner), located():
+        yield
+
+
+def describe_shapes(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    """Inputs of one shape are listed together: `ids, mask: 1x128`."""
+    groups: dict[str, list[str]] = {}
+    for name, shape in shapes.items():
+        groups.setdefault(format_shape(shape), []).append(str(name))
+    return "; ".join(f"{', '.join(names)}: {shape}" for shape, names in groups.items())

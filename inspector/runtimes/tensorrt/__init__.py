@@ -1,0 +1,34 @@
+"""TensorRT: the real one for a model, where it and a GPU are there, and scripts anywhere."""
+
+from inspector.runtimes.protocol import Runtime
+from inspector.runtimes.settings import Setting
+
+SCRIPTS = ("serve", "build", "early-dispose", "refused", "dry-run")
+DEFAULT_LINE = 10
+
+RUNTIME = Runtime(
+    name="tensorrt",
+    title="TensorRT",
+    driver="inspector.runtimes.tensorrt.driver",
+    check="tensorrt-serve",
+    suffixes=(".onnx", ".engine", ".plan", ".trt"),
+    models=(*SCRIPTS, "transformer", "convnet"),
+    scripts=SCRIPTS,
+    backends=("host", "cuda", "cupy", "virtual"),
+    lines=(8, 10, 11),
+    distributions=("tensorrt", "tensorrt-cu13", "tensorrt-cu12", "tensorrt-rtx"),
+    modes={
+        "Input": "Input buffers come from the owner (Inside), or are the user's.",
+        "Output": "Output buffers come from the owner (Inside), or are the user's.",
+        "Resize": "A context takes its memory at creation (Direct), or when shapes are set.",
+        "Memory": "Trim the pool after each run (Collect), or keep it.",
+    },
+    lacks={"Callbacks": "TensorRT does not tell its allocator which layer is asking."},
+    own_settings=(
+        Setting("engines", "Engines", "How many a script loads.", "count", 2, (), 1, 64),
+        Setting("weights", "Weights", "A scripted engine's size.", "size", 8 << 20),
+        Setting(
+            "workspace", "Workspace", "The most that a real build may take; 0 is all.", "size", 0
+        ),
+    ),
+)

@@ -1,0 +1,22 @@
+"""A workload's owner, for scripts and for the real TensorRT alike."""
+
+import dataclasses
+
+from inspector.engine import journal
+from inspector.engine.policy import Handler
+from inspector.engine.tensorrt.gpu_owner import GpuAllocatorOwner
+from inspector.runtimes.job import Job
+from inspector.runtimes.modes import SessionMode
+
+
+def open_owner(job: Job, line: int, handler: Handler | None = None) -> GpuAllocatorOwner:
+    workload = job.workload
+    if not workload.pool and any(mode.group == "Memory" for mode in job.modes):
+        journal.remark("The Memory modes have no effect without a pool. Choose the pool best-fit.")
+    policy = dataclasses.replace(job.policy, handler=handler)
+    return GpuAllocatorOwner._with_policy(line, policy, workload.backend, workload.pool)
+
+
+def after_run(job: Job, owner: GpuAllocatorOwner) -> None:
+    if SessionMode.Session_Memory_Collect in job.modes:
+        owner._core.native.trim()

@@ -48,6 +48,8 @@ class Owner final : public Reservations {
   // Has the backend give back what it caches.
   void trim();
   [[nodiscard]] bool owns(Address address);
+  // A copy of the ledger, for an adapter that places its runtime's tensors inside blocks.
+  [[nodiscard]] std::vector<Ledger::Entry> live_entries();
 
   // Returns 0 if the owner is released.
   uint64_t begin_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent = 0);

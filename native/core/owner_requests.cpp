@@ -151,6 +151,13 @@ bool Owner::owns(Address address) {
   return ledger_.find(address) != nullptr;
 }
 
+std::vector<Ledger::Entry> Owner::live_entries() {
+  const Guard guard(journal_.lock_);
+  std::vector<Ledger::Entry> copy;
+  for (const Ledger::Entry* entry : ledger_.entries()) copy.push_back(*entry);
+  return copy;
+}
+
 void Owner::trim() {
   if (const Busy busy(*this); busy) backend_->trim();
 }

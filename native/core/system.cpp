@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
@@ -13,6 +14,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <ctime>
+#include <span>
 #include <string_view>
 #include <system_error>
 #include <thread>
@@ -63,6 +65,35 @@ void exit_on_hangup(int descriptor) {
 
 void* open_library(const char* name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
 void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
+
+void** writable_call_slot(void* library, const char* name) {
+  link_map* map = nullptr;
+  if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return nullptr;
+  const auto value = [map](int64_t tag) -> uintptr_t {
+    for (const Elf64_Dyn* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == tag) return entry->d_un.d_val;
+    }
+    return 0;
+  };
+  // glibc has made these absolute, unless the dynamic section is read-only.
+  const auto table = [&](int64_t tag) {
+    return reinterpret_cast<const void*>(value(tag) + (value(tag) < map->l_addr ? map->l_addr : 0));
+  };
+  if (value(DT_PLTREL) != DT_RELA) return nullptr;
+  const auto* calls = static_cast<const Elf64_Rela*>(table(DT_JMPREL));
+  const auto* symbols = static_cast<const Elf64_Sym*>(table(DT_SYMTAB));
+  const auto* names = static_cast<const char*>(table(DT_STRTAB));
+  for (const Elf64_Rela& call : std::span(calls, value(DT_PLTRELSZ) / sizeof(Elf64_Rela))) {
+    if (std::string_view(names + symbols[ELF64_R_SYM(call.r_info)].st_name) != name) continue;
+    const uintptr_t slot = map->l_addr + call.r_offset;
+    const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+    if (mprotect(reinterpret_cast<void*>(slot & ~(page - 1)), page, PROT_READ | PROT_WRITE) != 0) {
+      return nullptr;
+    }
+    return reinterpret_cast<void**>(slot);
+  }
+  return nullptr;
+}
 
 MappedFile::MappedFile(const std::string& path)
     : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) {

@@ -18,6 +18,8 @@ void exit_on_hangup(int descriptor);
 // Null if there is none. A library stays loaded until the process ends.
 void* open_library(const char* name);
 void* find_symbol(void* library, const char* name);
+// Where a library keeps the address by which it calls a function, made writable. Null if nowhere.
+void** writable_call_slot(void* library, const char* name);
 
 // A new private file, written through shared mappings.
 class MappedFile {

@@ -11,6 +11,8 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 void bind_engine(nb::module_& module);
 void bind_reader(nb::module_& module);
 void bind_ort(nb::module_& module);
+void bind_numpy(nb::module_& module);
+void bind_mnn(nb::module_& module);
 void bind_tensorrt(nb::module_& module);
 void bind_cuda(nb::module_& module);
 void bind_synthetic(nb::module_& module);

@@ -7,6 +7,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_engine(module);
   bind_reader(module);
   bind_ort(module);
+  bind_numpy(module);
+  bind_mnn(module);
   bind_tensorrt(module);
   bind_cuda(module);
   bind_synthetic(module);

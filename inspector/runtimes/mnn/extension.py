@@ -1,0 +1,66 @@
+"""MNN's extension: its allocations, and what is known of its insides.
+
+Nothing here or elsewhere imports `MNN.tools`, which installs a logging client and reports to it.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+
+import _mnncengine
+import MNN
+
+from inspector import _native
+from inspector.engine.journal import JOURNAL
+from inspector.engine.owner import Owner
+from inspector.errors import InputError
+from inspector.trace.vocabulary import Metric
+
+MEMORY, RESIZE_STATUS = 0, 3  # of getSessionInfo
+_KNOWN_SERIES = "3.6"
+_ADVICE = f"Install a version that Allocscope knows: pip install 'MNN=={_KNOWN_SERIES}.*'"
+_OBJECT_SIZES = {
+    _mnncengine.Interpreter: 32,
+    _mnncengine.Session: 32,
+    _mnncengine.Tensor: 32,
+    _mnncengine._nn._Module: 24,
+}
+
+
+def version() -> str:
+    return str(MNN.version())
+
+
+def connect() -> None:
+    try:
+        _native.mnn_intercept(os.fsencode(_mnncengine.__file__))
+    except RuntimeError as error:
+        raise InputError(f"MNN {version()} cannot be recorded: {error}. {_ADVICE}") from None
+
+
+@functools.cache
+def layout_problem() -> str:
+    """Why native code must not reach into MNN's objects, if it must not."""
+    is_known = version().startswith(f"{_KNOWN_SERIES}.")
+    if not is_known or any(kind.__basicsize__ != size for kind, size in _OBJECT_SIZES.items()):
+        return f"the layout of MNN {version()}'s objects is unknown. {_ADVICE}"
+    try:
+        _native.mnn_open_library(os.fsencode(_mnncengine.__file__))
+    except RuntimeError as error:
+        return f"MNN {version()} is built differently: {error}. {_ADVICE}"
+    return ""
+
+
+@contextlib.contextmanager
+def routed_to(owner: Owner) -> Iterator[None]:
+    """All that MNN allocates inside, on any thread, comes from `owner`."""
+    _native.mnn_route_to(owner)
+    try:
+        yield
+    finally:
+        _native.mnn_route_to(None)
+
+
+def record_figure(mebibytes: float) -> None:
+    JOURNAL.sample(Metric.RUNTIME_FIGURE, 0, round(mebibytes * 2**20))

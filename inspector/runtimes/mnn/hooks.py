@@ -1,0 +1,204 @@
+"""Records the MNN of a user's own program.
+
+MNN's allocation functions are the process's, so one owner has all of it, and each interpreter and
+session holds a lease. A subclass takes the place of `MNN.Interpreter`, and its instances stay
+sound after the watch has ended.
+"""
+
+import contextlib
+import functools
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import _mnncengine
+import MNN
+
+from inspector.engine import journal
+from inspector.engine.owner import create_owner, when_collected
+from inspector.errors import InputError
+from inspector.runtimes import calls
+from inspector.runtimes.mnn import extension
+from inspector.runtimes.mnn.ops import NO_OPS, OpRecorder
+from inspector.runtimes.modes import SessionMode
+from inspector.trace.info import Note
+from inspector.trace.vocabulary import Borrower, Evidence
+
+_Stock = _mnncengine.Interpreter
+_CPU = 0  # a session's back end
+_BACKENDS = 2  # of getSessionInfo
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self.owner = create_owner("MNN", runtime="mnn")
+        self.ops = OpRecorder(self.owner)
+        self.figures: dict[int, dict[object, float]] = {}  # by interpreter's lease, then runtime
+        self.cached: dict[str, _Claim] = {}  # interpreters that MNN keeps for the process
+        self.is_over = False
+        self._process = os.getpid()
+
+    @property
+    def is_on(self) -> bool:
+        return not self.is_over and self._process == os.getpid()
+
+    def record_figure(self) -> None:
+        if self.is_on:
+            parts = {key: part for own in self.figures.copy().values() for key, part in own.items()}
+            extension.record_figure(sum(parts.values()))
+
+    def let_go(self, leases: list[int]) -> None:
+        for lease in reversed(leases):
+            self.owner.end_lease(lease)
+        del self.figures[leases[0]]
+        self.record_figure()
+        self.dispose_if_unused()
+
+    def dispose_if_unused(self) -> None:
+        """Not sooner: a model that stays loaded past the watch has done nothing wrong."""
+        if self.is_over and not self.figures:
+            self.owner.dispose()
+
+
+class _Claim:
+    """An interpreter's leases. A session lives as long as its interpreter, whatever Python does."""
+
+    def __init__(self, watch: _Watch, name: str) -> None:
+        self._watch, self._name = watch, name
+        self._leases = [watch.owner.begin_lease(Borrower.INTERPRETER, name)]
+        self.figures = watch.figures[self._leases[0]] = {}
+        when_collected(self, functools.partial(watch.let_go, self._leases))
+
+    def add_session(self) -> None:
+        lease = self._watch.owner.begin_lease(Borrower.SESSION, self._name, self._leases[0])
+        self._leases.append(lease)
+
+
+def _site(name: str) -> contextlib.AbstractContextManager[None]:
+    return calls.located() if calls.program.takes_stacks else journal.site(name)
+
+
+class _Alike(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        """Interpreters from before the watch are interpreters still."""
+        return type.__instancecheck__(_Stock if cls is Interpreter else cls, instance)
+
+
+class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
+    _current: "weakref.ref[_Watch]"
+    _watch: _Watch | None = None
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        watch = self._current()
+        if watch is None or not watch.is_on or [type(each) for each in arguments] != [str]:
+            super().__init__(*arguments, **keywords)
+            return
+        self._path = arguments[0]
+        self._name = journal.printable(Path(self._path).name)
+        claim = watch.cached.get(self._path) or _Claim(watch, self._name)
+        with calls.step("load"), _site(f"{self._name}: model buffer"):
+            super().__init__(*arguments, **keywords)
+        self._watch, self._claim = watch, claim
+        # By id, since sessions take no weak references: the session, its runtime and its inputs.
+        self._sessions: dict[int, tuple[Any, object, dict[str, Any]]] = {}
+
+    def _active(self) -> _Watch | None:
+        return self._watch if self._watch is not None and self._watch.is_on else None
+
+    def _known(self, arguments: tuple[Any, ...]) -> _Watch | None:
+        """The watch, if a call is about one of this interpreter's sessions."""
+        watch = self._active()
+        return watch if watch and arguments and id(arguments[0]) in self._sessions else None
+
+    def _measure(self, watch: _Watch, session: Any) -> None:
+        runtime = self._sessions[id(session)][1]
+        self._claim.figures[runtime] = super().getSessionInfo(session, extension.MEMORY)
+        watch.record_figure()
+
+    def cache(self, *arguments: Any) -> None:
+        super().cache(*arguments)
+        if watch := self._active():
+            watch.cached.setdefault(self._path, self._claim)
+
+    def removeCache(self, *arguments: Any) -> None:
+        super().removeCache(*arguments)
+        if self._watch is not None:
+            self._watch.cached.pop(self._path, None)
+
+    def setSessionMode(self, *arguments: Any) -> None:
+        super().setSessionMode(*arguments)
+        if self._active() and arguments[0] == SessionMode.Session_Release:
+            journal.remark(NO_OPS)
+
+    def createSession(self, *arguments: Any) -> Any:
+        if not (watch := self._active()):
+            return super().createSession(*arguments)
+        with calls.step("create"), _site(f"{self._name}: session"):
+            session = super().createSession(*arguments)
+            self._claim.add_session()
+        runtime = arguments[1] if len(arguments) > 1 else session  # sessions may share one
+        self._sessions[id(session)] = session, id(runtime), super().getSessionInputAll(session)
+        self._measure(watch, session)
+        if super().getSessionInfo(session, _BACKENDS) != _CPU:
+            journal.remark("The device memory of MNN's GPU back ends is not seen.")
+        return session
+
+    def resizeSession(self, *arguments: Any) -> Any:
+        if not (watch := self._known(arguments)):
+            return super().resizeSession(*arguments)
+        with calls.step("resize"), _site(f"{self._name}: resize"):
+            result = super().resizeSession(*arguments)
+        self._measure(watch, arguments[0])
+        return result
+
+    def _shapes(self, session: Any) -> dict[str, tuple[int, ...]]:
+        return {name: tensor.getShape() for name, tensor in self._sessions[id(session)][2].items()}
+
+    def runSession(self, *arguments: Any) -> Any:
+        watch = self._known(arguments)
+        if not watch or len(arguments) > 1:
+            return super().runSession(*arguments)
+        (session,), shapes = arguments, self._shapes(arguments[0])
+        with (
+            calls.inference(watch.owner, shapes),
+            watch.ops.log((id(session), *shapes.values())) as log,
+        ):
+            return log.run(self, session) if log else super().runSession(session)
+
+    def _run_with_callbacks(self, method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        if not (watch := self._known(arguments)):
+            return method(*arguments)
+        journal.remark("MNN runs with the program's own callbacks have no op spans.")
+        with calls.inference(watch.owner, self._shapes(arguments[0])):
+            return method(*arguments)
+
+    def runSessionWithCallBack(self, *arguments: Any) -> Any:
+        return self._run_with_callbacks(super().runSessionWithCallBack, arguments)
+
+    def runSessionWithCallBackInfo(self, *arguments: Any) -> Any:
+        return self._run_with_callbacks(super().runSessionWithCallBackInfo, arguments)
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[None]:
+    """Records what MNN allocates inside, and the interpreters that are made inside."""
+    journal.note(Note(versions={"MNN": extension.version()}))
+    try:
+        extension.connect()
+    except InputError as error:  # the program must run all the same
+        journal.remark(str(error))
+        yield
+        return
+    journal.describe(evidence=Evidence.REAL_RUNTIME)
+    watch = _Watch()
+    Interpreter._current = weakref.ref(watch)
+    MNN.Interpreter = _mnncengine.Interpreter = Interpreter
+    try:
+        with extension.routed_to(watch.owner):
+            yield
+    finally:
+        MNN.Interpreter = _mnncengine.Interpreter = _Stock
+        watch.is_over = True
+        watch.dispose_if_unused()

@@ -1,0 +1,60 @@
+#include "adapters/mnn/ops.hpp"
+
+#include <map>
+
+namespace allocscope::mnn {
+
+Callback OpLog::before() {
+  return [this](const std::vector<Tensor*>& /*inputs*/, const OperatorInfo* /*op*/) {
+    ops_.emplace_back().start = Journal::instance().now();
+    return true;
+  };
+}
+
+Callback OpLog::after() {
+  return [this](const std::vector<Tensor*>& outputs, const OperatorInfo* info) {
+    Op& op = ops_.back();
+    op.end = Journal::instance().now();
+    op.name = library().op_name(info).letters;
+    op.type = library().op_type(info).letters;
+    for (const Tensor* tensor : outputs) {
+      op.outputs.push_back({to_address(tensor->host), library().tensor_bytes(tensor)});
+    }
+    return true;
+  };
+}
+
+int OpLog::run(const Interpreter* interpreter, const Session* session) {
+  return library().run_with_callbacks(interpreter, session, before(), after(), false);
+}
+
+void OpLog::listen() {
+  library().set_callbacks(library().current_executor().get(), before(), after());
+}
+
+void OpLog::stop_listening() {
+  library().set_callbacks(library().current_executor().get(), {}, {});
+}
+
+std::vector<OpLog::Row> OpLog::rows(Owner& owner) const {
+  std::map<Address, Ledger::Entry> live;
+  for (const Ledger::Entry& entry : owner.live_entries()) live[entry.block.address] = entry;
+  std::vector<Row> rows;
+  for (const Op& op : ops_) {
+    if (op.end == 0) continue;  // it failed, or the recording is over
+    std::vector<Place> places;
+    for (const Block& tensor : op.outputs) {
+      auto next = live.upper_bound(tensor.address);
+      if (next == live.begin()) continue;
+      const auto& [base, entry] = *--next;
+      const uint64_t offset = tensor.address - base;
+      if (offset >= entry.block.size) continue;
+      // The size is MNN's for 32-bit elements, and a quantised tensor takes less.
+      places.emplace_back(entry.id, offset, std::min(tensor.size, entry.block.size - offset));
+    }
+    rows.emplace_back(op.start, op.end, op.name, op.type, std::move(places));
+  }
+  return rows;
+}
+
+}  // namespace allocscope::mnn

@@ -1,0 +1,79 @@
+// The callers check that these objects are MNN's, of a version whose layout is known.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "adapters/mnn/memory.hpp"
+#include "adapters/mnn/ops.hpp"
+#include "python/bindings.hpp"
+
+namespace allocscope::python {
+namespace {
+
+using namespace nb::literals;
+
+// MNN's Python objects are a header and then pointers.
+template <class Native>
+Native* field(nb::handle object, size_t index) {
+  return reinterpret_cast<Native**>(object.ptr() + 1)[index];
+}
+mnn::Tensor* tensor_of(nb::handle object) { return field<mnn::Tensor>(object, 0); }
+template <class Native>
+Native* shared_by(nb::handle object) {
+  return field<std::shared_ptr<Native>>(object, 0)->get();
+}
+
+// A share in a tensor's memory.
+struct KeptTensor {
+  std::shared_ptr<mnn::Tensor> tensor;
+  size_t size;
+};
+
+void bind_tensors(nb::module_& module) {
+  module.def("mnn_set_host", [](nb::handle tensor, const nb::ndarray<nb::c_contig>& memory) {
+    tensor_of(tensor)->host = memory.data();
+  });
+  nb::class_<KeptTensor>(module, "MnnKeptTensor").def("read", [](const KeptTensor& kept) {
+    return nb::bytes(kept.tensor->host, kept.tensor->host == nullptr ? 0 : kept.size);
+  });
+  module.def("mnn_keep", [](nb::handle tensor) {
+    const mnn::Library& library = mnn::library();
+    return KeptTensor{{library.clone_tensor(tensor_of(tensor), false), library.destroy_tensor},
+                      library.tensor_bytes(tensor_of(tensor))};
+  });
+}
+
+void bind_ops(nb::module_& module) {
+  nb::class_<mnn::OpLog>(module, "MnnOpLog")
+      .def(nb::init<>())
+      .def("run",
+           [](mnn::OpLog& log, nb::handle interpreter, nb::handle session) {
+             const nb::gil_scoped_release without_gil;
+             return log.run(field<mnn::Interpreter>(interpreter, 1),
+                            field<mnn::Session>(session, 1));
+           })
+      .def("listen", &mnn::OpLog::listen)
+      .def_static("stop_listening", &mnn::OpLog::stop_listening)
+      .def("rows", &mnn::OpLog::rows);
+}
+
+}  // namespace
+
+void bind_mnn(nb::module_& module) {
+  module.def("mnn_intercept", [](const nb::bytes& path) { mnn::intercept(path.c_str()); });
+  module.def("mnn_route_to", mnn::route_to, "owner"_a.none());
+  module.def("mnn_open_library", [](const nb::bytes& path) { mnn::open_library(path.c_str()); });
+  module.def("mnn_trace_or_optimize", [](nb::handle net, int mode) {
+    return mnn::library().trace_or_optimize(shared_by<mnn::Module>(net), mode);
+  });
+  module.def("mnn_manager_mebibytes", [](nb::handle manager) {
+    float answer = 0;
+    mnn::library().manager_info(shared_by<mnn::RuntimeManager>(manager), 0, &answer);
+    return answer;
+  });
+  bind_tensors(module);
+  bind_ops(module);
+}
+
+}  // namespace allocscope::python

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import platform
+import resource
 import shutil
 import signal
 import stat
@@ -115,6 +116,15 @@ def describe_exit(status: int) -> str:
         return f"exited with status {status}"
     names = {member.value: member.name for member in signal.Signals}
     return f"was killed by {names.get(-status, -status)} ({signal.strsignal(-status)})"
+
+
+def children_usage() -> tuple[object, ...]:
+    """A value that changes when this process starts another."""
+    running: set[str] = set()
+    for path in Path("/proc/self/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            running.update(path.read_text().split())
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt, running
 
 
 def machine_kind() -> str:

@@ -14,9 +14,11 @@ from PySide6.QtWidgets import QApplication, QWidget
 from inspector.errors import InputError
 from inspector.system import atomic_write
 from inspector.trace.vocabulary import Outcome
+from inspector.workloads.supervisor import Run
 
 from . import dialogs
 from .main_window import MainWindow
+from .workspace import Entry
 
 
 def application() -> QApplication:
@@ -60,6 +62,28 @@ def start(begin: Callable[[MainWindow], object], screenshot: Path | None = None)
         return instance.exec()
     finally:
         window.workspace.close()
+
+
+def watch(title: str, run: Run, output: Path) -> None:
+    """Shows a program that is running already, and saves its trace when it or the window ends."""
+
+    def begin(window: MainWindow) -> None:
+        workspace = window.workspace
+        entry = workspace.start(title, lambda: run)
+        assert entry is not None
+        entry.is_disposable = True  # it is saved below in any case
+
+        def save(ended: Entry) -> None:
+            if ended is entry and entry.trace is not None:
+                snapshot_file.save(entry.whole(), output)
+                entry.path, entry.is_saved, entry.is_disposable = output, True, False
+
+        workspace.ended.connect(save)
+        workspace.removing.connect(workspace.end)
+
+    from inspector.trace import snapshot_file
+
+    start(begin)
 
 
 def _render(begin: Callable[[MainWindow], object], path: Path) -> int:

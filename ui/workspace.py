@@ -56,6 +56,7 @@ class Workspace(QObject):
     changed = Signal()  # the entries, which is current, or one's state
     ticked = Signal()  # often, while anything is at work
     ended = Signal(object)  # an entry's run
+    removing = Signal(object)
     failed = Signal(str)
     file_used = Signal(str)
 
@@ -204,6 +205,7 @@ class Workspace(QObject):
         self.annotate(snapshots=(*entry.snapshots, Snapshot(name, *moment)))
 
     def remove(self, entry: Entry) -> None:
+        self.removing.emit(entry)
         if entry.follower is not None:
             entry.follower.end()
             entry.follower.run.close()

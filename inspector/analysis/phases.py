@@ -24,6 +24,11 @@ class Phase:
     thread: int
     depth: int
 
+    @property
+    def kind(self) -> str:
+        """Its name without a number, which like phases share."""
+        return self.name.rstrip("0123456789#_- ")
+
 
 @dataclass(frozen=True, slots=True)
 class PhaseTotals:

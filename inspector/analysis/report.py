@@ -3,8 +3,9 @@
 from dataclasses import asdict, fields
 from typing import Any
 
-from inspector.analysis import allocations
-from inspector.analysis.phases import PhaseTotals, phase_totals
+from inspector.analysis.breakdown import Share, breakdown
+from inspector.analysis.findings import Finding, findings
+from inspector.analysis.phases import PhaseTotals, phase_at, phase_totals
 from inspector.analysis.samples import peak_usage
 from inspector.analysis.totals import main_space, peak_position, totals
 from inspector.trace.state import state_json
@@ -16,9 +17,35 @@ def _phase_json(row: PhaseTotals) -> dict[str, Any]:
     return {"name": row.phase.name, **figures, "shapes": row.phase.shapes, "line": row.phase.line}
 
 
-def report(trace: Trace) -> dict[str, Any]:
+def _share_json(share: Share, key: str = "site") -> dict[str, Any]:
+    tensors = {"tensors": [_share_json(part) for part in share.parts]} if share.parts else {}
+    return {key: share.name, "bytes": share.bytes, "count": share.count, **tensors}
+
+
+def _finding_json(trace: Trace, finding: Finding) -> dict[str, Any]:
+    phase = phase_at(trace, finding.position)
+    return {
+        "kind": finding.kind,
+        "severity": finding.severity.value,
+        "message": finding.message,
+        "next_step": finding.next_step,
+        "bytes": finding.bytes,
+        "time_ns": trace.time_at(finding.position),
+        "phase": phase and phase.name,
+        "space": finding.space,
+        "sites": list(finding.sites),
+    }
+
+
+def report(trace: Trace, position: int | None = None) -> dict[str, Any]:
+    """With a position, the `peak_by_…` lists are of that moment."""
     info, space = trace.info, main_space(trace)
-    at_peak = allocations.alive(trace, peak_position(trace, space), space)
+    position = peak_position(trace, space) if position is None else position
+
+    def alive_by(grouping: str) -> list[dict[str, Any]]:
+        key = grouping.replace(" ", "_")
+        return [_share_json(share, key) for share in breakdown(trace, position, space, grouping)]
+
     return {
         "title": info.title,
         "evidence": info.evidence.value,
@@ -32,14 +59,11 @@ def report(trace: Trace) -> dict[str, Any]:
         "event_count": trace.event_count,
         "phases": [_phase_json(row) for row in phase_totals(trace, space)],
         "owners": [state_json(state) for state in trace.owner_states()],
-        "peak_by_site": [
-            {
-                "site": "unknown",
-                "bytes": int(allocations.sizes(trace, at_peak).sum()),
-                "count": len(at_peak),
-            }
-        ],
-        "findings": [],
+        "peak_by_site": alive_by("site"),
+        "peak_by_op_type": alive_by("op type"),
+        "peak_by_owner": alive_by("owner"),
+        "peak_by_phase": alive_by("phase"),
+        "findings": [_finding_json(trace, finding) for finding in findings(trace)],
         "remarks": list(info.remarks),
         "workload": info.workload,
         "versions": info.versions,

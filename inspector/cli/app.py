@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from inspector.cli import doctor, record, report
+from inspector.cli import compare, doctor, record, report, run
 from inspector.installation import product_version
 
 app = typer.Typer(
@@ -50,7 +50,10 @@ def _window(
 
 _COMMANDS: dict[str, Callable[..., int | None]] = {
     "record": record.record,
+    "run": run.run,
     "report": report.report,
+    "compare": compare.compare,
+    "check": compare.check,
     "doctor": doctor.doctor,
 }
 for _name, _command in _COMMANDS.items():
@@ -59,5 +62,7 @@ for _name, _command in _COMMANDS.items():
 
 def route(arguments: list[str]) -> list[str]:
     """Whatever is no command is for the window."""
+    if arguments[:1] == ["run"]:
+        return run.set_program_apart(arguments)
     is_ours = arguments and arguments[0] in (*_COMMANDS, "--version", "--help", "-h")
     return arguments if is_ours else [_WINDOW, *arguments]

@@ -44,7 +44,12 @@ def print_table(title: str, headers: list[str], rows: Iterable[Iterable[object]]
     """A header that starts with ">" heads figures."""
     from rich.table import Table
 
-    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2), show_header=any(headers))
+    table = Table(
+        box=None,
+        header_style="dim",
+        padding=(0, 0, 0, 2),
+        show_header=any(h.strip(">") for h in headers),
+    )
     for header in headers:
         if header.startswith(">"):
             table.add_column(header[1:], justify="right", no_wrap=True)

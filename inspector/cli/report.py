@@ -7,6 +7,7 @@ import typer
 
 from inspector.cli.flags import AsJson
 from inspector.cli.output import print_json, print_table, progress_bar, say
+from inspector.errors import choose
 from inspector.units import format_bytes, plural
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A snapshot file.")]
 _MOST_ROWS = 12
+_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold cyan"}
 
 
 def read(file: Path) -> "Trace":
@@ -23,11 +25,21 @@ def read(file: Path) -> "Trace":
         return open_trace(file, show)
 
 
-def report(file: File, as_json: AsJson = False) -> None:
+def report(
+    file: File,
+    as_json: AsJson = False,
+    at: Annotated[
+        str | None, typer.Option(metavar="MOMENT", help="List what is alive then, not at the peak.")
+    ] = None,
+    by: Annotated[str, typer.Option(metavar="site|op-type|owner|phase")] = "site",
+) -> None:
     """Summarise a snapshot file."""
+    from inspector.analysis.compare import moment
     from inspector.analysis.report import report as report_of
 
-    (print_json if as_json else print_report)(report_of(read(file)))
+    grouping, trace = choose("grouping", by, ("site", "op_type", "owner", "phase")), read(file)
+    data = report_of(trace, None if at is None else moment(trace, at))
+    print_json(data) if as_json else print_report(data, grouping, at or "the peak")
 
 
 def _elided(rows: list[list[Any]]) -> list[list[Any]]:
@@ -47,12 +59,40 @@ def _owner_status(owner: dict[str, Any]) -> str:
     return f"disposed, waits for {leases}" if owner["dispose_requested"] else f"open, {leases}"
 
 
-def print_report(data: dict[str, Any]) -> None:
+def _print_findings(findings: list[dict[str, Any]]) -> None:
+    say()
+    say("Findings", "bold")
+    if not findings:
+        say("None: no leak, refusal, misuse or large idle cache.", indent=2)
+    for finding in findings:
+        heading = f"{finding['severity']}: {finding['kind']}, {format_bytes(finding['bytes'])}"
+        say(heading, _STYLES[finding["severity"]], indent=2)
+        say(finding["message"], indent=4)
+        say(f"Next: {finding['next_step']}", "dim", indent=4)
+
+
+def _share_rows(
+    shares: list[dict[str, Any]], key: str, most: int, margin: str = ""
+) -> list[list[str]]:
+    rows = []
+    for share in shares[:most]:
+        rows.append([margin + share[key], format_bytes(share["bytes"]), f"{share['count']:,}"])
+        if tensors := share.get("tensors"):
+            rows.append(["  in place of these, at the peak of that shape's first run:"])
+            rows += _share_rows(tensors, "site", 5, "    ")
+    if rest := shares[most:]:
+        size, count = (sum(share[name] for share in rest) for name in ("bytes", "count"))
+        rows.append([f"{margin}… {len(rest):,} more", format_bytes(size), f"{count:,}"])
+    return rows
+
+
+def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak") -> None:
     versions = ", ".join(f"{name} {version}" for name, version in data["versions"].items())
     say(f"{data['title']} · {data['evidence']} · {data['outcome']}", "bold")
     say(" · ".join(filter(None, (plural(data["event_count"], "event"), versions))), "dim")
     if data["cause"]:
         say(data["cause"], "yellow")
+    _print_findings(data["findings"])
     keys: tuple[str, ...] = ("peak_live", "final_live", "peak_reserved", "final_reserved")
     print_table(
         "Totals",
@@ -64,12 +104,9 @@ def print_report(data: dict[str, Any]) -> None:
     )
     if data["peak_rss_bytes"]:
         say(f"The process's RSS peaked at {format_bytes(data['peak_rss_bytes'])}.", indent=2)
-    if sites := data["peak_by_site"]:
-        rows = [[s["site"], format_bytes(s["bytes"]), f"{s['count']:,}"] for s in sites[:10]]
-        if rest := sites[10:]:
-            size, count = (sum(site[key] for site in rest) for key in ("bytes", "count"))
-            rows.append([f"… {len(rest):,} more", format_bytes(size), f"{count:,}"])
-        print_table(f"Alive at the peak ({data['space']})", ["site", ">bytes", ">blocks"], rows)
+    if rows := _share_rows(data[f"peak_by_{by}"], by, 10):
+        headers = [by.replace("_", " "), ">bytes", ">blocks"]
+        print_table(f"Alive at {moment} ({data['space']})", headers, rows)
     keys = ("start_live", "peak_live", "end_live", "end_reserved")
     if rows := [
         [p["name"], f"{p['allocation_count']:,}", *_sizes(p, *keys), p["shapes"]]

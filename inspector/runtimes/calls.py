@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -13,7 +13,14 @@ from inspector.engine.owner import Owner
 from inspector.units import format_shape
 
 _NOT_THE_PROGRAM = {"inspector", "contextlib", "runpy", "importlib", "_frozen_importlib"}
-_NOT_THE_PROGRAM |= {"onnxruntime", "MNN", "cupy", "numpy", "_frozen_importlib_external"}
+_NOT_THE_PROGRAM |= {
+    "onnxruntime",
+    "MNN",
+    "cupy",
+    "numpy",
+    "sitecustomize",
+    "_frozen_importlib_external",
+}
 _MOST_FRAMES = 64
 
 
@@ -24,6 +31,7 @@ class Program:
     takes_stacks: bool = False
     folder: Path | None = None  # for files that only the recording needs
     ends_at_exit: bool = False
+    before_stop: list[Callable[[], None]] = field(default_factory=list)
     run_numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
 
@@ -67,6 +75,16 @@ def inference(owner: Owner | None, shapes: Mapping[str, tuple[int, ...]] = {}) -
     text = describe_shapes(shapes)
     with journal.marked(name, is_run=True, shapes=text, line=line, owner=owner), located():
         yield
+
+
+@contextlib.contextmanager
+def replaced(holder: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(holder, name)
+    setattr(holder, name, value)
+    try:
+        yield
+    finally:
+        setattr(holder, name, original)
 
 
 def describe_shapes(shapes: Mapping[str, tuple[int, ...]]) -> str:

@@ -68,6 +68,8 @@ class Runtime:
     module: str = ""  # what must be installed,
     distributions: tuple[str, ...] = ()  # under one of these names,
     extra: str = ""  # and the extra that brings it
+    hooks: str = ""  # the module whose `watching()` observes a program,
+    hooked: tuple[str, ...] = ()  # once that has imported one of these
     environment: Mapping[str, str] = field(default_factory=dict)  # for its worker
 
     @property

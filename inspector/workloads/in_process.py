@@ -1,42 +1,61 @@
-"""Records a block of the user's own code."""
+"""Records the process that it runs in: a block of the user's code, or their whole program."""
 
+import atexit
 import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from inspector import _native
 from inspector.engine import journal
 from inspector.errors import first_line
-from inspector.system import Scratch, check_writable
+from inspector.runtimes.calls import Program
+from inspector.runtimes.hooking import hooked
+from inspector.system import Scratch, check_writable, children_usage
 from inspector.trace.vocabulary import Evidence, Outcome
 
 
 @contextlib.contextmanager
-def record(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Records every owner in this process during a `with` block, and saves a snapshot file.
+def _recording(path: Path, title: str, program: Program, takes_numpy: bool) -> Iterator[None]:
+    # The evidence becomes `real-runtime` when a runtime's hooks first see it at work.
+    journal.start(path, title=title, evidence=Evidence.SCRIPTED)
+    before = children_usage()
 
-    The file is written also when the block raises.
+    def mention_children() -> None:
+        if children_usage() != before:
+            journal.remark("The program started other processes, whose memory is not seen.")
+
+    program.before_stop.append(mention_children)
+    with hooked(program, takes_numpy):
+        yield
+
+
+@contextlib.contextmanager
+def record(
+    path: str | os.PathLike[str], *, numpy: bool = False, stacks: bool = False
+) -> Iterator[None]:
+    """Records every owner and runtime in this process during a `with` block, to a snapshot file.
+
+    The file is written also when the block raises. `numpy` adds NumPy's arrays, and `stacks` makes
+    each allocation's Python stack its site.
     """
     target = Path(path).expanduser().absolute()
     check_writable(target)
     scratch, process = Scratch(), os.getpid()
     try:
-        journal.start(scratch.recording, title=target.stem, evidence=Evidence.SCRIPTED)
-    except BaseException:
-        scratch.remove()
-        raise
-    try:
-        yield
-    except KeyboardInterrupt:
-        journal.describe(outcome=Outcome.STOPPED, cause="Stopped by the user.")
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {first_line(error)}"
-        journal.describe(outcome=Outcome.FAILED, cause=cause)
-        raise
+        with _recording(scratch.recording, target.stem, Program(stacks, scratch.path), numpy):
+            try:
+                yield
+            except KeyboardInterrupt:
+                journal.describe(outcome=Outcome.STOPPED, cause="Stopped by the user.")
+                raise
+            except Exception as error:
+                cause = f"{type(error).__name__}: {first_line(error)}"
+                journal.describe(outcome=Outcome.FAILED, cause=cause)
+                raise
     finally:
         if os.getpid() == process:  # a forked child leaves the block too
-            journal.JOURNAL.stop()
             _save(scratch, target)
 
 
@@ -45,9 +64,20 @@ def _save(scratch: Scratch, target: Path) -> None:
     from inspector.trace.recording import RecordingReader
 
     try:
-        snapshot_file.save(RecordingReader(scratch.recording).finish(), target)
+        if scratch.recording.exists():
+            snapshot_file.save(RecordingReader(scratch.recording).finish(), target)
     except BaseException as error:
         error.add_note(f"The recording is kept as {scratch.recording}")
         scratch.keep()
         raise
     scratch.remove()
+
+
+def record_until_exit(task: dict[str, Any]) -> None:
+    """For `allocscope run`. It ends after the program's own exit handlers and threads."""
+    os.set_inheritable(task["descriptor"], False)
+    _native.exit_on_hangup(task["descriptor"])
+    path, stack = Path(task["path"]), contextlib.ExitStack()
+    program = Program(task["stacks"], path.parent, ends_at_exit=True)
+    stack.enter_context(_recording(path, task["title"], program, task["numpy"]))
+    atexit.register(stack.close)

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import msgspec
@@ -29,6 +29,8 @@ _LOG_BYTES = 1 << 18
 class Run:
     """One child process and its recording. `steer` and `stop` may come from another thread."""
 
+    can_pause = True
+
     def __init__(self, info: Info) -> None:
         self.scratch = Scratch()
         self.reader = RecordingReader(self.scratch.recording, info)
@@ -37,21 +39,38 @@ class Run:
         self._stop_cause = ""
         self.process: subprocess.Popen[bytes]
 
-    def launch(self, module: str, task: Message, environment: Mapping[str, str] = {}) -> None:
-        """Starts `module` as the worker, and hands it its task."""
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[int]:
+        """Opens the channel, and gives the descriptor of the child's end."""
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
-        with theirs, (self.scratch.path / "log").open("wb") as log:
-            # In a session of its own, so that Ctrl-C reaches the supervisor alone.
+        with theirs:
+            yield theirs.fileno()
+
+    def spawn(
+        self,
+        command: list[str],
+        descriptor: int,
+        environment: Mapping[str, str],
+        shares_terminal: bool = False,
+    ) -> None:
+        self._has_own_group = not shares_terminal
+        with (self.scratch.path / "log").open("wb") as log:
+            # Otherwise in a session of its own, so that Ctrl-C reaches the supervisor alone.
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", module, str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[theirs.fileno()],
+                command,
+                pass_fds=[descriptor],
                 env={**os.environ, **environment},
-                start_new_session=True,
+                start_new_session=self._has_own_group,
+                **({} if shares_terminal else streams),
             )
+
+    def launch(self, module: str, task: Message, environment: Mapping[str, str] = {}) -> None:
+        """Starts `module` as the worker, and hands it its task."""
+        with self.connect() as descriptor:
+            command = [sys.executable, "-P", "-u", "-m", module, str(descriptor)]
+            self.spawn(command, descriptor, environment)
         self.channel.send(path=str(self.scratch.recording), **task)
 
     @classmethod
@@ -99,7 +118,7 @@ class Run:
     def kill(self) -> None:
         if self.process.poll() is None:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+                (os.killpg if self._has_own_group else os.kill)(self.process.pid, signal.SIGKILL)
 
     @property
     def log(self) -> str:

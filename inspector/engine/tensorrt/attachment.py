@@ -35,7 +35,7 @@ class Core:
         self.engine_numbers = itertools.count(1)
 
 
-def _after_destruction(borrower: object, action: Callable[[], object]) -> None:
+def after_destruction(borrower: object, action: Callable[[], object]) -> None:
     if isinstance(borrower, StandIn):
         borrower._usage.afterwards.append(action)
     else:  # NVIDIA's bindings run the native destructor before they clear weak references
@@ -87,7 +87,7 @@ class Attachment:
         self.target, self._key = weakref.ref(target), id(target)
         core.attachment = _BY_TARGET[self._key] = self
         ended = weakref.WeakMethod(self.end)
-        _after_destruction(target, lambda: (end := ended()) and end(waits=False))
+        after_destruction(target, lambda: (end := ended()) and end(waits=False))
 
     def end(self, waits: bool = True) -> None:
         core = self.core
@@ -143,6 +143,11 @@ def attach(core: Core, target: Any) -> "TargetProxy":
     return TargetProxy(target)
 
 
+def detach_from(target: object) -> None:
+    if attachment := _BY_TARGET.get(id(target)):
+        attachment.end()
+
+
 def make_engine(target: object, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls one of a target's ENGINE_MAKERS, and gives the engine a lease of its own."""
     with _LOCK:
@@ -164,7 +169,7 @@ def make_engine(target: object, method: Callable[..., Any], *args: Any, **kwargs
         if engine is None:
             end_lease()
         else:
-            _after_destruction(engine, end_lease)
+            after_destruction(engine, end_lease)
     return engine
 
 
@@ -200,8 +205,7 @@ class TargetProxy:
         refuse_inside_callback("dispose of a target")
         target = self._target
         object.__setattr__(self, "_target", None)
-        if attachment := _BY_TARGET.get(id(target)):
-            attachment.end()
+        detach_from(target)
         if isinstance(target, ScriptedTarget):
             target.dispose()
 

@@ -8,6 +8,8 @@ from inspector import _native
 from inspector.errors import InputError, choose
 from inspector.trace.vocabulary import ApiLine
 
+CLASS_NAME = "AllocscopeAllocator"
+
 
 def api_line(value: object) -> ApiLine:
     return ApiLine(int(choose("TensorRT API line", value, map(str, ApiLine))))
@@ -83,7 +85,7 @@ class _Line10(_Line8):
 def _class_for(base: type, is_line_8: bool, is_swapped: bool) -> type:
     methods = vars(_Line8) | ({} if is_line_8 else vars(_Line10))
     members = {name: method for name, method in methods.items() if not name.startswith("_")}
-    return type("AllocscopeAllocator", (base,), members | {"_is_swapped": is_swapped})
+    return type(CLASS_NAME, (base,), members | {"_is_swapped": is_swapped})
 
 
 def allocator_object(module: Any, line: ApiLine, to: _native.GpuAllocator, keeps: object) -> Any:

@@ -18,6 +18,9 @@ from inspector import _native
 from inspector.engine import journal
 from inspector.engine.cupy_pool import LOCK, MemoryPool, Source
 from inspector.engine.owner import Owner, create_owner, when_collected
+from inspector.runtimes import calls
+from inspector.trace.info import Note
+from inspector.trace.vocabulary import Evidence
 
 MakeOwner = Callable[[str, _native.Backend], Owner]
 
@@ -108,7 +111,7 @@ class ObservedPool(MemoryPool):  # type: ignore[misc]
         watch = _Watch.current
         if watch is None or watch.process != os.getpid() or not 0 < size < 1 << 64:
             return self._real.malloc(size)
-        with LOCK:
+        with LOCK, calls.located():
             if watch is not _Watch.current:
                 return self._real.malloc(size)
             return self._on_this_device(watch).request(self._real, size)
@@ -200,17 +203,9 @@ def _change_allocators(change: Callable[[Any], Any]) -> None:
     memory._set_thread_local_allocator(own and change(own))
 
 
-@contextlib.contextmanager
-def _replaced(holder: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(holder, name)
-    setattr(holder, name, value)
-    try:
-        yield
-    finally:
-        setattr(holder, name, original)
-
-
 def _plain_owner(name: str, backend: _native.Backend) -> Owner:
+    journal.describe(evidence=Evidence.REAL_RUNTIME)
+    journal.note(Note(versions={"CuPy": cupy.__version__}))
     return create_owner(name, backend, runtime="cupy")
 
 
@@ -237,12 +232,12 @@ def watching(make_owner: MakeOwner = _plain_owner) -> Iterator[None]:
     _Watch.current = watch
     try:
         with (
-            _replaced(cupy, "_default_memory_pool", default),
-            _replaced(cupy.cuda, "MemoryPool", ObservedPool),
-            _replaced(memory, "MemoryPool", ObservedPool),
-            _replaced(cupy.cuda, "set_allocator", set_allocator),
-            _replaced(memory, "set_allocator", set_allocator),
-            _replaced(memory, "_set_thread_local_allocator", set_thread_allocator),
+            calls.replaced(cupy, "_default_memory_pool", default),
+            calls.replaced(cupy.cuda, "MemoryPool", ObservedPool),
+            calls.replaced(memory, "MemoryPool", ObservedPool),
+            calls.replaced(cupy.cuda, "set_allocator", set_allocator),
+            calls.replaced(memory, "set_allocator", set_allocator),
+            calls.replaced(memory, "_set_thread_local_allocator", set_thread_allocator),
         ):
             yield
     finally:

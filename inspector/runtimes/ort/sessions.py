@@ -19,6 +19,7 @@ from onnxruntime.capi import _pybind_state as extension
 from inspector import _native
 from inspector.engine import journal
 from inspector.engine.owner import Owner, state_of, when_collected
+from inspector.runtimes import calls
 from inspector.runtimes.ort import environment, profile
 from inspector.trace.vocabulary import Borrower
 
@@ -44,6 +45,10 @@ class Watch:
     @property
     def is_on(self) -> bool:
         return not self.is_over and self.process == os.getpid()
+
+    def wind_up(self, is_last_use: bool) -> None:
+        for session in list(self.sessions):
+            session.wind_up(is_last_use)
 
 
 def default_backend(has_arena: bool, config: dict[str, int]) -> _native.Backend:
@@ -201,15 +206,12 @@ class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
 
 
 @contextlib.contextmanager
-def watching(watch: Watch, until_exit: bool = False) -> Iterator[None]:
+def watching(watch: Watch) -> Iterator[None]:
     environment.connect(ort)
-    original = extension.InferenceSession
     ObservedSession.current = watch
-    extension.InferenceSession = ObservedSession
     try:
-        yield
+        with calls.replaced(extension, "InferenceSession", ObservedSession):
+            yield
     finally:
-        extension.InferenceSession = original
-        for session in list(watch.sessions):
-            session.wind_up(until_exit)
+        watch.wind_up(is_last_use=False)
         watch.is_over = True

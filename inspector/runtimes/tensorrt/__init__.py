@@ -10,6 +10,12 @@ RUNTIME = Runtime(
     name="tensorrt",
     title="TensorRT",
     driver="inspector.runtimes.tensorrt.driver",
+    hooks="inspector.runtimes.tensorrt.hooks",
+    hooked=tuple(
+        f"tensorrt{kind}{part}"
+        for kind in ("", "_rtx", "_lean", "_dispatch")
+        for part in ("", "_bindings")
+    ),
     check="tensorrt-serve",
     suffixes=(".onnx", ".engine", ".plan", ".trt"),
     models=(*SCRIPTS, "transformer", "convnet"),

@@ -1,0 +1,134 @@
+"""What is alive at a moment, by site, op type, owner or phase."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from inspector.analysis import allocations
+from inspector.analysis.phases import phase_at, phases, phases_of
+from inspector.analysis.sites import PATTERN, attribution
+from inspector.trace.columns import Ints
+from inspector.trace.trace import Trace
+
+GROUPINGS = ("site", "op type", "owner", "phase")
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str
+    path: tuple[str, ...]
+    bytes: int
+    count: int
+    largest: int  # the id of its largest allocation
+    parts: tuple["Share", ...] = ()  # what a block holds, which is not counted again
+
+
+def _groups(trace: Trace, ids: Ints, by: str) -> tuple[Ints, dict[int, tuple[str, ...]]]:
+    """A number for each allocation, and for each number a name followed by its path."""
+    if by == "owner":
+        numbers = allocations.owners(trace, ids)
+        return numbers, {n: (trace.owners[n - 1].name,) * 2 for n in np.unique(numbers).tolist()}
+    if by == "phase":
+        numbers = phases_of(trace, trace.born[ids])
+        names = {
+            n: phases(trace)[n].name if n >= 0 else "no phase" for n in np.unique(numbers).tolist()
+        }
+        return numbers, {number: (name, name) for number, name in names.items()}
+    found = attribution(trace)
+    numbers = found.of_events(trace.born[ids])
+    sites = {number: found.sites[number] for number in np.unique(numbers).tolist()}
+    if by == "op type":
+        return numbers, {n: (site.op_type or "no op",) * 2 for n, site in sites.items()}
+    return numbers, {number: (site.name, *site.path) for number, site in sites.items()}
+
+
+def shares(trace: Trace, ids: Ints, by: str = "site") -> list[Share]:
+    """Largest first."""
+    if not len(ids):
+        return []
+    numbers, labels = _groups(trace, ids, by)
+    merged = {label: at for at, label in enumerate(dict.fromkeys(labels.values()))}
+    known = np.array(list(labels))
+    groups = np.array([merged[label] for label in labels.values()])[np.searchsorted(known, numbers)]
+    sizes = allocations.sizes(trace, ids)
+    order = np.lexsort((sizes, groups))
+    starts = np.searchsorted(groups[order], np.arange(len(merged)))
+    ends = np.append(starts[1:], len(ids))
+    table = np.column_stack(
+        (np.add.reduceat(sizes[order], starts), ends - starts, ids[order[ends - 1]])
+    )
+    found = [
+        Share(label[0], label[1:], *row) for label, row in zip(merged, table.tolist(), strict=True)
+    ]
+    return sorted(found, key=lambda share: (-share.bytes, share.name))
+
+
+def pattern_tensors(trace: Trace, block: int) -> tuple[Share, ...]:
+    """What a memory pattern block stands for: the tensors at the peak of its shape's first run."""
+    run = phase_at(trace, int(trace.born[block]) + 1)
+    first = attribution(trace).first_like(run) if run else None
+    if first is None:
+        return ()
+    space = trace.owners[first.owner - 1].space
+    ids = allocations.alive(
+        trace, trace.curves[space].peak(begin=first.begin, end=first.end).position
+    )
+    ids = ids[(trace.born[ids] >= first.begin) & (allocations.owners(trace, ids) == first.owner)]
+    return tuple(shares(trace, ids))
+
+
+def breakdown(trace: Trace, position: int, space: str, by: str = "site") -> list[Share]:
+    found = shares(trace, allocations.alive(trace, position, space), by)
+    return [
+        replace(share, parts=pattern_tensors(trace, share.largest))
+        if share.name.endswith(PATTERN)
+        else share
+        for share in found
+    ]
+
+
+def name_sites(found: list[Share], most: int = 2) -> str:
+    names = [share.name for share in found[:most]]
+    return ", ".join(names) + (f" and {len(found) - most:,} more" if len(found) > most else "")
+
+
+@dataclass
+class Branch:
+    """Shares as a tree by their paths."""
+
+    name: str
+    bytes: int = 0
+    count: int = 0
+    largest: int = -1
+    children: dict[str, "Branch"] = field(default_factory=dict)
+    is_annotation: bool = False  # it describes its parent's bytes, and may not add up to them
+
+
+def tree(found: Iterable[Share], is_annotation: bool = False) -> Branch:
+    """Takes shares largest first. A branch with one child is joined with it."""
+    root = Branch("all")
+    for share in found:
+        trail = [root]
+        for part in share.path[:200]:
+            branch = Branch(part, largest=share.largest, is_annotation=is_annotation)
+            trail.append(trail[-1].children.setdefault(part, branch))
+        for branch in trail:
+            branch.bytes += share.bytes
+            branch.count += share.count
+        trail[-1].children |= tree(share.parts, True).children if share.parts else {}
+    root.children = _tidied(root)
+    return root
+
+
+def _tidied(branch: Branch) -> dict[str, Branch]:
+    children = sorted(branch.children.values(), key=lambda child: -child.bytes)
+    for child in children:
+        while len(child.children) == 1:
+            (only,) = child.children.values()
+            if (only.bytes, only.is_annotation) != (child.bytes, child.is_annotation):
+                break
+            joint = " › " if ":" in child.name else "/"
+            child.name, child.children = f"{child.name}{joint}{only.name}", only.children
+        child.children = _tidied(child)
+    return {child.name: child for child in children}

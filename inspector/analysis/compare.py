@@ -1,0 +1,133 @@
+"""Two traces side by side, or two moments of one."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from inspector.analysis import allocations
+from inspector.analysis.breakdown import breakdown, shares
+from inspector.analysis.phases import phase_totals, phases
+from inspector.analysis.samples import peak_usage
+from inspector.analysis.totals import Totals, main_space, peak_position, totals
+from inspector.errors import unknown
+from inspector.trace.trace import Trace
+from inspector.units import format_bytes
+
+Row = dict[str, Any]
+_TOTALS = (*Totals.__annotations__, "peak_rss_bytes")
+_NANOSECONDS = {"s": 1e9, "ms": 1e6, "us": 1e3, "µs": 1e3}
+
+
+def _rows(a: dict[str, Any], b: dict[str, Any]) -> list[Row]:
+    """A side that lacks a name has None for it."""
+    return [
+        {
+            "name": name,
+            "a": a.get(name),
+            "b": b.get(name),
+            "change": b.get(name, 0) - a.get(name, 0),
+        }
+        for name in a | b
+    ]
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, list(value) if isinstance(value, tuple) else value
+
+
+def _numbered(names: Iterable[str]) -> Iterator[str]:
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name} ({seen[name]})"
+
+
+def _figures(trace: Trace) -> dict[str, dict[str, Any]]:
+    space, info = main_space(trace), trace.info
+    rss, rows = peak_usage(trace, "host"), phase_totals(trace, space)
+    sites: Counter[str] = Counter()
+    for share in breakdown(trace, peak_position(trace, space), space):
+        sites[share.name] += share.bytes
+    names = _numbered(row.phase.name for row in rows)
+    setup = {"evidence": info.evidence.value, "space": space, "versions": info.versions}
+    return {
+        "totals": asdict(totals(trace, space)) | ({"peak_rss_bytes": rss} if rss else {}),
+        "phases": dict(zip(names, (row.peak_live_bytes for row in rows), strict=True)),
+        "sites": dict(sites),
+        "workload": dict(_flat(setup | (info.workload or {"program": info.title}))),
+    }
+
+
+def compare(first: Trace, second: Trace) -> dict[str, Any]:
+    """Phases by their peak of live bytes, and sites by their bytes at each trace's peak."""
+    a, b = _figures(first), _figures(second)
+    setups = a["workload"], b["workload"]
+    return {
+        "a": {"title": first.info.title, "evidence": first.evidence.value},
+        "b": {"title": second.info.title, "evidence": second.evidence.value},
+        "workload": [
+            {"name": name, "a": setups[0].get(name), "b": setups[1].get(name)}
+            for name in setups[0] | setups[1]
+            if setups[0].get(name) != setups[1].get(name)
+        ],
+        "totals": _rows(a["totals"], b["totals"]),
+        "phases": _rows(a["phases"], b["phases"]),
+        "sites": sorted(_rows(a["sites"], b["sites"]), key=lambda row: -abs(row["change"])),
+    }
+
+
+def compare_moments(trace: Trace, first: int, second: int, space: str) -> dict[str, Any]:
+    """What was freed, kept and new from the earlier position to the later."""
+    before, after = (allocations.alive(trace, at, space) for at in sorted((first, second)))
+    result: dict[str, Any] = {"evidence": trace.evidence.value, "space": space}
+    for name, ids in (
+        ("freed", np.setdiff1d(before, after, assume_unique=True)),
+        ("kept", np.intersect1d(before, after, assume_unique=True)),
+        ("new", np.setdiff1d(after, before, assume_unique=True)),
+    ):
+        found = shares(trace, ids)
+        result[name] = {
+            "bytes": sum(share.bytes for share in found),
+            "count": len(ids),
+            "sites": [{"site": s.name, "bytes": s.bytes, "count": s.count} for s in found],
+        }
+    return result
+
+
+def moment(trace: Trace, text: str) -> int:
+    """The position that a name stands for: a snapshot, a phase's end, or a time such as 1.5s."""
+    named = {"start": 0, "peak": peak_position(trace, main_space(trace)), "end": trace.event_count}
+    named |= {phase.name: phase.end for phase in reversed(phases(trace))}
+    named |= {s.name: min(s.event_count, trace.event_count) for s in trace.info.snapshots}
+    spelt = {name.lower(): position for name, position in named.items()}
+    if text.strip().lower() in spelt:
+        return spelt[text.strip().lower()]
+    if match := re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+) ?(s|ms|us|µs)", text.strip().lower()):
+        return trace.position_at(float(match[1]) * _NANOSECONDS[match[2]])
+    names = [*list(named)[:3], *list(named)[3:][::-1][:20], "a time such as 1.5s"]
+    raise unknown("moment", text, names)
+
+
+def row_texts(row: Row) -> list[str]:
+    """A row of `compare` in words: its name, both sides and the change."""
+    if "change" not in row:
+        return [row["name"], *("–" if row[side] is None else str(row[side]) for side in "ab"), ""]
+    is_count = row["name"] == "allocation_count"
+    name = (
+        row["name"].removesuffix("_bytes").replace("_", " ")
+        if row["name"] in _TOTALS
+        else row["name"]
+    )
+    sides = (
+        "–" if row[s] is None else f"{row[s]:,}" if is_count else format_bytes(row[s]) for s in "ab"
+    )
+    change = f"{row['change']:+,}" if is_count else format_bytes(row["change"], signed=True)
+    return [name, *sides, change if row["change"] else ""]

@@ -1,0 +1,158 @@
+"""Bytes that should have been freed. Warm-up, a plateau and a model that stays loaded are not."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from inspector.analysis import allocations
+from inspector.analysis.breakdown import name_sites, shares
+from inspector.analysis.findings.finding import Finding, Severity
+from inspector.analysis.leases import lives, name_leases
+from inspector.analysis.phases import Phase, phases, phases_of
+from inspector.trace.columns import Ints
+from inspector.trace.curve import END, LIVE
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Borrower, Evidence, Kind
+from inspector.units import format_bytes, format_time, plural
+
+_FEWEST_REPEATS = 5
+_LONG_NS = 250_000_000
+_LONG_RUNS = 3
+_ONLY_MEMORY = (Borrower.LIVE_ALLOCATIONS, Borrower.ALLOCATION_HANDLE)
+
+
+def _repeats(trace: Trace) -> list[Phase]:
+    """The runs, or else the kind of phase that repeats most."""
+    closed = [phase for phase in phases(trace) if not phase.is_open]
+    runs = [phase for phase in closed if phase.is_run]
+    if len(runs) >= _FEWEST_REPEATS or not closed:
+        return runs
+    kind, _ = Counter(phase.kind for phase in closed).most_common(1)[0]
+    return [phase for phase in closed if phase.kind == kind]
+
+
+def _are_like_earlier(trace: Trace, repeats: list[Phase]) -> Ints:
+    """A new model may rightly take more, and so may a new shape, where a runtime caches by it."""
+    seen: set[object] = set()
+    found = []
+    for phase in repeats:
+        owner = trace.owners[phase.owner - 1] if phase.owner else None
+        keys: set[object] = {(owner and owner.name, phase.shapes, "" if owner else phase.line)}
+        if owner and owner.runtime == "onnxruntime":  # only outputs outlive its runs
+            keys.add(phase.owner)
+        found.append(bool(keys & seen))
+        seen |= keys
+    return np.array(found)
+
+
+def _leak(trace: Trace, ids: Ints, opening: str, position: int, since: int, step: str) -> Finding:
+    by_site, owners = shares(trace, ids), np.unique(allocations.owners(trace, ids)).tolist()
+    made_in = [
+        phases(trace)[n] for n in np.unique(phases_of(trace, trace.born[ids])).tolist() if n >= 0
+    ]
+    message = f"{opening} They come from {name_sites(by_site)}."
+    if holders := [
+        lease for owner in owners for lease in lives(trace)[owner - 1].holders(position)
+    ]:
+        message += f" Leases: {name_leases(holders, 2)}."
+    top = phases_of(trace, trace.born[[by_site[0].largest]])[0]
+    phase = phases(trace)[top] if top >= 0 else None
+    if phase and phase.line and phase.is_run:
+        lines = Counter(p.line for p in made_in if p.is_run and p.line).most_common(2)
+        message += f" The outputs were received at {' and '.join(line for line, _ in lines)}."
+        step = "Drop the outputs when they are used, or keep copies: each pins its arena's region."
+    elif phase and phase.line:
+        message += f" They were made at {phase.line}."
+    if len(owners) > 2 and any(lease.borrower == Borrower.SESSION for lease in holders):
+        step = "Create the session once and reuse it, or drop every reference to the old ones."
+    return Finding(
+        "leak",
+        Severity.ERROR,
+        message,
+        step,
+        sum(share.bytes for share in by_site),
+        position,
+        trace.owners[owners[0] - 1].space,
+        owners[0],
+        since,
+        tuple(share.name for share in by_site[:10]),
+        by_site[0].largest,
+    )
+
+
+def growing(trace: Trace) -> Iterator[Finding]:
+    """Survivors from many like runs, up to the latest, while the level between runs still rises."""
+    repeats = sorted(_repeats(trace), key=lambda phase: phase.end)
+    if len(repeats) < _FEWEST_REPEATS:
+        return
+    ends, last = np.array([phase.end for phase in repeats]), len(repeats) - 1
+    is_like = _are_like_earlier(trace, repeats)
+    for space, curve in trace.curves.items():
+        ids = allocations.alive(trace, int(ends[-1]), space)
+        rounds = np.searchsorted(ends, trace.born[ids], "right")
+        # The last round's results may rightly be in use, and with several threads a few more.
+        newest = last - len({phase.thread for phase in repeats[-8:]})
+        is_suspect = is_like[rounds] & (rounds <= newest)
+        ids, rounds = ids[is_suspect], np.unique(rounds[is_suspect])
+        if len(rounds) < 3 or rounds[-1] < newest - last // 5 or np.ptp(rounds) + 1 < 0.4 * last:
+            continue
+        marks = ends[[rounds[0] - 1, rounds[-1] - 1, last]]
+        first_level, late_level, final_level = curve.measure(marks, marks)[:, LIVE, END].tolist()
+        size = int(allocations.sizes(trace, ids).sum())
+        if final_level <= late_level or final_level - first_level < size / 2:
+            continue
+        count, noun = int(np.ptp(rounds)) + 1, repeats[-1].kind or "phase"
+        opening = (
+            f"Live bytes keep growing, by about {format_bytes(size / count)} each {noun}: "
+            f"{format_bytes(size)} from {repeats[rounds[0]].name} on are never freed."
+        )
+        step = "Find what keeps a reference to them. With --stacks each has its Python stack."
+        yield _leak(trace, ids, opening, int(ends[-1]), repeats[rounds[0]].begin, step)
+
+
+def leftovers(trace: Trace) -> Iterator[Finding]:
+    for number, state in enumerate(trace.owner_states(), 1):
+        life = lives(trace)[number - 1]
+        if not state.leftover_count or life.released is None:
+            continue
+        events = trace.events[: life.released]
+        indices = np.flatnonzero((events.kind == Kind.LEFTOVER) & (events.owner == number))
+        if len(indices):
+            opening = (
+                f"{state.name} had to free {format_bytes(state.leftover_bytes)} in "
+                f"{plural(state.leftover_count, 'leftover')} at its release."
+            )
+            step = "Free them before the last engine and the target are gone."
+            ids = events.ref[indices]
+            yield _leak(trace, ids, opening, int(indices[0]), int(trace.born[ids[0]]), step)
+
+
+def survivors(trace: Trace) -> Iterator[Finding]:
+    """Memory that alone keeps its owner, long after every borrower has gone."""
+    if trace.evidence == Evidence.IMPORTED:
+        return
+    end, gone = trace.event_count, {}
+    run_begins = np.array([phase.begin for phase in phases(trace) if phase.is_run])
+    for life in lives(trace):
+        if life.disposed is None or life.released is not None:
+            continue
+        borrowers = [lease.end for lease in life.leases if lease.borrower not in _ONLY_MEMORY]
+        if None not in borrowers:
+            since = max(life.disposed, *filter(None, borrowers), 0)
+            is_late = trace.end_time - trace.time_at(since) >= _LONG_NS
+            if is_late or np.count_nonzero(run_begins >= since) >= _LONG_RUNS:
+                gone[life.owner] = since
+    for space in trace.curves if gone else ():
+        ids = allocations.alive(trace, end, space)
+        ids = ids[np.isin(allocations.owners(trace, ids), list(gone))]
+        if not len(ids):
+            continue
+        owners = np.unique(allocations.owners(trace, ids)).tolist()
+        since, states = min(gone[owner] for owner in owners), trace.owner_states()
+        opening = (
+            f"{format_bytes(int(allocations.sizes(trace, ids).sum()))} are still live "
+            f"{format_time(trace.end_time - trace.time_at(since))} after their session is gone, "
+            f"and hold {format_bytes(sum(states[n - 1].reserved_bytes for n in owners))} reserved."
+        )
+        yield _leak(trace, ids, opening, end, since, "Close them, or keep copies in their place.")

@@ -1,0 +1,85 @@
+"""Refusals, misuse, and owners that had to outlast their dispose."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from inspector.analysis.findings.finding import Finding, Severity, when
+from inspector.analysis.findings.pools import describe_hole
+from inspector.analysis.layout import layout
+from inspector.analysis.leases import lives, name_leases
+from inspector.analysis.sites import site_of
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Kind, Status
+from inspector.units import format_bytes, format_time
+
+_MOST = 20
+# Who refused, and the next step.
+_REFUSALS = {
+    Status.OVER_BUDGET: ("the budget", "Raise the budget, or use a smaller shape."),
+    Status.TOO_LARGE: ("the policy", "Raise the largest request, or use a smaller shape."),
+    Status.FAILED_ON_PURPOSE: ("the policy", "This was asked for. Check that it failed cleanly."),
+    Status.HANDLER_REFUSED: ("the handler", "Check the handler's rule against this request."),
+    Status.HANDLER_FAILED: ("the handler", "Mend the handler: its exception counts as a refusal."),
+    Status.OUT_OF_MEMORY: (
+        "the backend",
+        "See what is alive at that moment, and free or shrink it.",
+    ),
+    Status.FRAGMENTED: ("fragmentation", "Allocate the largest blocks first, or raise the limit."),
+}
+_MISUSES = {
+    Status.FOREIGN_POINTER: "Free each block through the owner that allocated it.",
+    Status.DOUBLE_FREE: "Find the second holder of the pointer.",
+    Status.BAD_ALIGNMENT: "Ask for 0 or a power of two.",
+}
+
+
+def refusals(trace: Trace) -> Iterator[Finding]:
+    """One for the first refusal of each owner and reason."""
+    events, indices = trace.events, trace.indices(Kind.REFUSE)
+    keys = events.owner[indices].astype(np.int64) << 8 | events.detail[indices]
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    for index, count in sorted(zip(indices[firsts].tolist(), counts.tolist(), strict=True))[:_MOST]:
+        owner, size, position = int(events.owner[index]), int(events.size[index]), index + 1
+        status, state = Status(events.detail[index]), trace.owner_states(position)[owner - 1]
+        again = f" It happened {count:,} times." if count > 1 else ""
+        site = site_of(trace, index).name
+        if status.is_misuse:
+            kind, step = "misuse", _MISUSES.get(status, "Take a lease for as long as it is in use.")
+            message = f"{state.name} refused a call {when(trace, position)}: {trace.text(index)}."
+        else:
+            kind, (who, step) = "allocation-failure", _REFUSALS[status]
+            who = "the device" if who == "the backend" and state.space != "host" else who
+            what = f"A request for {format_bytes(size)} from {site} was refused by {who}"
+            message = (
+                f"{what if size else 'A free went ahead although the handler failed'} "
+                f"{when(trace, position)}: {trace.text(index)}. {state.name} had "
+                f"{format_bytes(state.live_allocation_bytes)} live and "
+                f"{format_bytes(state.reserved_bytes)} reserved."
+            )
+            if status in (Status.FRAGMENTED, Status.OUT_OF_MEMORY) and "hole" not in message:
+                message += f" {describe_hole(layout(trace, owner, position))}"
+        place = size, position, state.space, owner
+        yield Finding(kind, Severity.ERROR, message + again, step, *place, sites=(site,))
+
+
+def deferred_disposes(trace: Trace) -> Iterator[Finding]:
+    count = 0
+    for life in lives(trace):
+        if life.disposed is None or count == _MOST:
+            continue
+        held = [lease for lease in life.leases if lease.end is None or lease.end > life.disposed]
+        if not held:
+            continue
+        count += 1
+        state = trace.owner_states(life.disposed)[life.owner - 1]
+        wait = trace.time_at(life.released or trace.event_count) - trace.time_at(life.disposed)
+        ending = "was released {} later" if life.released else "still waits {} later"
+        message = (
+            f"{state.name} was disposed {when(trace, life.disposed)} while leased to "
+            f"{name_leases(held)}, and {ending.format(format_time(wait))}."
+        )
+        step = "Nothing broke: its leases kept it alive. To release at once, end them first."
+        position = max(life.disposed, held[0].begin)
+        place = state.live_allocation_bytes, position, state.space, life.owner
+        yield Finding("dispose-deferred", Severity.INFO, message, step, *place, life.disposed)

@@ -1,0 +1,90 @@
+"""`allocscope compare` and `allocscope check`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from inspector.cli.flags import AsJson
+from inspector.cli.output import print_json, print_table, say
+from inspector.cli.report import File, read
+from inspector.errors import InputError
+from inspector.units import format_bytes, parse_size, plural
+
+_MOMENT = "start, peak, end, a snapshot's or phase's name, or a time such as 1.5s."
+_MOST_ROWS = 12
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A", help="A snapshot file.")],
+    b: Annotated[Path | None, typer.Argument(metavar="[B]", help="Another one.")] = None,
+    since: Annotated[str | None, typer.Option("--from", metavar="MOMENT", help=_MOMENT)] = None,
+    until: Annotated[str | None, typer.Option("--to", metavar="MOMENT", help="The same.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two snapshot files, or two moments of one."""
+    from inspector.analysis import compare as analysis
+    from inspector.analysis.totals import main_space
+
+    if (b is None) == (since is None and until is None):
+        raise InputError("Name two files, or one file with --from and --to.")
+    trace = read(a)
+    if b is not None:
+        (print_json if as_json else _print_runs)(analysis.compare(trace, read(b)))
+        return
+    first, second = analysis.moment(trace, since or "start"), analysis.moment(trace, until or "end")
+    if first > second:
+        raise InputError(f"{since!r} comes after {until!r}. Swap them.")
+    result = analysis.compare_moments(trace, first, second, main_space(trace))
+    (print_json if as_json else _print_moments)(result)
+
+
+def _print_runs(data: dict[str, Any]) -> None:
+    from inspector.analysis.compare import row_texts
+
+    for side in "ab":
+        say(f"{side.upper()}: {data[side]['title']} · {data[side]['evidence']}", "bold")
+    if data["workload"]:
+        print_table("What differs", ["", "A", "B"], (row_texts(r)[:3] for r in data["workload"]))
+    else:
+        say("The workloads are the same.", "dim")
+    for key, title in (("totals", "Totals"), ("phases", "Peak by phase"), ("sites", "At the peak")):
+        rows = data[key]
+        if len(rows) > _MOST_ROWS:
+            rows = sorted(rows, key=lambda row: -abs(row["change"]))[:_MOST_ROWS]
+            title += f": the {_MOST_ROWS} largest changes of {len(data[key]):,}"
+        print_table(title, ["", ">A", ">B", ">change"], map(row_texts, rows))
+
+
+def _print_moments(data: dict[str, Any]) -> None:
+    say(f"{data['space']} · {data['evidence']}", "bold")
+    for name in ("freed", "kept", "new"):
+        part = data[name]
+        title = f"{name.title()}: {format_bytes(part['bytes'])} in {plural(part['count'], 'block')}"
+        rows = (
+            [s["site"], format_bytes(s["bytes"]), s["count"]] for s in part["sites"][:_MOST_ROWS]
+        )
+        print_table(title, ["", ">", ">"], rows)
+
+
+def check(
+    file: File,
+    max_peak: Annotated[str | None, typer.Option(metavar="SIZE", help="Most live bytes.")] = None,
+    baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="An earlier run.")] = None,
+    tolerance: Annotated[
+        str, typer.Option(metavar="PERCENT", help="Growth allowed over the baseline.")
+    ] = "5%",
+) -> int:
+    """Exit with 1 on an error finding, too high a peak, or growth over a baseline."""
+    from inspector.analysis.gate import failures
+
+    percent = tolerance.strip().removesuffix("%").strip()
+    if not percent.replace(".", "", 1).isdecimal():
+        raise InputError(f"The tolerance is a percentage such as 5%, not {tolerance!r}.")
+    limit, trace = None if max_peak is None else parse_size(max_peak), read(file)
+    found = failures(trace, limit, read(baseline) if baseline else None, float(percent) / 100)
+    verdict, style = ("Failed", "bold red") if found else ("Passed", "bold green")
+    say(f"{verdict}: {file.name} ({trace.evidence})", style)
+    for sentence in found:
+        say(sentence, indent=2)
+    return int(bool(found))

@@ -1,0 +1,97 @@
+"""`allocscope run`."""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from inspector.workloads.program import ProgramRun
+
+_OPTIONS_WITH_VALUES = ("-o", "--output", "--keep")
+
+
+def set_program_apart(arguments: list[str]) -> list[str]:
+    """Puts `--` before the program, so that all that follows stays its own."""
+    at = 1
+    while (
+        at < len(arguments) and arguments[at].startswith("-") and arguments[at] not in ("-m", "--")
+    ):
+        at += 2 if arguments[at] in _OPTIONS_WITH_VALUES else 1
+    return (
+        arguments
+        if arguments[at : at + 1] in ([], ["--"])
+        else [*arguments[:at], "--", *arguments[at:]]
+    )
+
+
+def run(
+    program: Annotated[list[str], typer.Argument(metavar="SCRIPT.py|-m MODULE [ARGS…]")],
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="By default, SCRIPT.allocs here."),
+    ] = None,
+    gui: Annotated[bool, typer.Option("--gui", help="Watch it live in the window.")] = False,
+    numpy: Annotated[bool, typer.Option("--numpy", help="Record NumPy's arrays too.")] = False,
+    stacks: Annotated[bool, typer.Option("--stacks", help="Take Python stacks as sites.")] = False,
+) -> int:
+    """Record your own program, unchanged. The exit status is the program's."""
+    from inspector.cli.supervising import check_output, save
+    from inspector.workloads.program import ProgramRun, program_name
+
+    name = program_name(program)
+    output = output or Path(f"{name.removesuffix('.py')}.allocs")
+    check_output(output, program[0])
+    if gui:
+        from inspector.cli.window import prepare
+
+        prepare(None)
+        from inspector.ui.application import watch
+
+    child = ProgramRun(program, numpy=numpy, stacks=stacks, shares_terminal=True)
+    with child:
+        if gui:
+            watch(name, child, output)
+            return max(0, child.process.wait())
+        _pass_signals_on(child)
+        child.wait()
+        save(child.finish(), output, child)
+    return _end_like(child.process.returncode)
+
+
+def _pass_signals_on(child: "ProgramRun") -> None:
+    def interrupt(*_: object) -> None:
+        # A terminal has told the program itself. Anyone else may have too, so wait and see.
+        if not _is_in_foreground():
+            timer = threading.Timer(1, child.process.send_signal, [signal.SIGINT])
+            timer.daemon = True
+            timer.start()
+
+    signal.signal(signal.SIGINT, interrupt)
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda number, _: child.process.send_signal(number))
+
+
+def _is_in_foreground() -> bool:
+    try:
+        with Path("/dev/tty").open("rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _end_like(status: int) -> int:
+    """Dies by the signal that the program died by, so that its caller sees the same."""
+    if status < 0:
+        import resource
+
+        sys.stderr.flush()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    return status

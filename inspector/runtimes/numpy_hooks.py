@@ -1,0 +1,33 @@
+"""Records a program's NumPy arrays."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+
+from inspector import _native
+from inspector.engine.journal import JOURNAL, printable
+from inspector.engine.owner import Owner, create_owner
+from inspector.runtimes import calls
+
+
+@functools.cache
+def _owner() -> Owner:
+    """One for the process, because arrays outlive any recording."""
+    return create_owner("NumPy", _native.numpy_backend(), runtime="numpy")
+
+
+def _take_stack() -> None:
+    JOURNAL.set_site(printable(calls.stack()))
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[None]:
+    names = ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath")
+    core = next(sys.modules[name] for name in names if name in sys.modules)
+    before = _take_stack if calls.program.takes_stacks else None
+    _native.numpy_observe(core._ARRAY_API, _owner(), before)
+    try:
+        yield
+    finally:
+        _native.numpy_stop_observing()

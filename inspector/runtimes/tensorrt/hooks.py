@@ -1,0 +1,83 @@
+"""Gives each builder and runtime of the user's own program an owner."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from inspector.engine import journal
+from inspector.engine.tensorrt import attachment, bindings
+from inspector.engine.tensorrt.gpu_owner import GpuAllocatorOwner
+from inspector.errors import InputError
+from inspector.runtimes import calls
+from inspector.runtimes.tensorrt import RUNTIME
+from inspector.trace.info import Note
+
+_MARK = "_allocscope_observed"
+
+
+def _observed_target(trt: Any, base: Any) -> type:
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        base.__init__(self, *args, **kwargs)
+        if not journal.JOURNAL.is_recording():
+            return
+        journal.note(Note(versions={"TensorRT": trt.__version__}))
+        try:
+            owner = GpuAllocatorOwner(bindings.lines_of(trt)[0])
+            owner.attach(self)
+        except InputError as error:
+            journal.remark(f"TensorRT's memory is not seen: {error}")
+        else:
+            attachment.after_destruction(self, owner.dispose)
+
+    def __setattr__(self: Any, name: str, value: object) -> None:
+        is_ours = value is None or type(value).__name__ == bindings.CLASS_NAME
+        if name == "gpu_allocator" and not is_ours:
+            attachment.detach_from(self)
+            journal.remark("The program set a TensorRT allocator of its own, which is not seen.")
+        base.__setattr__(self, name, value)
+
+    def phased(name: str) -> Any:
+        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            theirs = functools.partial(getattr(base, name), self, *args, **kwargs)
+            with calls.step("build" if name.startswith("build") else "create"):
+                is_engine = name in attachment.ENGINE_MAKERS
+                return attachment.make_engine(self, theirs) if is_engine else theirs()
+
+        return method
+
+    names = (*attachment.ENGINE_MAKERS, "build_serialized_network")
+    members = {name: phased(name) for name in names if hasattr(base, name)}
+    members |= {"__init__": __init__, "__setattr__": __setattr__, "__module__": base.__module__}
+    return type(base.__name__, (base,), members | {_MARK: True})
+
+
+def _observed_execute(theirs: Any) -> Any:
+    def execute(context: Any, *args: Any, **kwargs: Any) -> Any:
+        engine = context.engine
+        names = map(engine.get_tensor_name, range(engine.num_io_tensors))
+        inputs = (name for name in names if engine.get_tensor_mode(name).name == "INPUT")
+        with calls.inference(None, {n: tuple(context.get_tensor_shape(n)) for n in inputs}):
+            return theirs(context, *args, **kwargs)
+
+    setattr(execute, _MARK, True)
+    return execute
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[None]:
+    """For each TensorRT module that is loaded and is not watched yet."""
+    with contextlib.ExitStack() as stack:
+
+        def replace(holder: Any, name: str, wrap: Any) -> None:
+            theirs = getattr(holder, name, None)
+            if theirs is not None and not hasattr(theirs, _MARK):
+                stack.enter_context(calls.replaced(holder, name, wrap(theirs)))
+
+        for trt in filter(None, map(sys.modules.get, RUNTIME.hooked)):
+            for name in ("Builder", "Runtime"):
+                replace(trt, name, functools.partial(_observed_target, trt))
+            for name in ("execute_v2", "execute_async_v2", "execute_async_v3"):
+                replace(getattr(trt, "IExecutionContext", None), name, _observed_execute)
+        yield

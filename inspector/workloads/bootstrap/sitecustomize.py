@@ -1,0 +1,29 @@
+"""Starts recording in a Python that `allocscope run` has started, then steps out of the way.
+
+Coming in through `site` leaves the program's `__main__`, argv, path and tracebacks to Python.
+"""
+
+import importlib
+import json
+import os
+import sys
+
+
+def _start() -> None:
+    task = json.loads(os.environ.pop("ALLOCSCOPE_TASK"))
+    sys.path.remove(task["bootstrap"])
+    if task["python_path"] is None:
+        del os.environ["PYTHONPATH"]
+    else:
+        os.environ["PYTHONPATH"] = task["python_path"]
+    ours = sys.modules.pop(__name__)
+    try:
+        importlib.import_module(__name__)  # the one that this one hid
+    except ImportError:
+        sys.modules[__name__] = ours
+    finally:
+        importlib.import_module("inspector.workloads.in_process").record_until_exit(task)
+
+
+if "ALLOCSCOPE_TASK" in os.environ:
+    _start()

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "core/owner.hpp"
+
+namespace allocscope::numpy {
+
+// Books the blocks of NumPy's own functions, which stay in charge of the memory.
+std::unique_ptr<Backend> new_backend();
+
+// Puts the owner into NumPy's default PyDataMem_Handler. A handler set through NumPy's interface
+// would hold for one thread only, so the default one is changed in place. `before`, which may be
+// null, is called ahead of each allocation.
+void observe(void* handler, Owner& owner, void (*before)());
+// New arrays are no longer booked. Frees still are, for as long as the process lives.
+void stop_observing();
+
+}  // namespace allocscope::numpy

@@ -121,7 +121,10 @@ def _take_resize_steps(job: Job, runner: Runner, feeds: Feeds) -> None:
     with job.phase("check"):
         runner.plan(feeds.arrays(0))
         runner.take_step(SessionMode.Session_Resize_Check)
-        for run in (*runs.values(), 0):
+        # This ends on another shape than the first run's, if there is one: after Fix, a run that
+        # does not resize crashes when no op was fixed.
+        order = list(runs.values())
+        for run in (*order[1:], *order):
             runner.plan(feeds.arrays(run))
     if SessionMode.Session_Resize_Fix in job.modes:
         with job.phase("fix"):

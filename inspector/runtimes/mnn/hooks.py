@@ -17,7 +17,7 @@ import _mnncengine
 import MNN
 
 from inspector.engine import journal
-from inspector.engine.owner import create_owner, when_collected
+from inspector.engine.owner import create_owner, state_of, when_collected
 from inspector.errors import InputError
 from inspector.runtimes import calls
 from inspector.runtimes.mnn import extension
@@ -37,7 +37,7 @@ class _Watch:
         self.ops = OpRecorder(self.owner)
         self.figures: dict[int, dict[object, float]] = {}  # by interpreter's lease, then runtime
         self.cached: dict[str, _Claim] = {}  # interpreters that MNN keeps for the process
-        self.is_over = False
+        self.has_interpreters = self.is_over = False
         self._process = os.getpid()
 
     @property
@@ -48,6 +48,14 @@ class _Watch:
         if self.is_on:
             parts = {key: part for own in self.figures.copy().values() for key, part in own.items()}
             extension.record_figure(sum(parts.values()))
+
+    def remark_on_other_use(self) -> None:
+        if self.is_on and state_of(self.owner).allocation_count and not self.has_interpreters:
+            journal.describe(evidence=Evidence.REAL_RUNTIME)
+            journal.remark(
+                "MNN was used through Modules, or interpreters made before the recording. Their "
+                "allocations are recorded, but they hold no leases and their runs are no phases."
+            )
 
     def let_go(self, leases: list[int]) -> None:
         for lease in reversed(leases):
@@ -95,6 +103,8 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
         if watch is None or not watch.is_on or [type(each) for each in arguments] != [str]:
             super().__init__(*arguments, **keywords)
             return
+        journal.describe(evidence=Evidence.REAL_RUNTIME)
+        watch.has_interpreters = True
         self._path = arguments[0]
         self._name = journal.printable(Path(self._path).name)
         claim = watch.cached.get(self._path) or _Claim(watch, self._name)
@@ -191,8 +201,8 @@ def watching() -> Iterator[None]:
         journal.remark(str(error))
         yield
         return
-    journal.describe(evidence=Evidence.REAL_RUNTIME)
     watch = _Watch()
+    calls.program.before_stop.append(watch.remark_on_other_use)
     Interpreter._current = weakref.ref(watch)
     MNN.Interpreter = _mnncengine.Interpreter = Interpreter
     try:

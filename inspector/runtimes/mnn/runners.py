@@ -197,6 +197,7 @@ class ModuleRunner(Runner):
 
     def load(self) -> None:
         """A Module reads its model and makes its sessions in one call."""
+        journal.remark("A Module keeps its copy of the model outside MNN's allocator: untracked.")
         self._lease(Borrower.RUNTIME)
         self._manager = MNN.nn.create_runtime_manager((self._config,))
         if SessionMode.Session_Release not in self._modes:
@@ -238,9 +239,7 @@ class ModuleRunner(Runner):
     def _variables(self, feed: Feed) -> list[Any]:
         expr, variables = MNN.expr, []
         for name, order, kind in self._inputs:
-            dtype = {int(expr.float): np.float32, int(expr.uint8): np.uint8}.get(
-                int(kind), np.int32
-            )
+            dtype = "float32" if kind == expr.float else "uint8" if kind == expr.uint8 else "int32"
             array = np.ascontiguousarray(feed[name], dtype)
             plain = expr.NCHW if order == expr.NC4HW4 else order
             with self._step("inputs"):

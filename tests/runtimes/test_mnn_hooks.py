@@ -1,0 +1,111 @@
+"""A program's own use of MNN, recorded in its process."""
+
+import inspector
+from inspector.analysis.report import report
+from inspector.analysis.samples import series
+from inspector.trace.vocabulary import Borrower, Kind, Metric
+from support.mnn import mnn_file, needs_mnn, python_with_mnn
+
+pytestmark = needs_mnn
+
+PRELUDE = """
+import contextlib, hashlib, os, sys, threading
+import MNN, numpy as np, inspector
+
+def recorded(suffix=""):
+    return inspector.record(sys.argv[2] + suffix) if sys.argv[2:] else contextlib.nullcontext()
+
+def load():
+    net = MNN.Interpreter(sys.argv[1])
+    return net, net.createSession({"numThread": 1})
+
+def infer(net, session, side):
+    image, shape = net.getSessionInput(session), (1, 3, side, side)
+    net.resizeTensor(image, shape)
+    net.resizeSession(session)
+    data = np.random.default_rng(0).random(shape, np.float32)
+    image.copyFrom(MNN.Tensor(shape, MNN.Halide_Type_Float, data, MNN.Tensor_DimensionType_Caffe))
+    code = net.runSession(session)
+    return code, hashlib.sha256(net.getSessionOutput(session).getNumpyData()).hexdigest()
+
+def show(*values):
+    print(*values, file=sys.stderr)
+"""
+
+
+def record(body, tmp_path):
+    """Checks that the program shows the same with and without the recording."""
+    arguments = ("-c", PRELUDE + body, mnn_file("convnet"))
+    alone, watched = python_with_mnn(*arguments), python_with_mnn(*arguments, tmp_path / "p.allocs")
+    assert watched.stderr == alone.stderr != ""
+    assert watched.stdout == alone.stdout
+    return inspector.load(tmp_path / "p.allocs")
+
+
+def test_interpreters_sessions_and_runs_are_recorded(tmp_path):
+    body = """
+with recorded():
+    net, session = load()
+    show(infer(net, session, 32), infer(net, session, 64))
+    show(net.runSessionWithCallBackInfo(session, lambda *_: True, lambda *_: True))
+    for wrong in (lambda: net.runSession(1), lambda: net.runSession(), lambda: MNN.Interpreter(1)):
+        try:
+            wrong()
+        except Exception as error:
+            show(error)
+    del net, session
+"""
+    trace = record(body, tmp_path)
+    data = report(trace)
+    phases = {phase["name"]: phase["end_live_bytes"] for phase in data["phases"]}
+    assert list(phases) == ["load", "create", "resize", "run 1", "run 2", "run 3"]
+    assert (data["evidence"], data["final_live_bytes"]) == ("real-runtime", 0)
+    assert trace.info.versions["MNN"]
+    borrowers = trace.events.detail[trace.indices(Kind.LEASE_BEGIN)]
+    assert list(borrowers) == [Borrower.INTERPRETER, Borrower.SESSION]
+    assert len(trace.indices(Kind.LEASE_END)) == 2
+    figure = series(trace, Metric.RUNTIME_FIGURE).values.max()
+    assert abs(phases["run 2"] - phases["load"] - figure) < 4096
+    assert len(trace.spans) == len(trace.tensors) > 0
+
+
+def test_blocks_from_before_and_after_go_back_where_they_came_from(tmp_path):
+    body = """
+stock, early = MNN.Interpreter, load()
+show(infer(*early, 32))
+with recorded():
+    show(isinstance(early[0], MNN.Interpreter), infer(*early, 96))
+    del early
+    late = load()
+    show(infer(*late, 32))
+show(MNN.Interpreter is stock, infer(*late, 96))
+with recorded(".second"):
+    show(infer(*late, 128))
+    del late
+"""
+    trace = record(body, tmp_path)
+    assert len(trace.indices(Kind.REFUSE)) == len(trace.indices(Kind.DISPOSE)) == 0
+    second = inspector.load(tmp_path / "p.allocs.second")
+    assert (len(second.indices(Kind.REFUSE)), report(second)["final_live_bytes"]) == (0, 0)
+
+
+def test_threads_a_fork_and_modules_behave_as_alone(tmp_path):
+    body = """
+with recorded():
+    nets, results = [load(), load()], {}
+    def serve(index):
+        results[index] = [infer(*nets[index], side) for side in (32, 48, 16) * 5]
+    threads = [threading.Thread(target=serve, args=(index,)) for index in (0, 1)]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    show(sorted(results.items()))
+    if not (child := os.fork()):
+        show(infer(*nets[0], 64), infer(*load(), 32))
+        os._exit(0)
+    show(os.waitpid(child, 0)[1])
+    module = MNN.nn.load_module_from_file(sys.argv[1], [], [])
+    image = MNN.expr.const(np.ones((1, 3, 16, 16), np.float32), [1, 3, 16, 16])
+    show(module.forward(image).read().sum())
+"""
+    names = [phase["name"] for phase in report(record(body, tmp_path))["phases"]]
+    assert sum(name.startswith("run ") for name in names) == 30

@@ -25,7 +25,7 @@ class Background(QObject):
         self._pool = ThreadPoolExecutor(4, "allocscope")
         self._running: dict[Hashable, tuple[Future[Any], Callable[[Future[Any]], None]]] = {}
         self._waiting: dict[Hashable, Callable[[], None]] = {}
-        self._is_closed = False
+        self.is_closed = False
         self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -38,13 +38,13 @@ class Background(QObject):
         """`then` is called on the UI thread."""
         if key in self._running:
             self._waiting[key] = functools.partial(self.submit, key, work, then)
-        elif not self._is_closed:
+        elif not self.is_closed:
             future = self._pool.submit(work)
             self._running[key] = future, then
             future.add_done_callback(lambda _: self._finished.emit([key]))
 
     def _deliver(self, keys: list[Hashable]) -> None:
-        if self._is_closed:
+        if self.is_closed:
             return
         future, then = self._running.pop(keys[0])
         if start_next := self._waiting.pop(keys[0], None):
@@ -52,7 +52,7 @@ class Background(QObject):
         then(future)
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         self._pool.shutdown(cancel_futures=True)
         self._running.clear()
         self._waiting.clear()

@@ -1,15 +1,18 @@
 """The menus, the toolbar and their shortcuts."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QAction, QActionGroup, QGuiApplication, QKeySequence
-from PySide6.QtWidgets import QMenu, QMessageBox
+from PySide6.QtWidgets import QMenu
 
 from inspector.installation import product_version
 
 from . import dialogs, theme
+from .desktop import install_entry
+from .forms import CheckDialog
 from .status import EvidenceLabel
 from .views.timeline import HOW_TO
 
@@ -64,7 +67,11 @@ class Commands(QObject):
 
     def _add_file_menu(self, menu: QMenu) -> None:
         window, files = self._window, self._window.files
-        self.add(menu, "home", "Start &page", "Ctrl+H", lambda: window.workspace.switch_to(None))
+
+        def toggle_home() -> None:
+            window.show_page(is_work=not self.actions["home"].isChecked())
+
+        self.add(menu, "home", "Start &page", "Ctrl+H", toggle_home).setCheckable(True)
         self.add(menu, "open", "&Open…", "Ctrl+O", files.choose_and_open)
         self.recent = menu.addMenu("Open &recent")
         self.recent.aboutToShow.connect(self._list_recent)
@@ -89,11 +96,20 @@ class Commands(QObject):
             steer("pause" if self.actions["pause"].isChecked() else "resume")
 
         self.add(menu, "run", "&Run", "F5", window.run)
+        self.add(menu, "script", "Run a s&cript…", "Ctrl+R", window.run_script)
+        self.add(menu, "set_up", "Set &up a workload", "Ctrl+N", window.set_up)
+        menu.addSeparator()
         self.add(menu, "pause", "&Pause", "F6", toggle_pause).setCheckable(True)
         self.add(menu, "step", "St&ep", "F10", lambda: steer("step"))
         self.add(menu, "stop", "&Stop", "Shift+F5", lambda: steer("stop"))
         menu.addSeparator()
         self.add(menu, "snapshot", "&Take snapshot", "Ctrl+T", window.workspace.take_snapshot)
+        self.add(menu, "check", "Chec&k…", "Ctrl+K", self._check)
+
+    def _check(self) -> None:
+        window = self._window
+        if window.document.trace is not None:
+            CheckDialog(window, window.workspace, window.document.trace).open()
 
     def _add_view_menu(self, menu: QMenu) -> None:
         document = self._window.document
@@ -103,6 +119,12 @@ class Commands(QObject):
         self.add(menu, "peak", "Go to the &peak", "Ctrl+P", document.go_to_peak)
         self.add(menu, "follow", "Follow the &newest", "Ctrl+L", lambda: document.follow(True))
         menu.addSeparator()
+        for number, title in enumerate(self._window.work.views, 1):
+            self.add(menu, title, title, f"Alt+{number % 10}", functools.partial(self._open, title))
+        menu.addSeparator()
+        for dock in self._window.docks.by_title.values():
+            menu.addAction(dock.toggleViewAction())
+        self.add(menu, "reset", "&Reset the layout", "", self._window.reset_layout)
         themes, group = menu.addMenu("&Theme"), QActionGroup(self)
         for choice in theme.CHOICES:
             action = self.add(themes, choice, f"&{choice.title()}", "", self._choose_theme)
@@ -111,14 +133,23 @@ class Commands(QObject):
             group.addAction(action)
 
     def _add_help_menu(self, menu: QMenu) -> None:
-        def inform(text: str) -> None:
-            dialogs.tell(self._window, text, QMessageBox.Icon.Information)
+        inform = functools.partial(dialogs.inform, self._window)
+
+        def install() -> None:
+            with self._window.workspace.reporting():
+                inform(f"Allocscope is in your menu of applications: {install_entry()}")
 
         def about() -> None:
             inform(f"Allocscope {product_version()}\nA memory inspector for inference runtimes.")
 
         self.add(menu, "keys", "&Mouse and keyboard", "F1", lambda: inform(f"{HOW_TO}\n\n{_KEYS}"))
+        self.add(menu, "desktop", "Add to the &desktop's menu", "", install)
         self.add(menu, "about", "&About", "", about)
+
+    def _open(self, title: str) -> None:
+        self._window.show_page(is_work=True)
+        self._window.work.open_view(title)
+        self._window.work.tabs.setFocus()
 
     def _choose_theme(self) -> None:
         choice = next(name for name in theme.CHOICES if self.actions[name].isChecked())
@@ -133,10 +164,11 @@ class Commands(QObject):
 
     def _enable(self) -> None:
         entry = self._window.workspace.current
-        is_running = entry is not None and entry.follower is not None
-        for name in ("pause", "step", "stop"):
-            self.actions[name].setEnabled(is_running)
-        for name in ("snapshot", "save"):
+        follower = entry.follower if entry else None
+        self.actions["stop"].setEnabled(follower is not None)
+        for name in ("pause", "step"):
+            self.actions[name].setEnabled(follower is not None and follower.run.can_pause)
+        for name in ("snapshot", "save", "check"):
             self.actions[name].setEnabled(entry is not None and entry.trace is not None)
         self.actions["close"].setEnabled(entry is not None)
         self.actions["pause"].setChecked(entry is not None and entry.is_paused)

@@ -21,6 +21,10 @@ def tell(parent: QWidget, text: str, icon: QMessageBox.Icon = QMessageBox.Icon.W
     box.open()
 
 
+def inform(parent: QWidget, text: str) -> None:
+    tell(parent, text, QMessageBox.Icon.Information)
+
+
 def ask_to_save(parent: QWidget, text: str) -> Button:
     box = _box(parent, QMessageBox.Icon.Question, "Unsaved run", text)
     box.setStandardButtons(Button.Save | Button.Discard | Button.Cancel)

@@ -2,6 +2,7 @@
 
 from PySide6.QtCore import QObject, Signal
 
+from inspector.analysis.findings import Finding
 from inspector.analysis.totals import main_space, peak_position
 from inspector.trace.trace import Trace
 
@@ -15,6 +16,7 @@ class Document(QObject):
     view_changed = Signal()
     cursor_changed = Signal()
     selection_changed = Signal()
+    findings_changed = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -32,6 +34,7 @@ class Document(QObject):
         self.time_range: tuple[float, float] | None = None
         self.owner: int | None = None
         self.allocation: int | None = None
+        self.findings: list[Finding] = []
 
     def show(self, trace: Trace | None, is_same_run: bool = False) -> None:
         if not is_same_run:
@@ -139,3 +142,33 @@ class Document(QObject):
         if self.trace is not None and owner and self.trace.owners[owner - 1].space != self.space:
             self.choose_space(self.trace.owners[owner - 1].space)
         self.selection_changed.emit()
+
+    def select_allocation(self, allocation: int | None) -> None:
+        trace = self.trace
+        if trace is None or allocation is None:
+            self.select(self.owner)
+        elif allocation < len(trace.born):
+            self.select(int(trace.events.owner[trace.born[allocation]]), allocation)
+
+    @property
+    def shown_owner(self) -> int:
+        """The selected owner, or else the first in the space on show."""
+        owners = enumerate(self.trace.owners if self.trace else (), 1)
+        return self.owner or next((n for n, owner in owners if owner.space == self.space), 1)
+
+    def set_findings(self, findings: list[Finding]) -> None:
+        self.findings = findings
+        self.findings_changed.emit()
+
+    def reveal(self, finding: Finding) -> None:
+        if self.trace is None:
+            return
+        if finding.space != self.space:
+            self.choose_space(finding.space)
+        self.select(finding.owner or None, finding.allocation)
+        end = self.trace.time_at(finding.position)
+        start = None if finding.since is None else self.trace.time_at(finding.since)
+        self.select_range(None if start is None or start >= end else (start, end))
+        if start is not None and start < self.view[0]:
+            self.fit()
+        self.go_to(finding.position)

@@ -6,7 +6,6 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QSettings, Signal
 from PySide6.QtWidgets import QWidget
 
-from inspector.errors import InputError
 from inspector.runtimes import RUNTIMES
 from inspector.trace.opening import holds_trace
 from inspector.workloads.sources import built_ins, resolve
@@ -19,7 +18,8 @@ MODEL_KINDS = " ".join(dict.fromkeys(f"*{s}" for r in RUNTIMES.values() for s in
 
 
 class Files(QObject):
-    workload_opened = Signal(object, bool)  # and whether to run it at once
+    workload_opened = Signal(object)
+    script_opened = Signal(str)
     recent_changed = Signal()
 
     def __init__(self, window: QWidget, workspace: Workspace, settings: QSettings) -> None:
@@ -37,18 +37,19 @@ class Files(QObject):
         self._settings.setValue("recent", [name, *others][:_MOST_RECENT])
         self.recent_changed.emit()
 
-    def open(self, source: str, runs: bool = True) -> None:
+    def open(self, source: str) -> None:
         """A snapshot file, a workload file, a model or a built-in workload."""
-        try:
+        with self._workspace.reporting():
+            if source.endswith(".py"):
+                self.script_opened.emit(source)
+                return
             is_file = Path(source).is_file() or source.lower() not in built_ins()
             if is_file and holds_trace(Path(source)):
                 self._workspace.open(Path(source))
                 return
-            self.workload_opened.emit(resolve(source), runs)
+            self.workload_opened.emit(resolve(source))
             if is_file:
                 self._remember(str(Path(source).absolute()))
-        except InputError as error:
-            self._workspace.failed.emit(str(error))
 
     def choose_and_open(self) -> None:
         kinds = f"Snapshots, workloads and models (*.allocs *.pickle *.pkl *.toml {MODEL_KINDS})"

@@ -1,26 +1,28 @@
-"""Puts the views, docks and commands together."""
+"""Puts the pages, docks and commands together."""
 
 import functools
+from pathlib import Path
 
-from PySide6.QtCore import QSettings, Qt
+from PySide6.QtCore import QByteArray, QSettings, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QSplitter, QStackedWidget, QWidget
+from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
 from inspector.runtimes.protocol import Workload
 from inspector.workloads.sources import built_ins
 from inspector.workloads.supervisor import Run
 
-from . import theme
+from . import docks, theme
 from .commands import Commands
 from .files import Files
+from .forms import ScriptDialog
+from .setup.panel import SetupPanel
 from .start_page import StartPage
 from .status import StatusBar
-from .views.leases import LeaseBars
-from .views.memory_pane import MemoryPane
 from .views.owner_state import OwnerStatePanel
+from .views.runs import RunList
 from .views.snapshots import SnapshotList
-from .widgets import column, holding, label
-from .workspace import Workspace
+from .work_page import WorkPage
+from .workspace import Entry, Workspace
 
 
 class MainWindow(QMainWindow):
@@ -31,69 +33,123 @@ class MainWindow(QMainWindow):
         self.setWindowIcon(theme.application_icon())
         self.setAcceptDrops(True)
         self.resize(1366, 768)
+        if isinstance(geometry := settings.value("geometry"), QByteArray):
+            self.restoreGeometry(geometry)
         self.workspace = workspace = Workspace(self)
-        self.document = document = workspace.document
+        self.document = workspace.document
         self.files = Files(self, workspace, settings)
-        self.files.workload_opened.connect(self.run)
-        self.workload: Workload | None = None
-        self.start_page = StartPage()
-        self.start_page.offer(
-            "Your own",
-            [
-                ("Run a model…", "Or drop it here.", self.files.choose_model),
-                ("Open a file…", "A snapshot file or a workload file.", self.files.choose_and_open),
-            ],
-        )
-        self.start_page.offer(
-            "Built-in workloads",
-            [
-                (b.title, b.summary, functools.partial(self.files.open, b.name))
-                for b in built_ins().values()
-            ],
-        )
-        self.memory, self.leases = MemoryPane(document), LeaseBars(document)
-        self.banner = label(role="banner", wraps=True)
-        splitter = QSplitter(Qt.Orientation.Vertical)
-        splitter.addWidget(self.memory)
-        splitter.addWidget(self.leases)
-        splitter.setSizes([500, 150])
+        self.start_page, self.work = StartPage(), WorkPage(workspace)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
-        self.pages.addWidget(holding(column(self.banner, (splitter, 1))))
+        self.pages.addWidget(self.work)
         self.setCentralWidget(self.pages)
-        self.owner_state, self.snapshots = OwnerStatePanel(document), SnapshotList(workspace)
-        self.docks = [
-            self._dock("Owner state", self.owner_state),
-            self._dock("Snapshots", self.snapshots),
-        ]
+        self._add_docks()
         self.status = StatusBar(workspace)
         self.setStatusBar(self.status)
         self.commands = Commands(self)
+        self.docks.adopt()
+        self._add_offers()
+        self._shown: Entry | None = None
+        self.files.workload_opened.connect(self.run)
+        self.files.script_opened.connect(self.run_script)
+        self.files.recent_changed.connect(self._offer_recent)
+        self.snapshots.comparison_asked.connect(self._compare_snapshots)
         workspace.changed.connect(self._refresh)
+        self.show_page(is_work=False)
         self._refresh()
 
-    def _dock(self, title: str, widget: QWidget) -> QDockWidget:
-        dock = QDockWidget(title, self)
-        dock.setObjectName(title)
-        dock.setWidget(widget)
-        self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, dock)
-        return dock
+    def _add_docks(self) -> None:
+        workspace, line = self.workspace, self.fontMetrics().height()
+        self.setup, self.owner_state = SetupPanel(workspace), OwnerStatePanel(self.document)
+        self.runs, self.snapshots = RunList(workspace), SnapshotList(workspace)
+        self.docks = docks.Docks(self, self.settings)
+        self.docks.add("Set-up", self.setup, docks.LEFT)
+        self.docks.add("Owner state", self.owner_state, docks.RIGHT)
+        self.docks.add("Snapshots", self.snapshots, docks.RIGHT)
+        self.docks.add("Runs", self.runs, docks.LEFT)
+        self.docks.size({"Set-up": 19 * line, "Owner state": 17 * line}, Qt.Orientation.Horizontal)
+        heights = {"Set-up": 560, "Runs": 120, "Owner state": 520, "Snapshots": 160}
+        self.docks.size(heights, Qt.Orientation.Vertical)
 
-    def run(self, workload: Workload | None = None) -> None:
-        self.workload = chosen = workload or self.workload
-        if chosen is None:
-            self.files.open(next(iter(built_ins())))
-        else:
-            self.workspace.start(chosen.title, lambda: Run.of(chosen))
+    def _add_offers(self) -> None:
+        self.start_page.offer(
+            "Your own",
+            [
+                (
+                    "Run a model…",
+                    "An .onnx, .ort, .mnn or .engine file. Or drop it here.",
+                    self.files.choose_model,
+                ),
+                ("Run a script…", "Your own Python program, unchanged.", self.run_script),
+                (
+                    "Open a file…",
+                    "A snapshot file, a PyTorch snapshot or a workload.",
+                    self.files.choose_and_open,
+                ),
+                (
+                    "Set up a workload",
+                    "Choose the runtime, API line, modes and policy.",
+                    self.set_up,
+                ),
+            ],
+        )
+        self._offer_recent()
+        self.start_page.offer(
+            "Built-in workloads",
+            (
+                (b.title, b.summary, functools.partial(self.files.open, b.name))
+                for b in built_ins().values()
+            ),
+        )
+
+    def _offer_recent(self) -> None:
+        paths = map(Path, self.files.recent[:4])
+        offers = (
+            (p.name, f"in {p.parent.name}", functools.partial(self.files.open, str(p)))
+            for p in paths
+        )
+        self.start_page.offer("Recent", offers)
+
+    def show_page(self, is_work: bool) -> None:
+        self.pages.setCurrentIndex(int(is_work))
+        self.docks.set_in_use(is_work)
+        self.commands.actions["home"].setChecked(not is_work)
+
+    def set_up(self) -> None:
+        self.show_page(is_work=True)
+        self.docks.reveal("Set-up")
+        self.setup.runtime_box.setFocus()
+
+    def reset_layout(self) -> None:
+        self.show_page(is_work=True)
+        self.docks.reset()
+        self.work.reset()
+
+    def run(self, workload: Workload | None = None) -> Entry | None:
+        """Runs what the set-up panel holds, after putting `workload` into it."""
+        with self.workspace.reporting():
+            if workload is not None:
+                self.setup.load(workload)
+            chosen = workload or self.setup.workload()
+            return self.workspace.start(chosen.title, lambda: Run.of(chosen))
+        return None
+
+    def run_script(self, script: str = "") -> None:
+        ScriptDialog(self, self.workspace, script).open()
+
+    def _compare_snapshots(self, *numbers: int) -> None:
+        if entry := self.workspace.current:
+            self.work.open_view("Compare")
+            self.work.compare.compare_positions(*(entry.snapshots[n].event_count for n in numbers))
 
     def _refresh(self) -> None:
         entry = self.workspace.current
-        self.pages.setCurrentIndex(int(entry is not None))
-        for dock in self.docks:
-            dock.setVisible(entry is not None)
         self.setWindowTitle(f"{entry.title} – Allocscope" if entry else "Allocscope")
-        self.banner.setText(entry.trace.cause if entry and entry.trace else "")
-        self.banner.setVisible(bool(self.banner.text()))
+        if entry is not self._shown and entry is not None:
+            self.show_page(is_work=True)
+            if entry.path is not None and entry.trace is not None:
+                self.setup.load_stored(entry.trace.info.workload)
+        self._shown = entry
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
@@ -105,4 +161,6 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.files.may_discard(self.workspace.entries, self.close))
         if event.isAccepted():
+            self.settings.setValue("geometry", self.saveGeometry())
+            self.docks.remember()
             self.workspace.close()

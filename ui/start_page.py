@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QGridLayout, QPushButton, QSizePolicy, QWidget
 
-from .widgets import column, holding, label, row, scrolling
+from .widgets import column, holding, label, row, scrolling, tip
 
 Offer = tuple[str, str, Callable[[], object]]  # title, summary, action
 _COLUMNS = 4
@@ -20,13 +20,15 @@ class Card(QPushButton):
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         heading, text = label(title, "heading", wraps=True), label(summary, "muted", wraps=True)
         self._layout = column(heading, text, None, spacing=3)
-        self._layout.setContentsMargins(12, 9, 12, 9)
+        self._layout.setContentsMargins(12, 7, 12, 7)
         self.setLayout(self._layout)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setToolTip(tip(summary))
         self.clicked.connect(lambda: action())
 
     def sizeHint(self) -> QSize:
-        return self._layout.sizeHint()
+        """Room for a title and two lines. A wrapping label's own hint assumes no width at all."""
+        return QSize(200, 3 * self.fontMetrics().lineSpacing() + 20)
 
 
 class StartPage(QWidget):
@@ -40,9 +42,7 @@ class StartPage(QWidget):
         )
         body = holding(self._body)
         body.setMaximumWidth(1180)
-        self.setLayout(
-            column(scrolling(column(None, row(None, (body, 100), None), None, margin=28)))
-        )
+        self.setLayout(column(scrolling(column(row(None, (body, 100), None), None, margin=36))))
 
     def offer(self, heading: str, offers: Iterable[Offer]) -> None:
         """Adds a section of cards, or replaces it. One without offers is hidden."""

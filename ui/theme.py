@@ -3,6 +3,7 @@
 import functools
 import string
 import tomllib
+import zlib
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -36,6 +37,13 @@ class Theme:
 
     def category(self, number: int) -> QColor:
         return self.series[number % len(self.series)]
+
+    def number_of(self, name: str) -> int:
+        """A name has the same colour in every view and every run."""
+        return zlib.crc32(name.encode(errors="replace")) % len(self.series)
+
+    def named(self, name: str) -> QColor:
+        return self.series[self.number_of(name)]
 
 
 @functools.cache

@@ -1,7 +1,8 @@
 """The runs that are open: starting, following, opening and saving them."""
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +76,14 @@ class Workspace(QObject):
         is_running = any(entry.follower for entry in self.entries)
         return not is_running and self.document.background.is_idle
 
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Tells the user of bad input inside, and goes on after the block."""
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.failed.emit(str(error))
+
     def switch_to(self, entry: Entry | None) -> None:
         self.current = entry
         self.document.show(entry.trace if entry else None)
@@ -88,14 +97,12 @@ class Workspace(QObject):
         return entry
 
     def start(self, title: str, launch: Callable[[], Run]) -> Entry | None:
-        try:
+        with self.reporting():
             run = launch()
-        except (InputError, OSError) as error:
-            self.failed.emit(str(error))
-            return None
-        self._timer.start()
-        title = f"{title} #{next(self._numbers)}"
-        return self.add(Entry(title, follower=Follower(run), scratch=run.scratch))
+            self._timer.start()
+            title = f"{title} #{next(self._numbers)}"
+            return self.add(Entry(title, follower=Follower(run), scratch=run.scratch))
+        return None
 
     def steer(self, command: str) -> None:
         entry = self.current
@@ -137,6 +144,8 @@ class Workspace(QObject):
         if follower.error:
             self.remove(entry)
             self.failed.emit(follower.error)
+        if entry is self.current and self.document.is_following and not self.document.has_cursor:
+            self.document.go_to_peak()  # at the end all is released, and there is nothing to see
         self.changed.emit()
         self.ended.emit(entry)
 
@@ -148,12 +157,8 @@ class Workspace(QObject):
         def finish(future: Future[Any]) -> None:
             self.errands.remove(errand)
             self.ticked.emit()
-            try:
+            with self.reporting(), contextlib.suppress(CancelledError):
                 then(future.result())
-            except (InputError, OSError) as error:
-                self.failed.emit(str(error))
-            except CancelledError:
-                pass
 
         self.errands.append(errand)
         self._timer.start()

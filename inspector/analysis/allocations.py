@@ -46,3 +46,8 @@ def follower(trace: Trace, indices: Ints, kind: Kind) -> Ints:
     return np.where(
         (kinds[first] == kind) & (first > indices), first, np.where(is_second, second, -1)
     )
+
+
+def made_between(trace: Trace, begin: int, end: int, space: str) -> Ints:
+    ids = np.arange(born_before(trace, begin), born_before(trace, end), dtype=np.int32)
+    return in_space(trace, ids, space)

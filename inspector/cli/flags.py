@@ -24,6 +24,7 @@ _SINGLE = {
     "pool": ("--pool", "NAME", "best-fit puts a caching pool over the backend."),
     "line": ("--line", "8|10|11", "TensorRT's API line."),
     "budget": ("--budget", "SIZE", "Refuse requests beyond this many live bytes."),
+    "largest_request": ("--largest-request", "SIZE", "Refuse any larger request."),
     "fail_at": ("--fail-at", "N", "Refuse the Nth request."),
 }
 _REPEATED = {

@@ -35,7 +35,9 @@ class Workload(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def title(self) -> str:
-        return PurePath(self.model).name or self.runtime
+        if PurePath(self.model).is_absolute() or self.runtime == "onnxruntime":
+            return PurePath(self.model).name
+        return "-".join(filter(None, (self.runtime, self.model)))
 
 
 class ModelInput(msgspec.Struct, frozen=True):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from inspector.errors import InputError, unknown
 from inspector.installation import RESOURCES
+from inspector.runtimes import RUNTIMES
 from inspector.runtimes.protocol import Workload
 from inspector.system import open_input
 from inspector.workloads.parsing import Values, about, model_suffix, normalise, overlay, parse
@@ -51,6 +52,9 @@ def values_of(source: str) -> Values:
     path = Path(source).expanduser() if source.startswith("~/") else Path(source)
     if not path.is_file() and source.lower() in built_ins():
         return built_ins()[source.lower()].values
+    runtime, colon, model = source.partition(":")
+    if colon and not path.exists() and runtime.lower() in RUNTIMES:
+        return normalise({"runtime": runtime, "model": model}, Path.cwd())
     if not path.exists() and not path.suffix and "/" not in source:
         raise unknown("file or built-in workload", source, built_ins())
     if model_suffix(path):

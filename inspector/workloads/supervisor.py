@@ -7,7 +7,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -24,6 +25,14 @@ from inspector.workloads.channel import Channel, Message
 
 _GRACE_SECONDS = 2.0
 _LOG_BYTES = 1 << 18
+
+
+def _inherited() -> Iterator[int]:
+    """The descriptors that this process was given, as by a shell's `3<file` or `<(command)`."""
+    for path in list(Path("/proc/self/fd").glob("*")):
+        with contextlib.suppress(OSError):
+            if int(path.name) > 2 and os.get_inheritable(int(path.name)):
+                yield int(path.name)
 
 
 class Run:
@@ -60,7 +69,7 @@ class Run:
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             self.process = subprocess.Popen(
                 command,
-                pass_fds=[descriptor],
+                pass_fds=[descriptor, *(_inherited() if shares_terminal else ())],
                 env={**os.environ, **environment},
                 start_new_session=self._has_own_group,
                 **({} if shares_terminal else streams),
@@ -162,8 +171,11 @@ def record_workload(workload: Workload, timeout: float | None = None) -> Trace:
         return run.finish()
 
 
-def inputs_from(run: Run) -> list[ModelInput]:
-    """The answer of a finished run of the kind "inputs"."""
+def read_inputs(workload: Workload, is_cancelled: Callable[[], bool] = bool) -> list[ModelInput]:
+    """Has a worker load the workload's model."""
+    with Run.of(workload, "inputs") as run:
+        while run.poll(0.05) and not is_cancelled():
+            pass
     if "inputs" not in run.status:
         raise InputError(run.status.get("bad_input") or run.ending()[1])
     return msgspec.convert(run.status["inputs"], list[ModelInput])

@@ -12,7 +12,7 @@ ENDLESS = 'runtime = "synthetic"\nruns = 100000\nsettings = { interval_ms = 10, 
 
 
 def live_pixels(user):
-    image = user.window.memory.graph.grab().toImage()
+    image = user.window.work.memory.graph.grab().toImage()
     fill = theme.mix(theme.current().live, 0.42).rgb()
     grid = ((x, y) for x in range(0, image.width(), 4) for y in range(0, image.height(), 2))
     return sum(image.pixel(x, y) == fill for x, y in grid)
@@ -66,14 +66,14 @@ def test_pause_holds_step_makes_one_run_and_stop_releases(user):
     user.press("stop")
     user.wait()
     assert len(user.trace.born) == held + 50
-    assert user.window.banner.text() == "Stopped by the user."
+    assert user.window.work.banner.text() == "Stopped by the user."
     assert user.trace.owner_states()[0].is_released
 
 
 def test_the_window_outlives_a_crashed_worker(user):
     os.kill(start_endless(user).follower.run.process.pid, signal.SIGSEGV)
     user.wait()
-    assert "SIGSEGV" in user.window.banner.text() and user.window.banner.isVisible()
+    assert "SIGSEGV" in user.window.work.banner.text() and user.window.work.banner.isVisible()
     assert not user.trace.complete and live_pixels(user) > 0
 
 

@@ -17,11 +17,11 @@ from ..widgets import LEFT
 
 def byte_ticks(top: float, most: int) -> list[tuple[int, str]]:
     step = 1 << max(0, math.ceil(math.log2(max(top, 1) / max(most, 1))))
-    return [(size, _short(format_bytes(size))) for size in range(0, int(top) + 1, step)]
+    return [(size, round_size(size)) for size in range(0, int(top) + 1, step)]
 
 
-def _short(text: str) -> str:
-    number, unit = text.split()
+def round_size(size: int) -> str:
+    number, unit = format_bytes(size).split()
     return f"{float(number):g} {unit}"
 
 

@@ -54,7 +54,7 @@ class LeaseBars(Timeline):
 
     def wanted_height(self) -> int:
         count = len(rows_of(self.document.trace)) if self.document.trace else 0
-        return max(3, min(count, 9)) * self._pitch + self.line
+        return max(2, min(count, 9)) * self._pitch + self.line
 
     def _fit_scrollbar(self) -> None:
         count = len(rows_of(self.document.trace)) if self.document.trace else 0

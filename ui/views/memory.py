@@ -7,8 +7,10 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
 from inspector.analysis.envelope import Band, column_edges, envelope
+from inspector.analysis.findings import Finding
 from inspector.analysis.phases import phase_at, phase_edges, phases
 from inspector.analysis.samples import usage, usage_name
+from inspector.analysis.stacking import Layer
 from inspector.analysis.totals import budget, peak_position
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
@@ -18,6 +20,7 @@ from .. import theme
 from ..document import Document
 from ..widgets import RIGHT
 from .drawing import fill_band, fill_rects, write
+from .findings import colour_of, heading
 from .timeline import HOW_TO, Timeline
 
 SERIES = ("live", "reserved", "untracked")
@@ -32,6 +35,8 @@ class MemoryGraph(Timeline):
         super().__init__(document, "Memory graph")
         self.setMinimumHeight(130)
         self.hidden: set[str] = set()
+        self.layers: list[Layer] = []  # of live bytes, when they are stacked
+        document.findings_changed.connect(self._repaint)
         self.top = 1.0  # the bytes at the top of the plot
 
     def y_of(self, size: Any) -> Any:
@@ -41,7 +46,8 @@ class MemoryGraph(Timeline):
     def draw(self, painter: QPainter, trace: Trace) -> None:
         document, colours, plot = self.document, theme.current(), self.plot
         x = self.columns()
-        curves = envelope(trace, document.space, column_edges(trace, *document.view, len(x) - 1))
+        edges = column_edges(trace, *document.view, len(x) - 1)
+        curves = envelope(trace, document.space, edges)
         layers = [
             (band, getattr(colours, name), share)
             for name, band, share in (
@@ -59,6 +65,8 @@ class MemoryGraph(Timeline):
         painter.setClipRect(plot)
         for band, colour, share in layers:
             fill_band(painter, x, self.y_of(band[1]), plot.bottom(), theme.mix(colour, share))
+        if self.layers and "live" not in self.hidden:
+            self._draw_stack(painter, x, edges[1:], curves.live[1])
         for band, colour, _ in layers:
             self._outline(painter, x, band, colour)
         painter.setClipping(False)
@@ -67,6 +75,66 @@ class MemoryGraph(Timeline):
         if limit:
             self._draw_budget(painter, limit)
         self._draw_markers(painter, trace)
+        self._draw_selected(painter, trace)
+        if self.layers and "live" not in self.hidden:
+            self._draw_stack_legend(painter)
+
+    def _draw_stack(self, painter: QPainter, x: Any, positions: Any, highest: Any) -> None:
+        colours, bottom = theme.current(), self.plot.bottom()
+        fill_band(painter, x, self.y_of(highest), bottom, theme.mix(colours.untracked, 0.45))
+        tops = np.cumsum([layer.at(positions) for layer in self.layers], axis=0)
+        for number in reversed(range(len(tops))):
+            fill_band(
+                painter,
+                x,
+                self.y_of(tops[number]),
+                bottom,
+                theme.mix(colours.category(number), 0.7),
+            )
+
+    def _draw_stack_legend(self, painter: QPainter) -> None:
+        colours, plot = theme.current(), self.plot
+        entries = [(layer.name, colours.category(at)) for at, layer in enumerate(self.layers)]
+        entries = [*entries[: int(plot.height() // self.line) - 2], ("the rest", colours.untracked)]
+        widest = max(self.fontMetrics().horizontalAdvance(name) for name, _ in entries)
+        width = min(widest + 30, plot.width() / 3)
+        frame = QRectF(plot.left() + 4, plot.top() + 4, width, len(entries) * self.line + 4)
+        painter.fillRect(frame, theme.translucent(colours.surface, 215))
+        for at, (name, colour) in enumerate(entries):
+            box = QRectF(frame.left() + 20, frame.top() + 2 + at * self.line, width - 24, self.line)
+            painter.fillRect(
+                QRectF(frame.left() + 5, box.center().y() - 5, 10, 10), theme.mix(colour, 0.7)
+            )
+            write(painter, box, name, colours.text)
+
+    def _draw_selected(self, painter: QPainter, trace: Trace) -> None:
+        """The selected allocation's life, along the axis."""
+        chosen, plot = self.document.allocation, self.plot
+        if chosen is not None and chosen < len(trace.born):
+            ends = int(trace.born[chosen]) + 1, min(int(trace.died[chosen]) + 1, trace.event_count)
+            left, right = (self.x_of(trace.time_at(position)) for position in ends)
+            bar = QRectF(left, plot.bottom() - 3, max(2, right - left), 3)
+            painter.fillRect(bar.intersected(plot), theme.current().text)
+
+    def _finding_marks(self, trace: Trace) -> list[tuple[QPointF, Finding]]:
+        """Findings at one moment are set one under another."""
+        marks: list[tuple[QPointF, Finding]] = []
+        for finding in self.document.findings:
+            x = self.x_of(trace.time_at(min(finding.position, trace.event_count)))
+            if finding.space == self.document.space and self.plot.left() <= x <= self.plot.right():
+                above = sum(abs(point.x() - x) < 12 for point, _ in marks)
+                marks.append((QPointF(x, self.plot.top() + 9 + 13 * above), finding))
+        return marks
+
+    def _finding_at(self, point: QPointF, trace: Trace) -> Finding | None:
+        near = (f for mark, f in self._finding_marks(trace) if (mark - point).manhattanLength() < 9)
+        return next(near, None)
+
+    def clicked(self, point: QPointF, trace: Trace) -> None:
+        if finding := self._finding_at(point, trace):
+            self.document.reveal(finding)
+        else:
+            super().clicked(point, trace)
 
     def _outline(self, painter: QPainter, x: Any, band: Band, colour: QColor) -> None:
         fill_band(painter, x, self.y_of(band[1]) - 1, self.y_of(band[0]) + 1, colour)
@@ -122,6 +190,11 @@ class MemoryGraph(Timeline):
                 y = plot.bottom() - 9
                 painter.drawLine(QPointF(x - 4, y - 4), QPointF(x + 4, y + 4))
                 painter.drawLine(QPointF(x - 4, y + 4), QPointF(x + 4, y - 4))
+        for point, finding in self._finding_marks(trace):
+            painter.setPen(QPen(colours.surface, 1))
+            painter.setBrush(colour_of(finding.severity))
+            corners = (QPointF(0, -6), QPointF(6, 0), QPointF(0, 6), QPointF(-6, 0))
+            painter.drawPolygon(QPolygonF([point + corner for corner in corners]))
         position = peak_position(trace, space)
         size, x = curve.at(position)[0], self.x_of(trace.time_at(position))
         if size and "live" not in self.hidden and plot.left() <= x <= plot.right():
@@ -140,6 +213,8 @@ class MemoryGraph(Timeline):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
 
     def describe(self, point: QPointF, trace: Trace) -> str:
+        if finding := self._finding_at(point, trace):
+            return f"{heading(finding)}\n{finding.message}"
         time, space = self.time_of(point.x()), self.document.space
         position = trace.position_at(time)
         live, reserved = trace.curves[space].at(position)

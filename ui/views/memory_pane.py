@@ -1,10 +1,13 @@
 """The memory graph with its legend, which reads the values at the cursor, and its controls."""
 
+from concurrent.futures import Future
+
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from inspector.analysis.samples import usage, usage_name
+from inspector.analysis.stacking import Layer, layers
 from inspector.units import format_bytes
 
 from .. import theme
@@ -45,7 +48,14 @@ class MemoryPane(QWidget):
         self.peak.clicked.connect(document.go_to_peak)
         self.fit = _tool("Fit", "Show the whole trace.")
         self.fit.clicked.connect(document.fit)
-        self.controls = row(*self.legend.values(), None, self.space, margin=6, spacing=2)
+        self.stacking = combo("Stacking", ("Total", "By owner", "By site"))
+        self.stacking.setToolTip(tip("Split the live bytes among the largest owners or sites."))
+        self.stacking.currentIndexChanged.connect(self._restack)
+        document.trace_changed.connect(self._restack)
+        self._stacked: object = None
+        self.controls = row(
+            *self.legend.values(), None, self.space, self.stacking, margin=6, spacing=2
+        )
         for control in (self.follow, self.peak, self.fit):
             self.controls.addWidget(control)
         self.setLayout(column(self.controls, (self.graph, 1)))
@@ -54,6 +64,22 @@ class MemoryPane(QWidget):
         document.view_changed.connect(self._show_following)
         self._paint_legend()
         self._refresh()
+
+    def _restack(self) -> None:
+        document, by = self.document, self.stacking.currentText().removeprefix("By ")
+        trace, space = document.trace, document.space
+        subject = document.epoch, space, by
+        if subject != self._stacked:
+            self._stacked, self.graph.layers = subject, []
+            self.graph.update()
+
+        def show(future: Future[list[Layer]]) -> None:
+            if subject == self._stacked:
+                self.graph.layers = future.result()
+                self.graph.update()
+
+        if trace is not None and by != "Total":
+            document.background.submit(id(self), lambda: layers(trace, space, by), show)
 
     def toggle(self, name: str) -> None:
         self.graph.hidden ^= {name}

@@ -41,9 +41,7 @@ class OwnerStatePanel(Panel[Value]):
         self._before: OwnerState | None = None
 
     def plan(self, trace: Trace) -> Callable[[], Value]:
-        document, position = self.document, self.document.position
-        here = (n for n, owner in enumerate(trace.owners, 1) if owner.space == document.space)
-        owner = document.owner or next(here, 1)
+        owner, position = self.document.shown_owner, self.document.position
         return lambda: (owner, position, trace.owner_states(position))
 
     def present(self, trace: Trace, value: Value) -> str | None:

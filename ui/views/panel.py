@@ -21,11 +21,13 @@ class Panel(QWidget, Generic[V]):
     """It works only while it is visible, and says what it is for while it has nothing to show."""
 
     empty_text = ""
+    works_hidden = False
     live_interval_ms = 400  # how often it follows a growing trace
 
     def __init__(self, document: Document, *triggers: SignalInstance) -> None:
         super().__init__()
         self.document = document
+        self._epoch = -1  # of the run that it last worked on
         self.empty = label(self.empty_text, "muted", wraps=True)
         self.empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.empty.setMargin(12)
@@ -51,7 +53,7 @@ class Panel(QWidget, Generic[V]):
     def _on_trace(self) -> None:
         trace = self.document.trace
         is_growing = trace is not None and trace.info.outcome == Outcome.RUNNING
-        if not is_growing or self._pages.currentIndex() == 0:
+        if not is_growing or self._epoch != self.document.epoch:
             self.refresh()
         elif not self._throttle.isActive():
             self._throttle.start()
@@ -59,9 +61,10 @@ class Panel(QWidget, Generic[V]):
     def refresh(self, *_: object) -> None:
         self._throttle.stop()
         trace, epoch = self.document.trace, self.document.epoch
+        self._epoch = -1 if trace is None else epoch
         if trace is None:
             self._show_reason(self.empty_text)
-        elif self.isVisible():
+        elif self.works_hidden or self.isVisible():
 
             def deliver(future: Future[Any]) -> None:
                 if epoch == self.document.epoch:

@@ -1,0 +1,75 @@
+"""Redraws the manual's pictures from real runs: `make pictures`.
+
+With `--all FOLDER [WORKLOAD…]` it draws every view in both themes at two sizes, to look over.
+"""
+
+import itertools
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from PySide6.QtCore import QSettings
+
+from inspector.ui.application import application, save_picture, settle
+from inspector.ui.main_window import MainWindow
+
+
+def draw(window: MainWindow, path: Path, theme: str = "light", view: str = "Findings") -> None:
+    window.commands.actions[theme].trigger()
+    window.work.open_view(view)
+    settle(lambda: window.workspace.is_idle)
+    save_picture(window, path)
+
+
+def run(window: MainWindow, source: str) -> None:
+    window.files.open(source)
+    settle(lambda: window.workspace.is_idle)
+
+
+def manual(window: MainWindow, folder: Path) -> None:
+    draw(window, folder / "start.png")
+    run(window, "transformer")
+    draw(window, folder / "window.png", "light", "Lifetimes")
+    draw(window, folder / "peak.png", "dark", "At the peak")
+    window.setup.modes["Memory"].choose(["Session_Memory_Collect"])
+    window.run()
+    draw(window, folder / "compare.png", "light", "Compare")
+    run(window, "tensorrt-early-dispose")
+    window.document.reveal(window.document.findings[-1])
+    draw(window, folder / "leases.png", "dark", "Findings")
+
+
+def everything(window: MainWindow, folder: Path, sources: list[str]) -> None:
+    for source in sources:
+        run(window, source)
+        for theme, size in itertools.product(("light", "dark"), ((1366, 768), (1920, 1080))):
+            window.resize(*size)
+            for view in window.work.views:
+                draw(
+                    window,
+                    folder / f"{Path(source).stem}-{theme}-{size[0]}-{view}.png",
+                    theme,
+                    view,
+                )
+
+
+def main(arguments: list[str]) -> None:
+    if not os.environ.get("DISPLAY"):
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    application()
+    with tempfile.TemporaryDirectory() as folder:
+        window = MainWindow(QSettings(f"{folder}/settings", QSettings.Format.IniFormat))
+        window.workspace.failed.connect(lambda text: print(text, file=sys.stderr))
+        window.show()
+        try:
+            if arguments[:1] == ["--all"]:
+                everything(window, Path(arguments[1]), arguments[2:] or ["transformer"])
+            else:
+                manual(window, Path(__file__).parent / "images")
+        finally:
+            window.workspace.close()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

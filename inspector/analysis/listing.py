@@ -1,0 +1,209 @@
+"""Allocations and events as rows to sort and filter. Only the rows on screen become text."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inspector.analysis import allocations
+from inspector.analysis.phases import phases, phases_of
+from inspector.analysis.sites import all_sites, attribution
+from inspector.trace.columns import Ints
+from inspector.trace.state import COUNTER_NAMES
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import (
+    DIRECT,
+    TEXT_IN_REF,
+    AttachmentTarget,
+    Kind,
+    Metric,
+    Named,
+    RequestKind,
+    Status,
+)
+from inspector.units import format_bytes, format_time, parse_size
+
+ALLOCATION_COLUMNS = (">Id", ">Size", ">Made at", ">Lifetime", "Phase", "Owner", "Site")
+EVENT_COLUMNS = (">Number", ">Time", "Kind", ">Size", "Owner", ">Thread", "Details")
+_OF_ALLOCATIONS = (Kind.ALLOCATE, Kind.FREE, Kind.LEFTOVER, Kind.CARRIED)
+_WITH_SIZE = (*_OF_ALLOCATIONS, Kind.RESERVE, Kind.UNRESERVE, Kind.REFUSE, Kind.CALL, Kind.SAMPLE)
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Every word must match a name; `>1MiB` and `<4KiB` bound the size."""
+
+    words: tuple[str, ...] = ()
+    above: int = -1
+    below: int = 2**63 - 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Query":
+        bound = r"([<>])\s*([0-9.]*\s*(?:[kmgt]i?b|b)\b|\S*)"
+        sizes = {sign: parse_size(size) for sign, size in re.findall(bound, text, re.IGNORECASE)}
+        words = re.sub(bound, " ", text, flags=re.IGNORECASE).lower().split()
+        return cls(tuple(words), sizes.get(">", cls.above), sizes.get("<", cls.below))
+
+    def fits(self, sizes: Ints) -> Mask:
+        return (sizes > self.above) & (sizes < self.below)
+
+
+def _has(word: str, names: list[str], numbers: Ints) -> Mask:
+    return np.array([word in name.lower() for name in names], bool)[numbers]
+
+
+def _alphabetical(names: list[str], numbers: Ints) -> Ints:
+    return np.argsort(np.argsort(np.array(names, object)))[numbers]
+
+
+def _owner_names(trace: Trace) -> list[str]:
+    return ["", *(owner.name for owner in trace.owners)]
+
+
+def _phase_names(trace: Trace) -> list[str]:
+    return [*(phase.name for phase in phases(trace)), ""]
+
+
+def _site_names(trace: Trace) -> list[str]:
+    return [site.name for site in attribution(trace).sites]
+
+
+def _lifetimes(trace: Trace, ids: Ints) -> Ints:
+    """Those still live have lived until the end."""
+    times = trace.events.time
+    return times[np.minimum(trace.died[ids], len(times) - 1)] - times[trace.born[ids]]
+
+
+def _ordered(rows: Ints, keys: Ints | None, is_descending: bool) -> Ints:
+    rows = rows if keys is None else rows[np.argsort(keys, kind="stable")]
+    return rows[::-1] if is_descending else rows
+
+
+def list_allocations(
+    trace: Trace, ids: Ints, query: Query, column: int, is_descending: bool
+) -> Ints:
+    if (query.above, query.below) != (Query.above, Query.below):
+        ids = ids[query.fits(allocations.sizes(trace, ids))]
+    for word in query.words if len(ids) else ():
+        sites = all_sites(trace)[ids]
+        ids = ids[
+            _has(word, _site_names(trace), sites)
+            | _has(word, _owner_names(trace), allocations.owners(trace, ids))
+            | _has(word, _phase_names(trace), phases_of(trace, trace.born[ids]))
+        ]
+    keys: Any = None
+    match ALLOCATION_COLUMNS[column].lstrip(">") if len(ids) else "":
+        case "Size":
+            keys = allocations.sizes(trace, ids)
+        case "Lifetime":
+            keys = _lifetimes(trace, ids)
+        case "Phase":
+            keys = phases_of(trace, trace.born[ids])
+        case "Owner":
+            keys = _alphabetical(_owner_names(trace), allocations.owners(trace, ids))
+        case "Site":
+            sites = all_sites(trace)[ids]
+            keys = _alphabetical(_site_names(trace), sites)
+    return _ordered(ids, keys, is_descending)
+
+
+def allocation_rows(trace: Trace, ids: Ints) -> list[list[str]]:
+    born, found = trace.born[ids], attribution(trace)
+    events, sites, in_phases = trace.events[born], found.of_events(born), phases_of(trace, born)
+    lifetimes = _lifetimes(trace, ids) if len(ids) else ids
+    return [
+        [
+            f"{ids[at]:,}",
+            format_bytes(int(events.size[at])),
+            format_time(int(events.time[at])),
+            format_time(int(lifetimes[at])) if trace.died[ids[at]] < trace.event_count else "live",
+            phases(trace)[in_phases[at]].name if in_phases[at] >= 0 else "",
+            trace.owners[events.owner[at] - 1].name,
+            found.sites[sites[at]].name,
+        ]
+        for at in range(len(ids))
+    ]
+
+
+def describe_allocation(trace: Trace, allocation: int) -> str:
+    number, size, made, lifetime, phase, owner, site = allocation_rows(
+        trace, np.array([allocation])
+    )[0]
+    fate = "still live at the end" if lifetime == "live" else f"freed after {lifetime}"
+    made += phase and f" in {phase}"
+    return f"{site}\n{size}, allocation {number} of {owner}\nMade at {made}, {fate}"
+
+
+def list_events(
+    trace: Trace, begin: int, end: int, query: Query, column: int, is_descending: bool
+) -> Ints:
+    events, rows = trace.events[begin:end], np.arange(begin, end, dtype=np.int32)
+    kinds = ["", *(kind.label for kind in Kind)]
+    if query != Query():
+        keep = query.fits(events.size)
+        if (query.above, query.below) != (Query.above, Query.below):
+            keep &= np.isin(events.kind, _WITH_SIZE)
+        texts = np.where(np.isin(events.kind, TEXT_IN_REF), events.ref, 0)
+        for word in query.words:
+            keep &= (
+                _has(word, kinds, events.kind)
+                | _has(word, _owner_names(trace), events.owner)
+                | _has(word, list(trace.strings), texts)
+            )
+        rows = rows[keep]
+    name = EVENT_COLUMNS[column].lstrip(">").lower().replace("details", "ref")
+    keys = None if name in ("number", "time") else getattr(trace.events, name)[rows]
+    if name == "size":
+        keys = keys * np.isin(trace.events.kind[rows], _WITH_SIZE)
+    return _ordered(rows, keys, is_descending)
+
+
+def _label(kind: type[Named], value: int) -> str:
+    return next((member.label for member in kind if member == value), str(value))
+
+
+def _details(trace: Trace, kind: Kind, ref: int, size: int, detail: int) -> str:
+    match kind:
+        case _ if kind in _OF_ALLOCATIONS:
+            stream = detail & ~DIRECT
+            return f"allocation {ref:,}" + (f" on stream {stream}" if stream else "")
+        case _ if kind in TEXT_IN_REF:
+            return trace.strings[ref].replace("\n", " › ")
+        case Kind.PLACE:
+            return f"segment {ref}, offset {size:,}"
+        case Kind.RESERVE | Kind.UNRESERVE:
+            return f"segment {ref}" if ref else "place unknown"
+        case Kind.CALL:
+            return f"{_label(RequestKind, detail)}: {_label(Status, ref)}"
+        case Kind.COUNTER if detail < len(COUNTER_NAMES):
+            return f"{COUNTER_NAMES[detail].replace('_', ' ')} = {size:,}"
+        case Kind.ATTACH:
+            return f"to a {_label(AttachmentTarget, detail)}"
+        case Kind.SAMPLE:
+            return _label(Metric, detail)
+    return ""
+
+
+def event_rows(trace: Trace, indices: Ints) -> list[list[str]]:
+    events, owners = trace.events[indices], _owner_names(trace)
+    columns = (indices, events.time, events.kind, events.owner, events.thread)
+    table = np.column_stack((*columns, events.ref, events.size, events.detail)).tolist()
+    return [
+        [
+            f"{index + 1:,}",
+            f"{time / 1e6:,.3f} ms",
+            Kind(kind).label,
+            format_bytes(size) if kind in _WITH_SIZE else "",
+            owners[owner],
+            str(thread),
+            _details(trace, Kind(kind), ref, size, detail),
+        ]
+        for index, time, kind, owner, thread, ref, size, detail in table
+    ]
+
+
+def allocation_of(trace: Trace, index: int) -> int | None:
+    return int(trace.events.ref[index]) if trace.events.kind[index] in _OF_ALLOCATIONS else None

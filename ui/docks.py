@@ -1,0 +1,68 @@
+"""The docks and their arrangement, which is remembered and can be reset."""
+
+from PySide6.QtCore import QByteArray, QSettings, Qt
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
+
+LEFT, RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
+BOTTOM = Qt.DockWidgetArea.BottomDockWidgetArea
+_LAYOUT_VERSION = 1
+
+
+class Docks:
+    def __init__(self, window: QMainWindow, settings: QSettings) -> None:
+        self._window, self._settings = window, settings
+        self.by_title: dict[str, QDockWidget] = {}
+        self._default = self._put_away = QByteArray()
+        window.setTabPosition(Qt.DockWidgetArea.AllDockWidgetAreas, QTabWidget.TabPosition.South)
+        for corner, side in (
+            (Qt.Corner.BottomLeftCorner, LEFT),
+            (Qt.Corner.BottomRightCorner, RIGHT),
+        ):
+            window.setCorner(corner, side)
+
+    def add(
+        self, title: str, widget: QWidget, area: Qt.DockWidgetArea, behind: str = ""
+    ) -> QDockWidget:
+        dock = self.by_title[title] = QDockWidget(title, self._window)
+        dock.setObjectName(title)
+        dock.setWidget(widget)
+        self._window.addDockWidget(area, dock)
+        if behind:
+            self._window.tabifyDockWidget(self.by_title[behind], dock)
+            self.by_title[behind].raise_()
+        return dock
+
+    def size(self, sizes: dict[str, int], way: Qt.Orientation) -> None:
+        self._window.resizeDocks(
+            [self.by_title[title] for title in sizes], list(sizes.values()), way
+        )
+
+    def adopt(self) -> None:
+        """Takes the present arrangement as the default, and the user's own in its place."""
+        self._default = self._window.saveState(_LAYOUT_VERSION)
+        if isinstance(saved := self._settings.value("docks"), QByteArray):
+            self._window.restoreState(saved, _LAYOUT_VERSION)
+
+    def reset(self) -> None:
+        self._put_away = QByteArray()
+        self._window.restoreState(self._default, _LAYOUT_VERSION)
+
+    def reveal(self, title: str) -> None:
+        self.by_title[title].show()
+        self.by_title[title].raise_()
+
+    def set_in_use(self, is_in_use: bool) -> None:
+        """They are put away on the start page."""
+        if is_in_use and not self._put_away.isEmpty():
+            self._window.restoreState(self._put_away, _LAYOUT_VERSION)
+            self._put_away = QByteArray()
+        elif not is_in_use and self._put_away.isEmpty():
+            self._put_away = self._window.saveState(_LAYOUT_VERSION)
+            for dock in self.by_title.values():
+                dock.hide()
+
+    def remember(self) -> None:
+        is_in_use = self._put_away.isEmpty()
+        self._settings.setValue(
+            "docks", self._window.saveState(_LAYOUT_VERSION) if is_in_use else self._put_away
+        )

@@ -1,0 +1,87 @@
+"""One owner's segments, blocks and holes at the cursor, wrapped over rows at one scale."""
+
+from collections.abc import Callable, Iterator
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QPainter, QPen
+
+from inspector.analysis.address_map import AddressMap, Piece, address_map
+from inspector.trace.trace import Trace
+from inspector.units import format_bytes
+
+from .. import theme
+from ..document import Document
+from ..widgets import column, label
+from .canvas import Canvas
+from .drawing import write
+from .panel import Panel
+
+
+class MapCanvas(Canvas):
+    def __init__(self, document: Document) -> None:
+        super().__init__("Address map", lambda piece: document.select_allocation(piece.allocation))
+        self._document = document
+        self.map = AddressMap("", [], [], None)
+
+    def _boxes(self, piece: Piece, total: int) -> Iterator[QRectF]:
+        area = QRectF(self.rect().adjusted(8, 6, -8, -2))
+        rows = max(1, min(8, int(area.height() // (2 * self.line))))
+        pitch = area.height() / rows
+        start, end = (rows * at / total for at in (piece.start, piece.start + piece.size))
+        for number in range(int(start), min(rows, int(end) + 1)):
+            left, right = (round(min(max(at - number, 0), 1) * area.width()) for at in (start, end))
+            if right > left or number == int(start):
+                top = round(area.top() + number * pitch)
+                yield QRectF(area.left() + left, top, max(1, right - left), int(pitch) - 6)
+
+    def draw(self, painter: QPainter) -> None:
+        colours, total = theme.current(), max(self.map.size, 1)
+        for segment in self.map.segments:
+            for box in self._boxes(segment, total):
+                painter.fillRect(box, theme.mix(colours.raised, 0.6))
+                self.boxes.append((box, segment))
+        for block in self.map.blocks:
+            is_chosen = block.allocation == self._document.allocation
+            colour = theme.mix(colours.named(block.name), 0.9 if is_chosen else 0.5)
+            for box in self._boxes(block, total):
+                painter.fillRect(box.adjusted(0, 0, -1 if box.width() > 3 else 0, 0), colour)
+                if box.width() > 60:
+                    write(painter, box.adjusted(5, 0, -5, 0), block.name, colours.text)
+                self.boxes.append((box, block))
+        for segment in self.map.segments:
+            for first in list(self._boxes(segment, total))[:1]:
+                painter.fillRect(
+                    QRectF(first.left() - 1, first.top() - 2, 1, first.height() + 4), colours.muted
+                )
+        if hole := self.map.largest_hole:
+            boxes = list(self._boxes(hole, total))
+            painter.setPen(QPen(colours.warning, 1, Qt.PenStyle.DashLine))
+            painter.drawRects([box.adjusted(0, 0, -1, -1) for box in boxes])
+            self.boxes += [(box, hole) for box in boxes]
+            widest = max(boxes, key=QRectF.width, default=QRectF()).adjusted(5, 0, -5, 0)
+            write(painter, widest, f"largest hole, {format_bytes(hole.size)}", colours.warning)
+
+    def describe(self, item: Piece) -> str:
+        return f"{item.name}\n{format_bytes(item.size)}"
+
+
+class AddressMapPanel(Panel[AddressMap]):
+    empty_text = "An owner's segments, blocks and holes at the cursor appear here."
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, document.cursor_changed, document.selection_changed)
+        self.summary = label(role="muted", wraps=True)
+        self.canvas = MapCanvas(document)
+        self.set_content(column(column(self.summary, margin=8), (self.canvas, 1)))
+
+    def plan(self, trace: Trace) -> Callable[[], AddressMap]:
+        owner, position = self.document.shown_owner, self.document.position
+        return lambda: address_map(trace, owner, position) if trace.owners else self.canvas.map
+
+    def present(self, trace: Trace, value: AddressMap) -> str | None:
+        self.summary.setText(value.summary)
+        self.canvas.map = value
+        self.canvas.update()
+        if trace.owners and value.segments:
+            return None
+        return "The owner holds no memory at the cursor. Click in the graph, or press Peak."

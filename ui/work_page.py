@@ -1,0 +1,91 @@
+"""The middle of the window while a run or a file is open."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
+
+from .views.address_map import AddressMapPanel
+from .views.compare import ComparePanel
+from .views.findings import FindingsPanel
+from .views.leases import LeaseBars
+from .views.lifetimes import LifetimesPanel
+from .views.log import LogPanel
+from .views.memory_pane import MemoryPane
+from .views.sites import SitesPanel
+from .views.sizes import SizesPanel
+from .views.tables import AllocationsPanel, EventsPanel, PhasesPanel
+from .widgets import column, label
+from .workspace import Workspace
+
+
+class WorkPage(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace, document = workspace, workspace.document
+        self.banner = label(role="banner", wraps=True)
+        self.banner.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.memory, self.leases = MemoryPane(document), LeaseBars(document)
+        self.findings, self.sites = FindingsPanel(document), SitesPanel(document)
+        self.lifetimes, self.address_map = LifetimesPanel(document), AddressMapPanel(document)
+        self.sizes, self.allocations = SizesPanel(document), AllocationsPanel(document)
+        self.events, self.phases = EventsPanel(document), PhasesPanel(document)
+        self.compare, self.log = ComparePanel(workspace), LogPanel(workspace)
+        self.views: dict[str, QWidget] = {
+            "Findings": self.findings,
+            "At the peak": self.sites,
+            "Lifetimes": self.lifetimes,
+            "Address map": self.address_map,
+            "Sizes": self.sizes,
+            "Allocations": self.allocations,
+            "Events": self.events,
+            "Phases": self.phases,
+            "Compare": self.compare,
+            "Log": self.log,
+        }
+        self.tabs = QTabWidget()
+        self.tabs.setAccessibleName("Views")
+        for title, view in self.views.items():
+            self.tabs.addTab(view, title)
+        self.splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        for at, (part, stretch) in enumerate(((self.memory, 1), (self.leases, 0), (self.tabs, 1))):
+            self.splitter.addWidget(part)
+            self.splitter.setStretchFactor(at, stretch)
+        self.splitter.splitterMoved.connect(self._stop_arranging)
+        self.setLayout(column(self.banner, (self.splitter, 1)))
+        self.reset()
+        self.sizes.listing_asked.connect(self._list_allocations)
+        workspace.changed.connect(self._show_cause)
+        document.trace_changed.connect(self._arrange)
+        self._show_cause()
+
+    def reset(self) -> None:
+        self._is_arranging, self._lease_height = True, 0
+        self._arrange()
+
+    def _stop_arranging(self) -> None:
+        self._is_arranging = False
+
+    def _arrange(self) -> None:
+        """Gives the lease bars the room that they need, until the user moves a divider."""
+        wanted = self.leases.wanted_height()
+        if self._is_arranging and wanted != self._lease_height:
+            self._lease_height, whole = wanted, max(self.splitter.height(), 500)
+            wanted = min(wanted, whole // 4)
+            self.splitter.setSizes([(whole - wanted) // 2, wanted, (whole - wanted) // 2])
+
+    def open_view(self, title: str) -> None:
+        self.tabs.setCurrentWidget(self.views[title])
+
+    def _list_allocations(self, text: str) -> None:
+        self.allocations.scope.setCurrentIndex(self.sizes.scope.currentIndex())
+        self.allocations.filter.setText(text)
+        self.open_view("Allocations")
+
+    def _show_cause(self) -> None:
+        trace = self._workspace.document.trace
+        text = trace.cause if trace else ""
+        if trace and trace.info.dropped:
+            text += (
+                f" The {trace.info.dropped.event_count:,} events before this range are not in it."
+            )
+        self.banner.setText(text.strip())
+        self.banner.setVisible(bool(text))

@@ -89,7 +89,7 @@ def breakdown(trace: Trace, position: int, space: str, by: str = "site") -> list
 
 
 def name_sites(found: list[Share], most: int = 2) -> str:
-    names = [share.name for share in found[:most]]
+    names = [f"“{share.name}”" for share in found[:most]]
     return ", ".join(names) + (f" and {len(found) - most:,} more" if len(found) > most else "")
 
 

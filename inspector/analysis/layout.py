@@ -79,4 +79,4 @@ def tensors_at(trace: Trace, position: int) -> Table:
     block, start = tensors["allocation"], tensors["offset"]
     end = start + tensors["size"]
     overlaps = (block[:, None] == block) & (start[:, None] < end) & (start < end[:, None])
-    return tensors[~np.tril(overlaps, -1).any(axis=1)]
+    return np.compress(~np.tril(overlaps, -1).any(axis=1), tensors)

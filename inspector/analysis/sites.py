@@ -50,12 +50,21 @@ def _spans_of(trace: Trace, owner: int, thread: int | None) -> tuple[Ints, Ints,
     return rows, spans["start"][rows], spans["end"][rows]
 
 
+def _own(trace: Trace, run: Phase, indices: Ints) -> Ints:
+    events = trace.events
+    is_own = (events.owner[indices] == run.owner) & (events.thread[indices] == run.thread)
+    return np.compress(is_own, indices)
+
+
 def run_allocations(trace: Trace, run: Phase) -> Ints:
     """The event indices of what a run allocated on its own thread and owner."""
     first, last = (allocations.born_before(trace, edge) for edge in (run.begin, run.end))
-    indices = trace.born[first:last]
-    events = trace.events
-    return indices[(events.owner[indices] == run.owner) & (events.thread[indices] == run.thread)]
+    return _own(trace, run, trace.born[first:last])
+
+
+def _run_refusals(trace: Trace, run: Phase) -> Ints:
+    indices = trace.indices(Kind.REFUSE, run.end)
+    return _own(trace, run, indices[indices >= run.begin]) if len(indices) else indices
 
 
 class _Runs:
@@ -64,14 +73,16 @@ class _Runs:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self.first_of_shape: dict[tuple[int, str], Phase] = {}
-        self._models: dict[tuple[object, ...], Ints] = {}
-        self._profiled_until: dict[int, int] = {}
+        self._models: dict[tuple[object, ...], Ints] = {}  # by owner, count and perhaps shapes
+        self._by_pattern: dict[tuple[int, bool], Ints] = {}  # by owner, and whether it has one
         for run in filter(self.covers, phases(trace)):
+            if len(_run_refusals(trace, run)):
+                continue
             self.first_of_shape.setdefault((run.owner, run.shapes), run)
-            if self._is_profiled(run):
-                rows = self.rows(run, run_allocations(trace, run))
+            if self._is_profiled(run) and len(rows := self.requests(run)[1]):
                 self._models.setdefault((run.owner, len(rows), run.shapes), rows)
                 self._models.setdefault((run.owner, len(rows)), rows)
+                self._by_pattern.setdefault((run.owner, _IS_PATTERN in rows), rows)
 
     def covers(self, phase: Phase) -> bool:
         is_owned = phase.is_run and phase.owner > 0
@@ -81,22 +92,35 @@ class _Runs:
         starts = _spans_of(self._trace, run.owner, None)[1]
         return len(starts) > 0 and int(starts[-1]) >= self._trace.time_at(run.begin + 1)
 
-    def rows(self, run: Phase, indices: Ints) -> Ints:
-        """Span rows for all of a run's allocations."""
-        first = self.first_of_shape[run.owner, run.shapes]
+    def requests(self, run: Phase) -> tuple[Ints, Ints]:
+        """The event indices of a run's allocations and refusals, and their span rows."""
+        indices, refused = run_allocations(self._trace, run), _run_refusals(self._trace, run)
+        indices = np.union1d(indices, refused) if len(refused) else indices
+        first = self.first_of_shape.get((run.owner, run.shapes), run)
+        is_repeat = first.begin < run.begin
         if self._is_profiled(run):
             rows = _join_spans(self._trace, indices)
             has_pattern = len(rows) > 0 and rows[0] == _NONE  # it comes before the first node
+        elif len(refused):
+            return indices, self._cut_short(run, len(indices), is_repeat, refused[0] == indices[0])
         else:
             key = (run.owner, len(indices))
             model = self._models.get((*key, run.shapes), self._models.get(key))
-            if model is not None and (first is not run or _IS_PATTERN not in model):
-                return model
+            if model is not None and (is_repeat or _IS_PATTERN not in model):
+                return indices, model
             rows = np.full(len(indices), _NONE, np.int64)
             has_pattern = 0 < len(indices) < len(run_allocations(self._trace, first))
-        if has_pattern and first is not run:
+        if has_pattern and is_repeat:
             rows[0] = _IS_PATTERN
-        return rows
+        return indices, rows
+
+    def _cut_short(self, run: Phase, count: int, is_repeat: bool, at_once: bool) -> Ints:
+        """A refused run has made the start of a whole run's requests."""
+        model = self._by_pattern.get((run.owner, False), np.zeros(0, np.int64))
+        if is_repeat and (run.owner, True) in self._by_pattern:
+            # Refused its pattern block, it goes on tensor by tensor.
+            model = np.append(_IS_PATTERN, model) if at_once else self._by_pattern[run.owner, True]
+        return np.append(model, np.full(count, _NONE))[:count]
 
 
 class Attribution:
@@ -125,7 +149,7 @@ class Attribution:
         # What is left is told apart by its owner and its kind of phase.
         kinds = np.where(is_named, 0, _phase_kinds(trace)[1][numbers])
         owners = np.where(is_named, 0, events.owner[indices])
-        keys = np.zeros(len(indices), np.int64)
+        keys: Ints = np.zeros(len(indices), np.int64)
         for column in (texts, rows + 2, kinds, owners):
             keys = _ranks(keys * (int(column.max()) + 1) + column)
         examples = np.empty(int(keys.max()) + 1, np.int64)
@@ -140,11 +164,12 @@ class Attribution:
         missing = missing[np.argsort(numbers[missing], kind="stable")]
         for group in np.split(missing, np.flatnonzero(np.diff(numbers[missing])) + 1):
             run = phases(self._trace)[numbers[group[0]]] if len(group) else None
-            if run and self._runs.covers(run) and len(own := run_allocations(self._trace, run)):
+            if run is None or not self._runs.covers(run):
+                continue
+            own, own_rows = self._runs.requests(run)
+            if len(own):
                 at = np.minimum(np.searchsorted(own, indices[group]), len(own) - 1)
-                rows[group] = np.where(
-                    own[at] == indices[group], self._runs.rows(run, own)[at], _NONE
-                )
+                rows[group] = np.where(own[at] == indices[group], own_rows[at], _NONE)
 
     def _site(self, text: int, row: int, kind: int, owner: int) -> Site:
         trace = self._trace
@@ -203,7 +228,7 @@ def attribution(trace: Trace) -> Attribution:
 
 def site_of(trace: Trace, index: int) -> Site:
     found = attribution(trace)
-    number = found.of_events(np.array([index]))[0]
+    number = int(found.of_events(np.array([index]))[0])
     return found.sites[number]
 
 

@@ -18,7 +18,8 @@ def _reserved(trace: Trace, space: str, positions: Ints) -> Ints:
 
 def untracked_at(trace: Trace, space: str, positions: Ints) -> Ints:
     """Reserved bytes need not be resident, so on the host this is a lower bound."""
-    return np.maximum(0, usage(trace, space).at(positions) - _reserved(trace, space, positions))
+    beyond: Ints = usage(trace, space).at(positions) - _reserved(trace, space, positions)
+    return beyond.clip(0)
 
 
 def parts(trace: Trace, space: str, position: int) -> dict[str, int]:

@@ -64,14 +64,15 @@ def run(
 
 
 def _pass_signals_on(child: "ProgramRun") -> None:
-    def interrupt(*_: object) -> None:
+    def from_keyboard(number: int, _: object) -> None:
         # A terminal has told the program itself. Anyone else may have too, so wait and see.
         if not _is_in_foreground():
-            timer = threading.Timer(1, child.process.send_signal, [signal.SIGINT])
+            timer = threading.Timer(1, child.process.send_signal, [number])
             timer.daemon = True
             timer.start()
 
-    signal.signal(signal.SIGINT, interrupt)
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, from_keyboard)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda number, _: child.process.send_signal(number))
 

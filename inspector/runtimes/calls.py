@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,14 +13,10 @@ from inspector.engine import journal
 from inspector.engine.owner import Owner
 from inspector.units import format_shape
 
-_NOT_THE_PROGRAM = {"inspector", "contextlib", "runpy", "importlib", "_frozen_importlib"}
-_NOT_THE_PROGRAM |= {
-    "onnxruntime",
-    "MNN",
-    "cupy",
-    "numpy",
-    "sitecustomize",
-    "_frozen_importlib_external",
+_NOT_THE_PROGRAM = {
+    *("inspector", "sitecustomize", "contextlib", "runpy"),
+    *("importlib", "_frozen_importlib", "_frozen_importlib_external"),
+    *("onnxruntime", "MNN", "cupy", "numpy"),
 }
 _MOST_FRAMES = 64
 
@@ -30,7 +27,7 @@ class Program:
 
     takes_stacks: bool = False
     folder: Path | None = None  # for files that only the recording needs
-    ends_at_exit: bool = False
+    supervised: Path | None = None  # under `allocscope run`, the recording, which ends at exit
     before_stop: list[Callable[[], None]] = field(default_factory=list)
     run_numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
@@ -53,12 +50,34 @@ def stack() -> str:
     return "\n".join(reversed(list(itertools.islice(_frames(), _MOST_FRAMES))))
 
 
-def located() -> contextlib.AbstractContextManager[None]:
+class _Location(threading.local):
+    site = ""
+
+
+located_at = _Location()
+
+
+@contextlib.contextmanager
+def located() -> Iterator[None]:
     """Gives allocations inside the caller's stack as their site, if stacks were asked for.
 
     The stack cannot change during a native call, so it is taken once, and without the GIL after.
     """
-    return journal.site(stack()) if program.takes_stacks else contextlib.nullcontext()
+    if not program.takes_stacks:
+        yield
+        return
+    outer = locate(journal.printable(stack()))
+    try:
+        yield
+    finally:
+        locate(outer)
+
+
+def locate(site: str) -> str:
+    """Sets this thread's site, and returns the one before."""
+    outer, located_at.site = located_at.site, site
+    journal.JOURNAL.set_site(site)
+    return outer
 
 
 @contextlib.contextmanager

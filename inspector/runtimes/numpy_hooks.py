@@ -17,16 +17,17 @@ def _owner() -> Owner:
     return create_owner("NumPy", _native.numpy_backend(), runtime="numpy")
 
 
-def _take_stack() -> None:
-    JOURNAL.set_site(printable(calls.stack()))
+def _mark_site(is_before: int) -> None:
+    """Called on both sides of each array's booking. Inside a runtime's call the site stays."""
+    JOURNAL.set_site(printable(calls.stack()) if is_before else calls.located_at.site)
 
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
     names = ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath")
     core = next(sys.modules[name] for name in names if name in sys.modules)
-    before = _take_stack if calls.program.takes_stacks else None
-    _native.numpy_observe(core._ARRAY_API, _owner(), before)
+    mark = _mark_site if calls.program.takes_stacks else None
+    _native.numpy_observe(core._ARRAY_API, _owner(), mark)
     try:
         yield
     finally:

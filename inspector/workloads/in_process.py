@@ -10,6 +10,7 @@ from typing import Any
 from inspector import _native
 from inspector.engine import journal
 from inspector.errors import first_line
+from inspector.runtimes import calls
 from inspector.runtimes.calls import Program
 from inspector.runtimes.hooking import hooked
 from inspector.system import Scratch, check_writable, children_usage
@@ -42,6 +43,10 @@ def record(
     """
     target = Path(path).expanduser().absolute()
     check_writable(target)
+    if calls.program.supervised and journal.JOURNAL.is_recording():
+        with _copied_to(target, calls.program.supervised):
+            yield
+        return
     scratch, process = Scratch(), os.getpid()
     try:
         with _recording(scratch.recording, target.stem, Program(stacks, scratch.path), numpy):
@@ -57,6 +62,21 @@ def record(
     finally:
         if os.getpid() == process:  # a forked child leaves the block too
             _save(scratch, target)
+
+
+@contextlib.contextmanager
+def _copied_to(target: Path, recording: Path) -> Iterator[None]:
+    """Under `allocscope run` the process has its recording already, so the block gets a copy."""
+    process = os.getpid()
+    try:
+        yield
+    finally:
+        if os.getpid() == process:
+            from inspector.trace import snapshot_file
+            from inspector.trace.recording import RecordingReader
+
+            trace = RecordingReader(recording).finish(Outcome.FINISHED, "")
+            snapshot_file.save(trace, target)
 
 
 def _save(scratch: Scratch, target: Path) -> None:
@@ -78,6 +98,6 @@ def record_until_exit(task: dict[str, Any]) -> None:
     os.set_inheritable(task["descriptor"], False)
     _native.exit_on_hangup(task["descriptor"])
     path, stack = Path(task["path"]), contextlib.ExitStack()
-    program = Program(task["stacks"], path.parent, ends_at_exit=True)
+    program = Program(task["stacks"], path.parent, supervised=path)
     stack.enter_context(_recording(path, task["title"], program, task["numpy"]))
     atexit.register(stack.close)

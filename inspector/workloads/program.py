@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from inspector.errors import InputError
+from inspector.runtimes import RUNTIMES
 from inspector.system import describe_exit
 from inspector.trace.info import Info
 from inspector.trace.vocabulary import Evidence, Outcome
@@ -27,6 +28,16 @@ def program_name(arguments: Sequence[str]) -> str:
     return Path(arguments[0]).absolute().name
 
 
+def _start_up_environment() -> dict[str, str]:
+    """What must be set as the process starts. The bootstrap takes it out before the program."""
+    path = os.pathsep.join(filter(None, (_BOOTSTRAP, os.environ.get("PYTHONPATH"))))
+    environment = {"PYTHONPATH": path}
+    for runtime in RUNTIMES.values():
+        if "GLIBC_TUNABLES" in runtime.environment and runtime.is_installed:
+            environment["GLIBC_TUNABLES"] = runtime.environment["GLIBC_TUNABLES"]
+    return environment
+
+
 class ProgramRun(Run):
     can_pause = False
 
@@ -36,7 +47,7 @@ class ProgramRun(Run):
         title = program_name(arguments)
         super().__init__(Info(title, Evidence.SCRIPTED))
         with self.connect() as descriptor:
-            theirs = os.environ.get("PYTHONPATH")
+            environment = _start_up_environment()
             task = {
                 "path": str(self.scratch.recording),
                 "title": title,
@@ -44,12 +55,9 @@ class ProgramRun(Run):
                 "stacks": stacks,
                 "descriptor": descriptor,
                 "bootstrap": _BOOTSTRAP,
-                "python_path": theirs,
+                "environment": {name: os.environ.get(name) for name in environment},
             }
-            environment = {
-                "ALLOCSCOPE_TASK": json.dumps(task),
-                "PYTHONPATH": os.pathsep.join(filter(None, (_BOOTSTRAP, theirs))),
-            }
+            environment["ALLOCSCOPE_TASK"] = json.dumps(task)
             self.spawn([sys.executable, *arguments], descriptor, environment, shares_terminal)
 
     def steer(self, command: str, **details: object) -> None:

@@ -59,7 +59,7 @@ void exit_on_hangup(int descriptor) {
     pollfd watched{descriptor, 0, 0};
     while (poll(&watched, 1, -1) < 0) {
     }
-    _exit(1);
+    if ((watched.revents & POLLNVAL) == 0) _exit(1);  // else the program closed it itself
   }).detach();
 }
 

@@ -9,12 +9,12 @@ namespace {
 constexpr size_t kDefaultHandlerSlot = 306;  // in NumPy's table of C functions, since 1.22
 PyObject* take_stack = nullptr;
 
-void set_site() {
+void set_site(bool is_before) {
   thread_local bool is_inside = false;  // Python code may make arrays itself
   if (is_inside || !nb::is_alive() || PyGILState_Check() == 0) return;
   is_inside = true;
   const nb::error_scope pending;
-  Py_XDECREF(PyObject_CallNoArgs(take_stack));
+  Py_XDECREF(PyObject_CallFunction(take_stack, "i", static_cast<int>(is_before)));
   PyErr_Clear();
   is_inside = false;
 }

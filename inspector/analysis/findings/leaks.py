@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inspector.analysis import allocations
 from inspector.analysis.breakdown import name_sites, shares
 from inspector.analysis.findings.finding import Finding, Severity
-from inspector.analysis.leases import lives, name_leases
+from inspector.analysis.leases import lives
 from inspector.analysis.phases import Phase, phases, phases_of
+from inspector.analysis.sites import attribution
 from inspector.trace.columns import Ints
 from inspector.trace.curve import END, LIVE
 from inspector.trace.trace import Trace
@@ -55,13 +57,16 @@ def _leak(trace: Trace, ids: Ints, opening: str, position: int, since: int, step
     if holders := [
         lease for owner in owners for lease in lives(trace)[owner - 1].holders(position)
     ]:
-        message += f" Leases: {name_leases(holders, 2)}."
+        counts = Counter(lease.label for lease in holders)
+        names = [label if n == 1 else f"{n:,} × {label}" for label, n in counts.most_common(2)]
+        more = f" and {len(counts) - 2:,} more" if len(counts) > 2 else ""
+        message += f" Leases: {', '.join(names)}{more}."
     top = phases_of(trace, trace.born[[by_site[0].largest]])[0]
     phase = phases(trace)[top] if top >= 0 else None
     if phase and phase.line and phase.is_run:
         lines = Counter(p.line for p in made_in if p.is_run and p.line).most_common(2)
         message += f" The outputs were received at {' and '.join(line for line, _ in lines)}."
-        step = "Drop the outputs when they are used, or keep copies: each pins its arena's region."
+        step = "Each output pins a region of its arena: drop it once used, or keep a copy."
     elif phase and phase.line:
         message += f" They were made at {phase.line}."
     if len(owners) > 2 and any(lease.borrower == Borrower.SESSION for lease in holders):
@@ -81,6 +86,23 @@ def _leak(trace: Trace, ids: Ints, opening: str, position: int, since: int, step
     )
 
 
+def _recur(trace: Trace, ids: Ints, rounds: Ints) -> NDArray[np.bool_]:
+    """Which are from a site and model that left blocks in several rounds. A new model is not."""
+    names = np.unique([owner.name for owner in trace.owners], return_inverse=True)[1]
+    sites = attribution(trace).of_events(trace.born[ids]).astype(np.int64)
+    keys = sites * len(names) + names[allocations.owners(trace, ids) - 1]
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return np.isin(groups, groups[rounds != rounds[firsts][groups]])
+
+
+def _evicted_bytes(trace: Trace, space: str, ends: Ints, since: int, age: int) -> int:
+    """What was freed from round `since` on, after a life of `age` rounds or more."""
+    ids = allocations.alive(trace, int(ends[since - 1]), space)
+    ids = ids[trace.died[ids] < ends[-1]]
+    born, died = (np.searchsorted(ends, at[ids], "right") for at in (trace.born, trace.died))
+    return int(allocations.sizes(trace, ids[died - born >= age]).sum())
+
+
 def growing(trace: Trace) -> Iterator[Finding]:
     """Survivors from many like runs, up to the latest, while the level between runs still rises."""
     repeats = sorted(_repeats(trace), key=lambda phase: phase.end)
@@ -88,27 +110,35 @@ def growing(trace: Trace) -> Iterator[Finding]:
         return
     ends, last = np.array([phase.end for phase in repeats]), len(repeats) - 1
     is_like = _are_like_earlier(trace, repeats)
+    # The last round's results may rightly be in use, and with several threads a few more.
+    newest = last - len({phase.thread for phase in repeats[-8:]})
+    late = max(1, newest - last // 5)
     for space, curve in trace.curves.items():
         ids = allocations.alive(trace, int(ends[-1]), space)
         rounds = np.searchsorted(ends, trace.born[ids], "right")
-        # The last round's results may rightly be in use, and with several threads a few more.
-        newest = last - len({phase.thread for phase in repeats[-8:]})
-        is_suspect = is_like[rounds] & (rounds <= newest)
-        ids, rounds = ids[is_suspect], np.unique(rounds[is_suspect])
-        if len(rounds) < 3 or rounds[-1] < newest - last // 5 or np.ptp(rounds) + 1 < 0.4 * last:
+        kept = np.flatnonzero(is_like[rounds] & (rounds <= newest))
+        kept = kept[_recur(trace, ids[kept], rounds[kept])] if len(kept) else kept
+        ids, rounds = ids[kept], rounds[kept]
+        if len(np.unique(rounds)) < 3:
             continue
-        marks = ends[[rounds[0] - 1, rounds[-1] - 1, last]]
+        first, latest, sizes = int(rounds[0]), int(rounds[-1]), allocations.sizes(trace, ids)
+        size, count = int(sizes.sum()), latest - first + 1
+        if latest < late or count < 0.4 * last:
+            continue  # warm-up, or a short queue
+        marks = ends[[first - 1, latest - 1, last]]
         first_level, late_level, final_level = curve.measure(marks, marks)[:, LIVE, END].tolist()
-        size = int(allocations.sizes(trace, ids).sum())
         if final_level <= late_level or final_level - first_level < size / 2:
             continue
-        count, noun = int(np.ptp(rounds)) + 1, repeats[-1].kind or "phase"
+        evicted = _evicted_bytes(trace, space, ends, late, max(3, count // 2))
+        if evicted >= sizes[rounds >= late].sum() / 4:
+            continue  # a long queue that is full: its oldest go as new ones come
+        noun = repeats[-1].kind or "phase"
         opening = (
             f"Live bytes keep growing, by about {format_bytes(size / count)} each {noun}: "
-            f"{format_bytes(size)} from {repeats[rounds[0]].name} on are never freed."
+            f"{format_bytes(size)} from {repeats[first].name} on are still live after the last."
         )
         step = "Find what keeps a reference to them. With --stacks each has its Python stack."
-        yield _leak(trace, ids, opening, int(ends[-1]), repeats[rounds[0]].begin, step)
+        yield _leak(trace, ids, opening, int(ends[-1]), repeats[first].begin, step)
 
 
 def leftovers(trace: Trace) -> Iterator[Finding]:

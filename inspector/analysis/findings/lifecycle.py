@@ -43,17 +43,17 @@ def refusals(trace: Trace) -> Iterator[Finding]:
         owner, size, position = int(events.owner[index]), int(events.size[index]), index + 1
         status, state = Status(events.detail[index]), trace.owner_states(position)[owner - 1]
         again = f" It happened {count:,} times." if count > 1 else ""
-        site = site_of(trace, index).name
+        site, why = site_of(trace, index).name, trace.text(index).rstrip(". \n")
         if status.is_misuse:
             kind, step = "misuse", _MISUSES.get(status, "Take a lease for as long as it is in use.")
-            message = f"{state.name} refused a call {when(trace, position)}: {trace.text(index)}."
+            message = f"{state.name} refused a call {when(trace, position)}: {why}."
         else:
             kind, (who, step) = "allocation-failure", _REFUSALS[status]
             who = "the device" if who == "the backend" and state.space != "host" else who
-            what = f"A request for {format_bytes(size)} from {site} was refused by {who}"
+            what = f"A request for {format_bytes(size)} from “{site}” was refused by {who}"
             message = (
                 f"{what if size else 'A free went ahead although the handler failed'} "
-                f"{when(trace, position)}: {trace.text(index)}. {state.name} had "
+                f"{when(trace, position)}: {why}. {state.name} had "
                 f"{format_bytes(state.live_allocation_bytes)} live and "
                 f"{format_bytes(state.reserved_bytes)} reserved."
             )

@@ -1,5 +1,6 @@
 """What pools and arenas hold beyond what is live, and what made them grow."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,8 +18,8 @@ from inspector.units import format_bytes, plural
 _WORTH_SAYING = 8 * MIB
 _MOST_OWNERS = 5
 _HOW_TO_TRIM = {
-    "onnxruntime": "Shrink the arena after each run (Session_Memory_Collect), or let "
-    "`allocscope sweep` find a setting.",
+    "onnxruntime": "Shrink the arena after large runs, with the run option "
+    "memory.enable_memory_arena_shrinkage (in a workload, --set shrinkage=on).",
     "cupy": "Call the pool's free_all_blocks() when the work is done.",
     "pytorch": "Call torch.cuda.empty_cache() if something else needs the memory.",
 }
@@ -54,8 +55,15 @@ def idle_bytes(trace: Trace) -> Iterator[Finding]:
             continue
         places = layout(trace, owner, position)
         pins = _pins(trace, places)
-        pinned_by = f" by {', '.join(pins[:2])}" if pins else ""
-        where = {"position": position, "space": state.space, "owner": owner, "sites": (*pins[:10],)}
+        pinned_by = f" by “{'” and “'.join(pins[:2])}”" if pins else ""
+        warning = functools.partial(
+            Finding,
+            severity=Severity.WARNING,
+            position=position,
+            space=state.space,
+            owner=owner,
+            sites=tuple(pins[:10]),
+        )
         message = (
             f"{state.name} holds {format_bytes(state.reserved_bytes)} with only "
             f"{format_bytes(state.live_allocation_bytes)} live. That is its cache, not a leak."
@@ -66,7 +74,7 @@ def idle_bytes(trace: Trace) -> Iterator[Finding]:
             message += pinned if places.pinned_bytes >= MIB else "."
         step = _HOW_TO_TRIM.get(trace.owners[owner - 1].runtime, "Trim the pool when it is idle.")
         message += f" {describe_hole(places)}"
-        yield Finding("pool-retention", Severity.WARNING, message, step, _idle(state), **where)  # type: ignore[arg-type]
+        yield warning("pool-retention", message=message, next_step=step, bytes=_idle(state))
         if places.pinned_bytes >= max(_WORTH_SAYING, state.reserved_bytes // 4):
             count = sum(1 for s in places.segments if len(s.ids) and s.free_bytes)
             message = (
@@ -77,9 +85,9 @@ def idle_bytes(trace: Trace) -> Iterator[Finding]:
             step = (
                 "Copy long-lived results out of the pool, or allocate them before the large work."
             )
-            yield Finding(
-                "fragmentation", Severity.WARNING, message, step, places.pinned_bytes, **where
-            )  # type: ignore[arg-type]
+            yield warning(
+                "fragmentation", message=message, next_step=step, bytes=places.pinned_bytes
+            )
 
 
 def growth(trace: Trace) -> Iterator[Finding]:
@@ -110,7 +118,7 @@ def growth(trace: Trace) -> Iterator[Finding]:
         message = (
             f"{info.name} grew by {format_bytes(total)} in {plural(len(by_run), 'later run')}. The "
             f"most was {format_bytes(int(rises[rows].sum()))} {when(trace, index + 1)}"
-            f"{''.join(f', for {site}' for site in sites)}."
+            f"{''.join(f', for “{site}”' for site in sites)}."
         )
         step = "Warm up with the largest shape first, or pad inputs to a few sizes."
         position = int(trace.born[cause]) + 1 if sites else index + 1

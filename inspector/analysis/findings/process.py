@@ -15,7 +15,7 @@ _WORTH_SAYING = 16 * MIB
 
 def _listed(sizes: dict[str, int], template: str) -> str:
     largest = sorted(sizes.items(), key=lambda entry: -entry[1])[:4]
-    return ", ".join(template.format(name, format_bytes(n)) for name, n in largest if n >= MIB)
+    return "; ".join(template.format(name, format_bytes(n)) for name, n in largest if n >= MIB)
 
 
 def untracked(trace: Trace) -> Iterator[Finding]:

@@ -111,7 +111,9 @@ class DryRunOwner:
                 self._in_flight -= 1
                 self._release_if_due()
         with self._lock:
-            self._failures += status == Status.HANDLER_FAILED or (counts_refusal and status != 0)
+            self._failures += status == Status.HANDLER_FAILED or (
+                counts_refusal and status != Status.OK
+            )
             self._status, self._diagnostic = status, result.diagnostic
         return result
 

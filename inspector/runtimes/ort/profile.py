@@ -1,5 +1,6 @@
 """Node spans, from ONNX Runtime's own profile."""
 
+import os
 import time
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from inspector.trace.info import Note
 _SUFFIX = "_kernel_time"
 _BATCH = 2000
 # A profile takes about 560 bytes of the observed process's heap for each node of each run.
-_MOST_NODE_EVENTS = 12_000
+MOST_NODE_EVENTS = 12_000
 
 
 class _Arguments(msgspec.Struct):
@@ -21,6 +22,7 @@ class _Arguments(msgspec.Struct):
 
 class _Event(msgspec.Struct):
     cat: str
+    pid: int
     tid: int
     ts: int
     dur: int
@@ -30,7 +32,7 @@ class _Event(msgspec.Struct):
 
 def runs_to_profile(first_run_allocations: int) -> int:
     """A first run makes about one allocation a node. Later runs take their sites from like ones."""
-    return max(3, min(100, _MOST_NODE_EVENTS // max(1, first_run_allocations)))
+    return max(3, min(100, MOST_NODE_EVENTS // max(1, first_run_allocations)))
 
 
 def clock_offset() -> int:
@@ -43,14 +45,15 @@ def clock_offset() -> int:
 def record_spans(path: Path, started_at: int, owner_id: int) -> None:
     """`started_at` is the profile's time zero on the recording's clock."""
     decoder = msgspec.json.Decoder(_Event)
-    spans = []
+    spans, process = [], os.getpid()
     with path.open("rb") as file:
         for line in file:  # one event a line: this keeps memory low, and survives a torn file
             try:
                 event = decoder.decode(line.rstrip(b",\r\n"))
             except ValueError:
                 continue
-            if event.cat == "Node" and event.name.endswith(_SUFFIX):
+            # A forked child writes to the same file.
+            if event.cat == "Node" and event.pid == process and event.name.endswith(_SUFFIX):
                 # Both figures are rounded down to microseconds.
                 start = max(0, started_at + event.ts * 1000)
                 end = start + (event.dur + 2) * 1000

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import weakref
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,10 +42,23 @@ class Watch:
     sessions: "weakref.WeakSet[ObservedSession]" = field(default_factory=weakref.WeakSet)
     process: int = field(default_factory=os.getpid)
     is_over: bool = False
+    names: dict[object, str] = field(default_factory=dict)  # by model
 
     @property
     def is_on(self) -> bool:
         return not self.is_over and self.process == os.getpid()
+
+    def name_of(self, model: Any, is_path: bool) -> str:
+        """One name for each model, although many files are called model.onnx."""
+        if self.name:
+            return self.name
+        key = os.path.realpath(model) if is_path else zlib.crc32(model)
+        if key not in self.names:
+            name = Path(model).name if is_path else "model"
+            longer = "/".join(Path(model).parts[-2:]) if is_path else name
+            choices = name, longer, f"{longer} #{len(self.names) + 1}"
+            self.names[key] = next(each for each in choices if each not in self.names.values())
+        return self.names[key]
 
     def wind_up(self, is_last_use: bool) -> None:
         for session in list(self.sessions):
@@ -75,16 +89,57 @@ def _without_shrinkage(options: Any) -> Any:
     return plain
 
 
+@contextlib.contextmanager
+def _run_phase(
+    watch: Watch, owner: Owner | None, has_arena: bool, feed: Any, options: Any
+) -> Iterator[Any]:
+    """Gives the options to run with."""
+    asked = (
+        _entry(options.get_run_config_entry, SHRINKAGE)
+        if has_arena and isinstance(options, ort.RunOptions)
+        else ""
+    )
+    with watch.run(owner, feed) if owner and watch.is_on else contextlib.nullcontext():
+        given = _without_shrinkage(options) if "cpu" in asked else options
+        yield given
+        if owner and given is not options:
+            owner.trim()
+
+
 def _let_go(owner: Owner, lease: int, is_shared: bool) -> None:
     owner.end_lease(lease)
     if not is_shared:
         owner.dispose()
 
 
+class BoundShape(tuple[int, ...]):
+    """Stands for a bound input in a feed, and does not keep it alive."""
+
+
+class ObservedBinding(extension.SessionIOBinding):  # type: ignore[misc]
+    """Remembers its inputs' shapes, which ONNX Runtime does not tell."""
+
+    def __init__(self, session: Any) -> None:
+        super().__init__(session)
+        self.feed: dict[str, BoundShape] = {}
+
+    def bind_input(self, name: str, *rest: Any) -> None:
+        super().bind_input(name, *rest)  # an array, or a device, type, shape and pointer
+        self.feed[name] = BoundShape(rest[2] if rest[1:] else getattr(rest[0], "shape", ()))
+
+    def bind_ortvalue_input(self, name: str, value: Any) -> None:
+        super().bind_ortvalue_input(name, value)
+        self.feed[name] = BoundShape(value.shape() if value.is_tensor() else ())
+
+    def clear_binding_inputs(self) -> None:
+        super().clear_binding_inputs()
+        self.feed.clear()
+
+
 class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
     current: Watch
     owner: Owner | None = None
-    _is_profiling = _profile_is_ours = False
+    _is_profiling = _profile_is_ours = _joins = False
 
     def __init__(self, options: Any, model: Any, is_path: bool, *rest: Any) -> None:
         self._watch = watch = self.current
@@ -98,7 +153,7 @@ class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
         if not asked:
             options.add_session_config_entry(_ENV_ALLOCATORS, "1")
             _MARKED.add(options)
-        self._name = watch.name or (Path(model).name if is_path else "model")
+        self._name = watch.name_of(model, is_path)
         self._has_arena = options.enable_cpu_mem_arena
         self._their_profiling = options.enable_profiling, options.profile_file_prefix
         profile_is_ours = watch.profiles is not None and not options.enable_profiling
@@ -142,39 +197,68 @@ class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
             journal.remark(f"The memory of ONNX Runtime's {provider} is not seen.")
 
     def run(self, names: Any, feed: Any, options: Any = None) -> Any:
-        return self._run(super().run, feed, names, feed, options)
+        with self._running(feed, options) as options:
+            return super().run(names, feed, options)
 
     def run_with_iobinding(self, binding: Any, options: Any = None) -> Any:
-        return self._run(super().run_with_iobinding, {}, binding, options)
+        with self._running(getattr(binding, "feed", {}), options) as options:
+            return super().run_with_iobinding(binding, options)
 
     def run_with_ort_values(self, feed: Any, names: Any, options: Any = None) -> Any:
-        return self._run(super().run_with_ort_values, feed, feed, names, options)
+        with self._running(feed, options) as options:
+            return super().run_with_ort_values(feed, names, options)
 
-    def _run(self, method: Callable[..., Any], feed: Any, *arguments: Any) -> Any:
-        owner, (*leading, options) = self.owner, arguments
-        if owner is None:
-            return method(*arguments)
-        asked = _entry(options.get_run_config_entry, SHRINKAGE) if options is not None else ""
-        shrinks = "cpu" in asked and (self._has_arena or self._joins)
-        is_first = self._profile_is_ours and self._runs_left is None
-        before = state_of(owner).allocation_count if is_first else 0
-        with self._watch.run(owner, feed) if self._watch.is_on else contextlib.nullcontext():
-            result = method(*leading, _without_shrinkage(options) if shrinks else options)
-            if shrinks:
-                owner.trim()
-        if is_first:
-            self._runs_left = profile.runs_to_profile(state_of(owner).allocation_count - before)
-        if self._is_profiling and self._runs_left is not None:
-            self._runs_left -= 1
-            if self._runs_left <= 0:
-                self.finish_profile()
-        return result
+    def run_with_ortvaluevector(self, options: Any, names: Any, values: Any, *rest: Any) -> Any:
+        with self._running(dict(zip(names, values, strict=False)), options) as options:
+            return super().run_with_ortvaluevector(options, names, values, *rest)
+
+    def run_async(self, names: Any, feed: Any, callback: Any, data: Any, options: Any) -> Any:
+        # The callback must not hold the session, which cannot be destroyed on its own thread.
+        run = contextlib.ExitStack()
+        given = run.enter_context(_run_phase(*self._run_setting(), feed, options))
+        calls.locate("")  # it is this thread's, and the phase ends on another
+
+        def finish(*results: Any) -> None:
+            run.close()
+            callback(*results)
+
+        self._count_run(profile.MOST_NODE_EVENTS)  # its size is not known yet
+        try:
+            return super().run_async(names, feed, finish, data, given)
+        except BaseException:
+            run.close()
+            raise
+
+    def _run_setting(self) -> tuple[Watch, Owner | None, bool]:
+        return self._watch, self.owner, self.owner is not None and (self._has_arena or self._joins)
+
+    @contextlib.contextmanager
+    def _running(self, feed: Any, options: Any) -> Iterator[Any]:
+        first = self.owner if self._profile_is_ours and self._runs_left is None else None
+        before = state_of(first).allocation_count if first else 0
+        try:
+            with _run_phase(*self._run_setting(), feed, options) as given:
+                yield given
+        finally:
+            self._count_run(state_of(first).allocation_count - before if first else 0)
+
+    def _count_run(self, allocations: int) -> None:
+        """Ends our profile after as many runs as the size of the first allows."""
+        if not (self._profile_is_ours and self._is_profiling):
+            return
+        if self._runs_left is None:
+            self._runs_left = profile.runs_to_profile(allocations)
+        self._runs_left -= 1
+        if self._runs_left <= 0:
+            self.finish_profile()
 
     @property
     def session_options(self) -> Any:
         options = super().session_options  # a copy
         if self._profile_is_ours:
             options.enable_profiling, options.profile_file_prefix = self._their_profiling
+        if self.owner is not None and not self._joins:
+            _MARKED.add(options)
         return options
 
     @property
@@ -192,7 +276,7 @@ class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
         with contextlib.suppress(OSError):
             if name and self.owner is not None and self._watch.is_on:
                 profile.record_spans(Path(name), self._profile_zero, self.owner.id)
-            if name and self._profile_is_ours:
+            if name and self._profile_is_ours and self._watch.process == os.getpid():
                 Path(name).unlink()
         return name
 
@@ -210,7 +294,10 @@ def watching(watch: Watch) -> Iterator[None]:
     environment.connect(ort)
     ObservedSession.current = watch
     try:
-        with calls.replaced(extension, "InferenceSession", ObservedSession):
+        with (
+            calls.replaced(extension, "InferenceSession", ObservedSession),
+            calls.replaced(extension, "SessionIOBinding", ObservedBinding),
+        ):
             yield
     finally:
         watch.wind_up(is_last_use=False)

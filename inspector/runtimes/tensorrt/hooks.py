@@ -15,6 +15,7 @@ from inspector.runtimes.tensorrt import RUNTIME
 from inspector.trace.info import Note
 
 _MARK = "_allocscope_observed"
+_TARGETS = ("Builder", "Runtime")
 
 
 def _observed_target(trt: Any, base: Any) -> type:
@@ -50,6 +51,8 @@ def _observed_target(trt: Any, base: Any) -> type:
     names = (*attachment.ENGINE_MAKERS, "build_serialized_network")
     members = {name: phased(name) for name in names if hasattr(base, name)}
     members |= {"__init__": __init__, "__setattr__": __setattr__, "__module__": base.__module__}
+    # TensorRT's own only warns that it is deprecated, and only a subclass would call it.
+    members["__del__"] = lambda self: None
     return type(base.__name__, (base,), members | {_MARK: True})
 
 
@@ -65,6 +68,14 @@ def _observed_execute(theirs: Any) -> Any:
     return execute
 
 
+def _restore_copies(trt: Any) -> None:
+    """`tensorrt` copies its names from `tensorrt_bindings`, which is watched by then."""
+    for name in _TARGETS:
+        target = getattr(trt, name, None)
+        if target is not None and _MARK in vars(target):
+            setattr(trt, name, target.__base__)
+
+
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
     """For each TensorRT module that is loaded and is not watched yet."""
@@ -76,7 +87,8 @@ def watching() -> Iterator[None]:
                 stack.enter_context(calls.replaced(holder, name, wrap(theirs)))
 
         for trt in filter(None, map(sys.modules.get, RUNTIME.hooked)):
-            for name in ("Builder", "Runtime"):
+            stack.callback(_restore_copies, trt)
+            for name in _TARGETS:
                 replace(trt, name, functools.partial(_observed_target, trt))
             for name in ("execute_v2", "execute_async_v2", "execute_async_v3"):
                 replace(getattr(trt, "IExecutionContext", None), name, _observed_execute)

@@ -141,7 +141,7 @@ def _dry_run(job: Job) -> None:
             ("ledger", owner.run_native_state_ledger_dry_run_diagnostic, (line, request)),
         ):
             with job.phase(f"{name} diagnostic"):
-                print(diagnostic(*arguments))  # type: ignore[operator]
+                print(diagnostic(*arguments))
             job.idle()
 
 

@@ -12,14 +12,17 @@ import sys
 def _start() -> None:
     task = json.loads(os.environ.pop("ALLOCSCOPE_TASK"))
     sys.path.remove(task["bootstrap"])
-    if task["python_path"] is None:
-        del os.environ["PYTHONPATH"]
-    else:
-        os.environ["PYTHONPATH"] = task["python_path"]
+    for name, theirs in task["environment"].items():
+        if theirs is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = theirs
     ours = sys.modules.pop(__name__)
     try:
         importlib.import_module(__name__)  # the one that this one hid
-    except ImportError:
+    except ImportError as error:
+        if error.name != __name__:
+            raise
         sys.modules[__name__] = ours
     finally:
         importlib.import_module("inspector.workloads.in_process").record_until_exit(task)

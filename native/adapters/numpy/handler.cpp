@@ -22,7 +22,7 @@ struct MemoryHandler {  // NEP 49
 
 Functions theirs{};
 Owner* booker = nullptr;
-void (*before_each)() = nullptr;
+void (*mark_site)(bool) = nullptr;
 std::atomic<bool> is_observing = false;
 thread_local Block arriving;
 thread_local Block leaving;
@@ -37,9 +37,10 @@ class BookedBackend final : public Backend {
 
 void* book(void* memory, size_t size) {
   if (memory == nullptr || !is_observing) return memory;
-  if (before_each != nullptr) before_each();
+  if (mark_site != nullptr) mark_site(true);
   arriving = {to_address(memory), size};
   booker->allocate({size});
+  if (mark_site != nullptr) mark_site(false);
   return memory;
 }
 
@@ -54,8 +55,8 @@ size_t unbook(void* memory) {
 
 std::unique_ptr<Backend> new_backend() { return std::make_unique<BookedBackend>(); }
 
-void observe(void* handler, Owner& owner, void (*before)()) {
-  before_each = before;
+void observe(void* handler, Owner& owner, void (*mark)(bool is_before)) {
+  mark_site = mark;
   is_observing = true;
   if (booker != nullptr) return;
   booker = &owner;

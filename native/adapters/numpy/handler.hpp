@@ -10,9 +10,9 @@ namespace allocscope::numpy {
 std::unique_ptr<Backend> new_backend();
 
 // Puts the owner into NumPy's default PyDataMem_Handler. A handler set through NumPy's interface
-// would hold for one thread only, so the default one is changed in place. `before`, which may be
-// null, is called ahead of each allocation.
-void observe(void* handler, Owner& owner, void (*before)());
+// would hold for one thread only, so the default one is changed in place. `mark`, which may be
+// null, is called before and after each allocation is booked.
+void observe(void* handler, Owner& owner, void (*mark)(bool is_before));
 // New arrays are no longer booked. Frees still are, for as long as the process lives.
 void stop_observing();
 

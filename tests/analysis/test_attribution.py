@@ -1,0 +1,134 @@
+"""Which site made each allocation."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from inspector.analysis.breakdown import breakdown, tree
+from inspector.analysis.compare import compare_moments
+from inspector.analysis.phases import phases
+from inspector.analysis.report import report
+from inspector.analysis.sites import PATTERN, run_allocations, site_of
+from inspector.trace.builder import TraceBuilder
+from inspector.trace.columns import SPAN, Events
+from inspector.trace.vocabulary import Kind
+from support.programs import finding, write_model
+from support.recording import run_workload
+from support.reference import naive_levels
+from support.strategies import traces
+
+
+def naive_alive(trace, position, space):
+    """By id: size, owner, time and phase."""
+    alive, phase = {}, "no phase"
+    for at in range(position):
+        event = trace.events[at : at + 1]
+        kind, ref, owner = int(event.kind[0]), int(event.ref[0]), int(event.owner[0])
+        if kind == Kind.ALLOCATE and trace.owners[owner - 1].space == space:
+            alive[ref] = int(event.size[0]), owner, int(event.time[0]), phase
+        elif kind == Kind.FREE:
+            alive.pop(ref, None)
+        elif kind in (Kind.PHASE_BEGIN, Kind.PHASE_END):
+            phase = trace.strings[ref] if kind == Kind.PHASE_BEGIN else "no phase"
+    return alive
+
+
+def with_spans(trace):
+    """Each owner gets nodes of its own length, with gaps between them."""
+    builder = TraceBuilder(trace.info)
+    builder.strings[:], builder.owners[:] = trace.strings, trace.owners
+    builder.append(Events(*(getattr(trace.events, name) for name in Events.__annotations__)))
+    spans = [
+        (owner, start, start + 7000 * owner, f"node {start % 7}", f"op {start % 7 % 3}")
+        for owner in range(1, len(trace.owners) + 1)
+        for start in range(0, trace.end_time, 10_000 * owner)
+    ]
+    rows = np.zeros(len(spans), SPAN)
+    for row, (owner, start, end, node, op_type) in zip(rows, spans, strict=True):
+        row["owner"], row["thread"], row["start"], row["end"] = owner, 1, start, end
+        row["node"], row["op_type"] = builder.intern(node), builder.intern(op_type)
+    builder.spans.extend(rows)
+    return builder.build(), spans
+
+
+@given(traces(600))
+def test_peak_attribution_equals_a_naive_reference(trace):
+    trace, spans = with_spans(trace)
+    data = report(trace)
+    live = [level[0] for level in naive_levels(trace, data["space"])]
+    expected = defaultdict(lambda: defaultdict(list))
+    for size, owner, time, phase in naive_alive(
+        trace, live.index(max(live)), data["space"]
+    ).values():
+        name = f"owner {owner}"
+        fallback = name if phase == "no phase" else f"{name}, in run", "no op"
+        node, op_type = next(
+            (s[3:] for s in spans if s[0] == owner and s[1] <= time <= s[2]), fallback
+        )
+        for key, group in (("site", node), ("op_type", op_type), ("owner", name), ("phase", phase)):
+            expected[key][group].append(size)
+    for key in ("site", "op_type", "owner", "phase"):
+        found = {row[key]: (row["bytes"], row["count"]) for row in data[f"peak_by_{key}"]}
+        assert found == {group: (sum(each), len(each)) for group, each in expected[key].items()}
+    assert tree(breakdown(trace, live.index(max(live)), data["space"])).bytes == max(live)
+
+
+@given(traces(300))
+def test_freed_kept_and_new_equal_a_naive_reference(trace):
+    moments = trace.event_count // 2, trace.event_count * 3 // 4
+    for space in trace.curves:
+        a, b = (set(naive_alive(trace, at, space).items()) for at in moments)
+        found = compare_moments(trace, *moments, space)
+        for name, blocks in (("freed", a - b), ("kept", a & b), ("new", b - a)):
+            assert (found[name]["count"], found[name]["bytes"]) == (
+                len(blocks),
+                sum(block[0] for _, block in blocks),
+            )
+
+
+def nodes_by_run(trace):
+    runs = [phase for phase in phases(trace) if phase.is_run]
+    return runs, [
+        [site_of(trace, int(at)).node for at in run_allocations(trace, run)] for run in runs
+    ]
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    pytest.importorskip("onnxruntime")
+    return write_model(tmp_path_factory.mktemp("small") / "model.onnx")
+
+
+def test_on_minilm_every_run_time_allocation_has_its_node_also_after_profiling(minilm):
+    dims = {"batch_size": 1, "sequence_length": [8] * 79 + [12]}
+    trace = run_workload(minilm, dims=dims, threads=1, settings={"memory_pattern": False})
+    runs, nodes = nodes_by_run(trace)
+    assert trace.spans["end"].max() < trace.time_at(runs[-2].begin)
+    assert len(nodes[0]) > 100 and all(nodes[0])
+    assert all(each == nodes[0] for each in nodes)
+
+
+def test_on_minilm_the_pattern_block_opens_into_the_first_runs_tensors(minilm):
+    trace = run_workload(minilm, dims={"batch_size": 1, "sequence_length": 128}, threads=1)
+    [block] = [row for row in report(trace)["peak_by_site"] if row["site"] == PATTERN]
+    assert sum(tensor["bytes"] for tensor in block["tensors"]) == 2_556_416  # docs/onnxruntime.md
+    assert {tensor["site"] for tensor in block["tensors"]} <= set(nodes_by_run(trace)[1][0])
+
+
+def test_profiling_stops_and_later_runs_keep_their_sites(small):
+    trace = run_workload(small, dims={"rows": [4] * 110 + [9] * 3 + [4]}, threads=1)
+    _, nodes = nodes_by_run(trace)
+    assert Counter(trace.strings[node] for node in trace.spans["node"])["up"] == 100
+    assert nodes[0][0] == "up" and nodes[1][0] == PATTERN and all(map(all, nodes))
+    assert nodes[110] == nodes[0]  # a shape that profiling never saw
+    assert nodes[109] == nodes[111] == nodes[113] == nodes[1]
+
+
+@pytest.mark.parametrize("before", [1, 105], ids=["profiled", "later"])
+def test_a_refusal_has_its_node(small, before):
+    trace = run_workload(small, dims={"rows": [4] * before + [1024]}, budget="6.5MiB", threads=1)
+    failure = finding(trace, "allocation-failure")
+    assert f"node {failure.sites[0]!r}" in trace.cause  # ONNX Runtime's own word
+    assert "refused by the budget" in failure.message

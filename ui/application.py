@@ -2,6 +2,7 @@
 
 import functools
 import signal
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -62,6 +63,29 @@ def start(begin: Callable[[MainWindow], object], screenshot: Path | None = None)
         return instance.exec()
     finally:
         window.workspace.close()
+
+
+def demonstrate(source: str, screenshot: Path | None) -> int:
+    """With a screenshot it plays to the end, and fails if a step's claims do not hold."""
+    problems: list[str] = []
+
+    def begin(window: MainWindow) -> None:
+        guide = window.guide
+        guide.start(source)
+        while screenshot is not None:
+            settle(lambda: not guide.is_working and window.document.background.is_idle)
+            if guide.is_at_end:
+                problems.extend(guide.problems)
+                if window.bench.entry is not None:
+                    window.workspace.end(window.bench.entry)
+                    window.document.go_to(2**62)
+                break
+            guide.go(guide.number + 1)
+
+    status = start(begin, screenshot)
+    for problem in problems:
+        print(f"allocscope: A claim did not hold: {problem}", file=sys.stderr)
+    return status or int(bool(problems))
 
 
 def watch(title: str, run: Run, output: Path) -> None:

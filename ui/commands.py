@@ -1,7 +1,7 @@
 """The menus, the toolbar and their shortcuts."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QSize, Qt
@@ -98,6 +98,7 @@ class Commands(QObject):
         self.add(menu, "run", "&Run", "F5", window.run)
         self.add(menu, "script", "Run a s&cript…", "Ctrl+R", window.run_script)
         self.add(menu, "set_up", "Set &up a workload", "Ctrl+N", window.set_up)
+        self.add(menu, "bench", "Lifecycle &bench", "Ctrl+B", window.open_bench)
         menu.addSeparator()
         self.add(menu, "pause", "&Pause", "F6", toggle_pause).setCheckable(True)
         self.add(menu, "step", "St&ep", "F10", lambda: steer("step"))
@@ -142,9 +143,19 @@ class Commands(QObject):
         def about() -> None:
             inform(f"Allocscope {product_version()}\nA memory inspector for inference runtimes.")
 
+        self._walkthroughs = menu.addMenu("&Walkthroughs")
         self.add(menu, "keys", "&Mouse and keyboard", "F1", lambda: inform(f"{HOW_TO}\n\n{_KEYS}"))
         self.add(menu, "desktop", "Add to the &desktop's menu", "", install)
         self.add(menu, "about", "&About", "", about)
+
+    def offer_walkthroughs(self, offers: Iterable[tuple[str, Callable[[], object]]]) -> None:
+        def choose() -> None:
+            kinds = "Walkthroughs (*.toml)"
+            if path := dialogs.choose_to_open(self._window, "Open a walkthrough", kinds):
+                self._window.guide.start(str(path))
+
+        for title, start in (*offers, ("From a file…", choose)):
+            self.add(self._walkthroughs, title, title, "", start)
 
     def _open(self, title: str) -> None:
         self._window.show_page(is_work=True)

@@ -5,22 +5,26 @@ from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSettings, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QMainWindow, QStackedWidget
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from inspector.runtimes.protocol import Workload
+from inspector.workloads import walkthroughs
 from inspector.workloads.sources import built_ins
 from inspector.workloads.supervisor import Run
 
 from . import docks, theme
+from .bench.panel import BenchPanel
 from .commands import Commands
 from .files import Files
 from .forms import ScriptDialog
+from .guide import Guide
 from .setup.panel import SetupPanel
 from .start_page import StartPage
 from .status import StatusBar
 from .views.owner_state import OwnerStatePanel
 from .views.runs import RunList
 from .views.snapshots import SnapshotList
+from .widgets import column, holding
 from .work_page import WorkPage
 from .workspace import Entry, Workspace
 
@@ -42,7 +46,8 @@ class MainWindow(QMainWindow):
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
         self.pages.addWidget(self.work)
-        self.setCentralWidget(self.pages)
+        self.guide = Guide(self)
+        self.setCentralWidget(holding(column(self.guide, (self.pages, 1))))
         self._add_docks()
         self.status = StatusBar(workspace)
         self.setStatusBar(self.status)
@@ -62,11 +67,14 @@ class MainWindow(QMainWindow):
         workspace, line = self.workspace, self.fontMetrics().height()
         self.setup, self.owner_state = SetupPanel(workspace), OwnerStatePanel(self.document)
         self.runs, self.snapshots = RunList(workspace), SnapshotList(workspace)
+        self.bench = BenchPanel(workspace)
+        self.bench.save_asked.connect(self.files.save)
         self.docks = docks.Docks(self, self.settings)
         self.docks.add("Set-up", self.setup, docks.LEFT)
         self.docks.add("Owner state", self.owner_state, docks.RIGHT)
         self.docks.add("Snapshots", self.snapshots, docks.RIGHT)
         self.docks.add("Runs", self.runs, docks.LEFT)
+        self.docks.add("Bench", self.bench, docks.LEFT, behind="Set-up")
         self.docks.size({"Set-up": 19 * line, "Owner state": 17 * line}, Qt.Orientation.Horizontal)
         heights = {"Set-up": 560, "Runs": 120, "Owner state": 520, "Snapshots": 160}
         self.docks.size(heights, Qt.Orientation.Vertical)
@@ -94,6 +102,17 @@ class MainWindow(QMainWindow):
             ],
         )
         self._offer_recent()
+        plans = {name: walkthroughs.load(name).walkthrough for name in walkthroughs.files()}
+        guided = [
+            (w.title, w.summary, functools.partial(self.guide.start, n)) for n, w in plans.items()
+        ]
+        bench = (
+            "Lifecycle bench",
+            "Attach, dispose and release by hand, in any order.",
+            self.open_bench,
+        )
+        self.start_page.offer("Walkthroughs", [*guided, bench])
+        self.commands.offer_walkthroughs((title, action) for title, _, action in guided)
         self.start_page.offer(
             "Built-in workloads",
             (
@@ -113,12 +132,27 @@ class MainWindow(QMainWindow):
     def show_page(self, is_work: bool) -> None:
         self.pages.setCurrentIndex(int(is_work))
         self.docks.set_in_use(is_work)
+        self.guide.setVisible(is_work and self.guide.plan is not None)
         self.commands.actions["home"].setChecked(not is_work)
 
     def set_up(self) -> None:
         self.show_page(is_work=True)
         self.docks.reveal("Set-up")
         self.setup.runtime_box.setFocus()
+
+    def open_bench(self) -> None:
+        self.show_page(is_work=True)
+        self.docks.reveal("Bench")
+
+    def reveal_view(self, title: str) -> QWidget:
+        """Brings a view into sight, and returns what to point at."""
+        if title in self.work.views:
+            self.work.open_view(title)
+            return self.work.tabs
+        if title in self.docks.by_title:
+            self.docks.reveal(title)
+            return self.docks.by_title[title]
+        return {"Memory": self.work.memory, "Leases": self.work.leases}[title]
 
     def reset_layout(self) -> None:
         self.show_page(is_work=True)
@@ -161,6 +195,7 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.files.may_discard(self.workspace.entries, self.close))
         if event.isAccepted():
+            self.guide.stop()
             self.settings.setValue("geometry", self.saveGeometry())
             self.docks.remember()
             self.workspace.close()

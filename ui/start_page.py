@@ -41,8 +41,8 @@ class StartPage(QWidget):
             spacing=4,
         )
         body = holding(self._body)
-        body.setMaximumWidth(1180)
-        self.setLayout(column(scrolling(column(row(None, (body, 100), None), None, margin=36))))
+        body.setMaximumWidth(1260)
+        self.setLayout(column(scrolling(column(row(None, (body, 100), None), None, margin=28))))
 
     def offer(self, heading: str, offers: Iterable[Offer]) -> None:
         """Adds a section of cards, or replaces it. One without offers is hidden."""

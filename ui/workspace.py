@@ -15,6 +15,7 @@ from inspector.system import Scratch
 from inspector.trace.info import Snapshot
 from inspector.trace.opening import open_trace
 from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Outcome
 from inspector.workloads.supervisor import Run
 
 from .background import CancelledError, Errand, Progress
@@ -45,7 +46,11 @@ class Entry:
     def whole(self) -> Trace:
         """The trace with what the user has added to it."""
         assert self.trace is not None
-        return self.trace.with_info(snapshots=self.snapshots, notes=self.notes)
+        outcome, cause = self.trace.info.outcome, self.trace.cause
+        if outcome == Outcome.RUNNING and self.follower is not None:
+            outcome, cause = self.follower.run.ending_if_saved_early
+        added = {"snapshots": self.snapshots, "notes": self.notes}
+        return self.trace.with_info(outcome=outcome, cause=cause, **added)
 
     def drop_recording(self) -> None:
         if self.scratch is not None and self.follower is None:

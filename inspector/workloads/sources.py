@@ -32,7 +32,7 @@ def built_ins() -> dict[str, BuiltIn]:
     }
 
 
-def read_toml(path: Path) -> Values:
+def read_table(path: Path) -> Values:
     with open_input(path) as file:
         data = file.read(_MOST_TOML_BYTES + 1)
     if not data.strip():
@@ -59,7 +59,7 @@ def values_of(source: str) -> Values:
         raise unknown("file or built-in workload", source, built_ins())
     if model_suffix(path):
         return normalise({"model": str(path.absolute())}, Path.cwd())
-    table = read_toml(path)
+    table = read_table(path)
     with about(path):
         return normalise(table, path.parent)
 

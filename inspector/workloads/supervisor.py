@@ -39,6 +39,7 @@ class Run:
     """One child process and its recording. `steer` and `stop` may come from another thread."""
 
     can_pause = True
+    ending_if_saved_early = Outcome.TRUNCATED, "It was saved while it was still running."
 
     def __init__(self, info: Info) -> None:
         self.scratch = Scratch()

@@ -1,10 +1,12 @@
 """The worker process. It hosts the engine and a runtime, so that their crashes are its own."""
 
+import contextlib
 import re
 import socket
 import sys
 import time
 import traceback
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -70,12 +72,20 @@ def _perform(task: Message, channel: Channel) -> None:
         driver.run(job)
 
 
-def main() -> None:
+@contextlib.contextmanager
+def connect() -> Iterator[Channel]:
+    """The channel to the supervisor, without which this process does not live on."""
     descriptor = int(sys.argv[1])
     _native.exit_on_hangup(descriptor)
     connection = socket.socket(fileno=descriptor)
     connection.set_inheritable(False)
-    channel = Channel(connection)
+    try:
+        yield Channel(connection)
+    finally:
+        connection.detach()  # it stays open to the end: closing it would look like a hang-up
+
+
+def _serve(channel: Channel) -> None:
     outcome, cause = Outcome.FINISHED, ""
     try:
         _perform(channel.receive(None) or {}, channel)
@@ -90,9 +100,8 @@ def main() -> None:
     journal.describe(outcome=outcome, cause=cause)
     journal.JOURNAL.stop()
     channel.send(outcome=outcome, cause=cause)
-    # Keeps the descriptor open until the process ends: closing it would look like a hang-up.
-    connection.detach()
 
 
 if __name__ == "__main__":
-    main()
+    with connect() as _channel:
+        _serve(_channel)

@@ -31,8 +31,8 @@ struct KeptTensor {
 };
 
 void bind_tensors(nb::module_& module) {
-  module.def("mnn_set_host", [](nb::handle tensor, const nb::ndarray<nb::c_contig>& memory) {
-    tensor_of(tensor)->host = memory.data();
+  module.def("mnn_set_host", [](nb::handle tensor, nb::handle memory) {
+    tensor_of(tensor)->host = nb::cast<nb::ndarray<nb::c_contig>>(memory, false).data();
   });
   nb::class_<KeptTensor>(module, "MnnKeptTensor").def("read", [](const KeptTensor& kept) {
     return nb::bytes(kept.tensor->host, kept.tensor->host == nullptr ? 0 : kept.size);

@@ -49,6 +49,7 @@ RUNTIME = Runtime(
             "switch",
             True,
         ),
+        Setting("keep_outputs", "Keep outputs", "As a program that leaks them.", "switch", False),
         Setting("prepacking", "Prepacking", "Repack weights for the kernels.", "switch", True),
         Setting("optimization", "Optimisation", "The graph's level.", "choice", "all", LEVELS),
     ),

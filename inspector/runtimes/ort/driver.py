@@ -88,6 +88,7 @@ def run(job: Job) -> None:
         return owners[-1]
 
     session = None
+    kept: list[Any] = []
     plans = _plan_outputs(job, path) if SessionMode.Session_Output_User in job.modes else []
     profiles = None if SessionMode.Session_Release in job.modes else job.scratch
     watch = sessions.Watch(make_owner, job.phase, profiles=profiles, name=job.workload.title)
@@ -97,7 +98,7 @@ def run(job: Job) -> None:
             journal.remark("Session_Release records no node spans, so allocations have no node.")
         try:
             session = _open(path, _options(job))
-            _serve(job, session, owners[0], plans)
+            _serve(job, session, owners[0], plans, kept)
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # they hold the session
             was_refused = any(state_of(owner).diagnostic for owner in owners)
@@ -106,10 +107,11 @@ def run(job: Job) -> None:
             raise _unreadable(path, error) from None
         finally:
             with job.phase("release"):
+                kept.clear()
                 del session
 
 
-def _serve(job: Job, session: Any, owner: Owner, plans: list[Plan]) -> None:
+def _serve(job: Job, session: Any, owner: Owner, plans: list[Plan], kept: list[Any]) -> None:
     if job.settings["arena"] and 0 < job.settings["arena_limit"] < state_of(owner).reserved_bytes:
         journal.remark(
             "The arena limit has no effect: the weights alone exceed it, and ONNX Runtime then "
@@ -128,6 +130,7 @@ def _serve(job: Job, session: Any, owner: Owner, plans: list[Plan]) -> None:
             if shrinks:
                 owner.trim()
             job.outputs(outputs)
+            kept += outputs if job.settings["keep_outputs"] else []
             del outputs
 
 

@@ -1,0 +1,120 @@
+import dataclasses
+import re
+
+import pytest
+
+import inspector
+from support.cli import python
+
+
+@pytest.fixture
+def bench(user):
+    user.click(user.window.start_page.card("Lifecycle bench"))
+    panel = user.window.bench
+
+    def wait():
+        user.until(lambda: not panel.is_waiting)
+        return panel.message.text()
+
+    def press(*verbs):
+        for verb in verbs:
+            user.click(panel.buttons[verb])
+        return wait()
+
+    panel.click, panel.wait = press, wait
+    return panel
+
+
+def state(user):
+    return user.trace.owner_states()[-1]
+
+
+def nodes(bench):
+    return [(node.name, node.has_lease) for node in bench.diagram.nodes[1:]]
+
+
+def test_a_deferred_dispose_says_what_it_waits_for(user, bench):
+    bench.click("attach_runtime", "create_engine", "create_engine")
+    assert nodes(bench) == [("runtime", True), ("engine 1", True), ("engine 2", True)]
+    assert "runtime and of engine 1 and of engine 2" in bench.click("dispose_owner")
+    assert "waits for the lease of engine 2." in bench.click("dispose_target", "release_engine")
+    assert nodes(bench) == [("runtime", False), ("engine 2", True)]
+    assert "the owner is released" in bench.click("release_engine")
+    user.until(
+        lambda: (
+            ["Released", "yes"]
+            in [[a, b.lstrip("• ")] for a, b in user.window.owner_state.table.rows()]
+        )
+    )
+
+
+def test_each_refusal_names_its_rule(user, bench):
+    for verbs, rule in (
+        (["create_engine"], "no target"),
+        (["detach"], "not attached"),
+        (["release_engine"], "no engine"),
+        (["attach_builder", "free"], "No block is live"),
+        (["attach_runtime"], "one target at a time"),
+        (["detach", "create_engine"], "is detached"),
+        (["allocate"], "no owner to allocate from"),
+        (["dispose_target", "create_engine"], "target is disposed"),
+        (["dispose_owner", "attach_runtime"], "owner is disposed"),
+    ):
+        message = bench.click(*verbs)
+        assert message.startswith("Refused.") and rule in message
+    user.choose(bench.line, "8")
+    bench.is_async.setChecked(True)
+    assert "line 8 has no asynchronous calls" in bench.click("attach_runtime", "allocate")
+    bench.is_async.setChecked(False)
+    user.type(bench.alignment, "3")
+    assert "not a power of two" in bench.click("allocate")
+    user.type(bench.size_field, "lots")
+    assert "not a size" in bench.click("allocate")
+
+
+def test_the_saved_script_reproduces_the_owner_state(user, bench):
+    bench.click("attach_builder", "allocate")
+    user.type(bench.size_field, "1MiB")
+    bench.is_async.setChecked(True)
+    bench.click("reallocate", "create_engine", "allocate")
+    user.choose(bench.answer, "refuses")
+    assert "handler refused" in bench.click("allocate")
+    user.choose(bench.answer, "raises")
+    assert "RuntimeError" in bench.click("allocate")
+    assert "cannot stop a free" in bench.click("free")
+    assert "freed 1 leftover of 1.00 MiB" in bench.click(
+        "detach", "dispose_owner", "release_engine"
+    )
+    assert (state(user).allocate_async_count, state(user).rejected_count) == (3, 1)
+    user.will_pick(user.folder / "bench.py")
+    user.click(bench.save_script)
+    printed = python((user.folder / "bench.py").read_text()).stdout.splitlines()[-1]
+    assert printed == repr(state(user))
+    user.will_pick(user.folder / "bench.allocs")
+    user.click(bench.save_trace)
+    user.settle()
+    saved = inspector.load(user.folder / "bench.allocs")
+    assert saved.complete and saved.owner_states() == [state(user)]
+
+
+def test_the_four_dry_runs_take_the_typed_request(user, bench):
+    user.type(bench.reason, 'a "quoted" reason')
+    assert 'allow: a "quoted" reason' in bench.click("dry_run_handler")
+    user.choose(bench.answer, "refuses")
+    assert "invocation count 2, failure count 1" in bench.click("dry_run_lifecycle")
+    assert "8,388,608 bytes" in bench.click("dry_run_native")
+    assert "state transition count 2, ledger allocation count 1" in bench.click("dry_run_ledger")
+    user.type(bench.alignment, "0")
+    assert re.match("Refused.*alignment", bench.click("dry_run_native"))
+
+
+def test_an_allocator_closed_first_waits_for_handles_and_views(user, bench):
+    bench.pages.setCurrentIndex(1)
+    assert "No handle" in bench.click("new_allocator", "close_handle")
+    assert "no view" in bench.click("drop_view")
+    assert "waits for handle 1" in bench.click("allocate_handle", "view_handle", "close_allocator")
+    assert "allocator is closed" in bench.click("allocate_handle")
+    assert "stay until its view is gone" in bench.click("close_handle")
+    assert state(user).live_allocation_bytes == 8 << 20
+    assert "is released" in bench.click("drop_view")
+    assert dataclasses.astuple(state(user))[:4] == (1, 1, 0, 0)

@@ -1,0 +1,88 @@
+import pytest
+
+from inspector.runtimes.protocol import Runtime
+from inspector.workloads import walkthroughs
+from support.cli import allocscope
+
+OWN = """
+title = "Mine"
+summary = "Two steps."
+runs.a = { runtime = "synthetic", runs = 2, settings = { allocations = 10 } }
+
+[[step]]
+title = "<b>One</b>"
+show = "a"
+text = "{a.allocation_count} allocations"
+
+[[step]]
+title = "Two"
+text = "."
+claims = ["a.allocation_count == 21"]
+"""
+
+
+def arrive(user):
+    user.until(lambda: not user.window.guide.is_working)
+    user.settle()
+    return user.window.guide.text.text()
+
+
+@pytest.mark.parametrize("name", walkthroughs.files())
+def test_it_plays_to_its_end_and_every_claim_holds(user, name):
+    guide, walkthrough = user.window.guide, walkthroughs.load(name).walkthrough
+    user.click(user.window.start_page.card(walkthrough.title))
+    for step in walkthrough.step:
+        text = arrive(user)
+        assert step.claims and len(text) > 100 and "{" not in text
+        assert guide.highlight.isVisible() and guide.title.text() == step.title
+        if not guide.is_at_end:
+            user.click(guide.next)
+    assert guide.problems == [] and not guide.next.isEnabled()
+
+
+def test_back_and_exploring_replay_the_bench(user):
+    guide = user.window.guide
+    guide.start("leases")
+    first = arrive(user)
+    user.click(user.window.bench.buttons["dispose_owner"])
+    user.click(guide.next)
+    arrive(user)
+    assert not user.trace.owner_states()[0].dispose_requested
+    user.click(guide.back)
+    assert arrive(user) == first and user.trace.owner_states()[0].lease_count == 1
+
+
+def test_a_users_own_plays_by_itself_in_large_type_and_a_false_claim_is_shown(user):
+    guide, path = user.window.guide, user.folder / "mine.toml"
+    path.write_text(OWN)
+    guide.start(str(path))
+    assert arrive(user) == "20 allocations" and guide.title.text() == "<b>One</b>"
+    small = guide.text.fontMetrics().height()
+    user.click(guide.present)
+    assert guide.text.fontMetrics().height() > 1.5 * small
+    user.click(guide.play)
+    user.until(lambda: guide.warning.isVisible())
+    assert "here 20 and 21" in guide.warning.text()
+    user.click(guide.restart)
+    assert arrive(user) == "20 allocations" and len(user.workspace.entries) == 1
+    user.click(guide.leave)
+    assert not guide.isVisible() and user.trace is not None and user.window.setup.isVisible()
+
+
+def test_a_missing_extra_is_named(user, monkeypatch):
+    monkeypatch.setattr(Runtime, "is_installed", False)
+    user.window.commands.actions["What session modes do"].trigger()
+    assert "`mnn` extra" in user.errors.pop()
+
+
+def test_demo_lists_and_renders_with_no_display(tmp_path):
+    lines = allocscope("demo").stdout.splitlines()
+    assert len(lines) == 6 and lines[0].split(None, 1) == ["tour", "A first tour"]
+    allocscope("demo", "leases", "--screenshot", tmp_path / "out.png", env={"DISPLAY": ""})
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+    (tmp_path / "mine.toml").write_text(OWN)
+    result = allocscope(
+        "demo", tmp_path / "mine.toml", "--screenshot", tmp_path / "b.png", status=1
+    )
+    assert "a.allocation_count == 21" in result.stderr
+    assert "Did you mean 'tour'" in allocscope("demo", "tuor", status=2).stderr

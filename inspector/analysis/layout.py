@@ -6,6 +6,7 @@ import numpy as np
 
 from inspector.analysis import allocations
 from inspector.trace.columns import Ints, Table
+from inspector.trace.segments import extents
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
 
@@ -53,9 +54,6 @@ class Layout:
 
 def layout(trace: Trace, owner: int, position: int) -> Layout:
     events = trace.events
-    taken, given = (trace.indices(kind, position) for kind in (Kind.RESERVE, Kind.UNRESERVE))
-    taken = taken[(events.owner[taken] == owner) & (events.ref[taken] != 0)]
-    taken = taken[~np.isin(events.ref[taken], events.ref[given])]
     ids = allocations.alive(trace, position)
     ids = ids[allocations.owners(trace, ids) == owner]
     places = allocations.follower(trace, trace.born[ids], Kind.PLACE)
@@ -63,11 +61,13 @@ def layout(trace: Trace, owner: int, position: int) -> Layout:
     order = np.lexsort((offsets, numbers))
     ids, numbers, offsets = ids[order], numbers[order], offsets[order]
     sizes, segments = allocations.sizes(trace, ids), []
-    for number, size in zip(events.ref[taken].tolist(), events.size[taken].tolist(), strict=True):
-        inside = slice(*np.searchsorted(numbers, (number, number + 1)))
-        segments.append(Segment(number, size, ids[inside], offsets[inside], sizes[inside]))
-    unplaced = ids[~np.isin(numbers, events.ref[taken])]
-    return Layout(segments, unplaced, trace.owners[owner - 1].infers_segments)
+    is_placed = np.zeros(len(ids), bool)
+    for number, start, size in extents(trace, owner, position):
+        first, last = np.searchsorted(numbers, (number, number + 1))
+        inside = slice(*(first + np.searchsorted(offsets[first:last], (start, start + size))))
+        segments.append(Segment(number, size, ids[inside], offsets[inside] - start, sizes[inside]))
+        is_placed[inside] = True
+    return Layout(segments, ids[~is_placed], trace.owners[owner - 1].infers_segments)
 
 
 def tensors_at(trace: Trace, position: int) -> Table:

@@ -10,6 +10,8 @@ from inspector.trace import recording
 from inspector.trace.trace import Trace
 
 _ZIP = b"PK\x03\x04"
+_PICKLES = tuple(bytes((0x80, protocol)) for protocol in range(2, 6))
+_SUFFIXES = (".allocs", ".pickle", ".pkl")
 
 
 def _head(path: Path) -> bytes:
@@ -18,7 +20,8 @@ def _head(path: Path) -> bytes:
 
 
 def holds_trace(path: Path) -> bool:
-    return _head(path).startswith((_ZIP, recording.MAGIC)) or path.suffix.lower() == ".allocs"
+    is_known = _head(path).startswith((_ZIP, recording.MAGIC, *_PICKLES))
+    return is_known or path.suffix.lower() in _SUFFIXES
 
 
 def open_trace(path: Path, progress: Callable[[float], None] = lambda _: None) -> Trace:
@@ -30,12 +33,16 @@ def open_trace(path: Path, progress: Callable[[float], None] = lambda _: None) -
             return snapshot_file.read(path, progress)
         if head.startswith(recording.MAGIC):
             return recording.RecordingReader(path).finish()
+        if head.startswith(_PICKLES):
+            from inspector.trace import torch
+
+            return torch.read(path, progress)
     except MemoryError:
         raise InputError(f"There is not enough memory to open {path}.") from None
-    what = "is not a snapshot file" if head else "is empty"
+    what = "is not a snapshot file or a PyTorch snapshot" if head else "is empty"
     raise InputError(f"{path} {what}. Make one with: allocscope record WORKLOAD -o FILE")
 
 
 def load(path: str | os.PathLike[str]) -> Trace:
-    """The trace in a snapshot file. Raises InputError if the file cannot be used."""
+    """The trace in a snapshot file or a PyTorch snapshot. Raises InputError if it is unusable."""
     return open_trace(Path(path).expanduser())

@@ -6,6 +6,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
   bind_engine(module);
   bind_reader(module);
+  bind_pickle(module);
   bind_ort(module);
   bind_numpy(module);
   bind_mnn(module);

@@ -28,7 +28,8 @@ def _repeats(trace: Trace) -> list[Phase]:
     """The runs, or else the kind of phase that repeats most."""
     closed = [phase for phase in phases(trace) if not phase.is_open]
     runs = [phase for phase in closed if phase.is_run]
-    if len(runs) >= _FEWEST_REPEATS or not closed:
+    # An imported phase that repeats may be a layer, whose activations rightly add up.
+    if len(runs) >= _FEWEST_REPEATS or not closed or trace.evidence == Evidence.IMPORTED:
         return runs
     kind, _ = Counter(phase.kind for phase in closed).most_common(1)[0]
     return [phase for phase in closed if phase.kind == kind]
@@ -137,7 +138,9 @@ def growing(trace: Trace) -> Iterator[Finding]:
             f"Live bytes keep growing, by about {format_bytes(size / count)} each {noun}: "
             f"{format_bytes(size)} from {repeats[first].name} on are still live after the last."
         )
-        step = "Find what keeps a reference to them. With --stacks each has its Python stack."
+        step = "Find what keeps a reference to them."
+        if trace.evidence != Evidence.IMPORTED:
+            step += " With --stacks each has its Python stack."
         yield _leak(trace, ids, opening, int(ends[-1]), repeats[first].begin, step)
 
 

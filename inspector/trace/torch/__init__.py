@@ -1,0 +1,31 @@
+"""Imports PyTorch's CUDA memory snapshots. See docs/pytorch.md."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from inspector import _native
+from inspector.errors import InputError, first_line
+from inspector.system import open_input
+from inspector.trace.torch.contents import Allowance, contents_of
+from inspector.trace.torch.importer import Importer
+from inspector.trace.trace import Trace
+
+MOST_FILE_BYTES = 4 << 30
+
+
+def read(path: Path, progress: Callable[[float], None] = lambda _: None) -> Trace:
+    if path.stat().st_size > MOST_FILE_BYTES:
+        raise InputError(
+            f"{path} is beyond Allocscope's limit of {MOST_FILE_BYTES >> 30} GiB for a PyTorch "
+            "snapshot. Record it with a smaller max_entries."
+        )
+    try:
+        with open_input(path) as file:
+            value = _native.unpickle(file.read())
+            allowance = Allowance(file.tell())
+        return Importer(contents_of(value, allowance), allowance).trace(path.name, progress)
+    except ValueError as error:
+        raise InputError(
+            f"{path} is damaged, or is not a PyTorch memory snapshot: {first_line(error, 200)}. "
+            "Make one with torch.cuda.memory._dump_snapshot()."
+        ) from error

@@ -1,0 +1,147 @@
+"""The parts of a PyTorch snapshot, checked, in one form for all its layouts."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeVar
+
+from msgspec import Meta, Struct, convert
+
+from inspector.units import MOST_BYTES
+
+T = TypeVar("T")
+MOST_DEVICES = 1000
+Size = Annotated[int, Meta(ge=0, le=MOST_BYTES)]
+DeviceNumber = Annotated[int, Meta(ge=0, lt=MOST_DEVICES)]
+Microseconds = Annotated[int, Meta(ge=-(2**62), le=2**62)]
+
+
+class Allowance:
+    """Bounds the work on a file by its size.
+
+    A pickle can name one list any number of times, so a small file can stand for billions of
+    entries. Without such repeats, each entry takes at least two of its bytes.
+    """
+
+    def __init__(self, file_bytes: int) -> None:
+        self._entries = file_bytes // 2
+
+    def entries(self, value: object, kind: type[T], what: str) -> list[T]:
+        if not isinstance(value, list):
+            raise ValueError(f"its {what} are not a list")
+        self._entries -= len(value)
+        if self._entries < 0:
+            raise ValueError("it repeats its own parts to hold more entries than its size allows")
+        try:
+            return convert(value, list[kind])  # type: ignore[valid-type]
+        except ValueError as error:
+            raise ValueError(f"in its {what}, {error}") from None
+
+
+class Event(Struct, gc=False):
+    action: str
+    addr: int | None = None
+    size: Size | None = None
+    stream: int = 0
+    time_us: Microseconds | None = None
+    device_free: int | None = None
+    frames: Any = None
+
+
+class Annotation(Struct, gc=False):
+    name: str = ""
+    stage: str = ""
+    device: int = 0
+    time_us: Microseconds | None = None
+
+
+class _History(Struct):
+    real_size: Size | None = None
+    frames: Any = None
+
+
+class _Block(Struct):
+    size: Size
+    state: Literal["active_allocated", "active_pending_free", "active_awaiting_free", "inactive"]
+    requested_size: Size | None = None
+    address: int | None = None
+    frames: Any = None
+    history: Any = None  # PyTorch 2.0 keeps the frames here
+
+
+class Segment(Struct):
+    address: int
+    total_size: Size
+    blocks: Any
+    device: DeviceNumber = 0
+    stream: int = 0
+    is_expandable: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    size: int  # as requested
+    stream: int
+    frames: object = None
+
+
+@dataclass
+class Device:
+    """Its events, and its state after the last of them."""
+
+    events: list[Event] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    blocks: dict[int, Block] = field(default_factory=dict)  # the live ones, by address
+
+
+@dataclass(frozen=True)
+class Contents:
+    devices: dict[int, Device]
+    annotations: list[Annotation]
+    has_host_memory: bool
+
+
+FREES = ("free_completed", "free")
+TAKES = ("segment_alloc", "segment_map")
+GIVES = ("segment_free", "segment_unmap")
+_PLACED = frozenset(("alloc", *FREES, *TAKES, *GIVES))
+
+
+def _add_segment(device: Device, segment: Segment, allowance: Allowance) -> None:
+    device.segments.append(segment)
+    address = segment.address
+    for block in allowance.entries(segment.blocks, _Block, "blocks"):
+        if block.address not in (None, address) or address in device.blocks:
+            raise ValueError("its blocks overlap or leave gaps")
+        if block.state != "inactive":
+            history = [*allowance.entries(block.history or [], _History, "blocks"), _History()][0]
+            sizes = (block.requested_size, history.real_size, block.size)
+            size = next(size for size in sizes if size is not None)
+            if size > block.size:
+                raise ValueError("a block is smaller than its request")
+            device.blocks[address] = Block(size, segment.stream, block.frames or history.frames)
+        address += block.size
+    if address != segment.address + segment.total_size:
+        raise ValueError("a segment's blocks do not add up to its size")
+
+
+def contents_of(value: object, allowance: Allowance) -> Contents:
+    if isinstance(value, list):  # from torch.cuda.memory_snapshot()
+        value = {"segments": value}
+    if not isinstance(value, dict) or "segments" not in value:
+        raise ValueError("it has no segments")
+    devices: dict[int, Device] = defaultdict(Device)
+    for segment in allowance.entries(value["segments"], Segment, "segments"):
+        _add_segment(devices[segment.device], segment, allowance)
+    traces = allowance.entries(value.get("device_traces", []), object, "traces")
+    if len(traces) > MOST_DEVICES:
+        raise ValueError(f"it is beyond the limit of {MOST_DEVICES:,} devices")
+    for number, entries in enumerate(traces):
+        if events := allowance.entries(entries, Event, "events"):
+            if any(e.action in _PLACED and None in (e.addr, e.size) for e in events):
+                raise ValueError("an event lacks its address or size")
+            devices[number].events = events
+    return Contents(
+        dict(sorted(devices.items())),
+        allowance.entries(value.get("external_annotations", []), Annotation, "annotations"),
+        bool(value.get("host_segments")),
+    )

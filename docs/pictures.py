@@ -11,7 +11,8 @@ from pathlib import Path
 
 from PySide6.QtCore import QSettings
 
-from inspector.ui.application import application, save_picture, settle
+from inspector.ui.application import application, settle
+from inspector.ui.exporting import save_picture
 from inspector.ui.main_window import MainWindow
 
 
@@ -35,6 +36,10 @@ def manual(window: MainWindow, folder: Path) -> None:
     window.setup.modes["Memory"].choose(["Session_Memory_Collect"])
     window.run()
     draw(window, folder / "compare.png", "light", "Compare")
+    run(window, "tensorrt-serve")
+    window.work.memory.stacking.setCurrentText("By site")
+    draw(window, folder / "address-map.png", "light", "Address map")
+    window.work.memory.stacking.setCurrentText("Total")
     run(window, "tensorrt-early-dispose")
     window.document.reveal(window.document.findings[-1])
     draw(window, folder / "leases.png", "dark", "Findings")

@@ -49,6 +49,8 @@ class Document(QObject):
 
     def choose_space(self, space: str) -> None:
         self._chosen_space = self.space = space
+        if self.trace and self.owner and self.trace.owners[self.owner - 1].space != space:
+            self.owner = self.allocation = None
         self.trace_changed.emit()
 
     @property

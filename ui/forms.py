@@ -99,8 +99,9 @@ class CheckDialog(FormDialog):
         baseline = [None, *(entry.trace for entry in self._others)][self.baseline.currentIndex()]
         window, trace, tolerance = self._window, self._trace, self.tolerance.value() / 100
 
-        def judge(_: Progress) -> str:
+        def judge(progress: Progress) -> str:
             found = failures(trace, limit, baseline, tolerance)
+            progress(1)  # raises if it was cancelled meanwhile
             return "\n\n".join(["Failed.", *found]) if found else "Passed."
 
         self._workspace.errand("Checking", judge, lambda verdict: dialogs.inform(window, verdict))

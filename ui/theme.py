@@ -38,6 +38,10 @@ class Theme:
     def category(self, number: int) -> QColor:
         return self.series[number % len(self.series)]
 
+    def layer(self, number: int) -> QColor:
+        """Of a stack of live bytes. It leaves out the series colour that looks like reserved."""
+        return self.category(number + (number > 0))
+
     def number_of(self, name: str) -> int:
         """A name has the same colour in every view and every run."""
         return zlib.crc32(name.encode(errors="replace")) % len(self.series)
@@ -105,7 +109,9 @@ def apply(choice: str) -> None:
         palette.setColor(QPalette.ColorGroup.Disabled, each, mix(theme.muted, 0.7))
     application.setPalette(palette)
     sheet = string.Template((RESOURCES / "theme.qss").read_text(encoding="utf-8"))
-    application.setStyleSheet(sheet.substitute(_table("themes.toml")[choice]))
+    application.setStyleSheet(
+        sheet.substitute(_table("themes.toml")[choice], icons=RESOURCES / "icons")
+    )
 
 
 def icon(name: str) -> QIcon:

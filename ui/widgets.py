@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 )
 
 Box = TypeVar("Box", bound=QBoxLayout)
+Index = QModelIndex | QPersistentModelIndex
 Part = QWidget | QLayout | tuple[QWidget, int] | None  # None stretches; so does (widget, factor)
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
@@ -153,7 +154,7 @@ class Table(QTreeWidget):
             for at, cells in enumerate(rows)
         ]
 
-    def items(self) -> list[QTreeWidgetItem]:  # type: ignore[override]
+    def items(self) -> list[QTreeWidgetItem]:
         return list(filter(None, map(self.topLevelItem, range(self.topLevelItemCount()))))
 
     def rows(self) -> list[list[str]]:

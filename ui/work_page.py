@@ -1,6 +1,7 @@
 """The middle of the window while a run or a file is open."""
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
 from .views.address_map import AddressMapPanel
@@ -56,6 +57,10 @@ class WorkPage(QWidget):
         workspace.changed.connect(self._show_cause)
         document.trace_changed.connect(self._arrange)
         self._show_cause()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not event.spontaneous():
+            self.memory.graph.setFocus()  # so that the arrow keys work at once
 
     def reset(self) -> None:
         self._is_arranging, self._lease_height = True, 0

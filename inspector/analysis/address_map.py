@@ -27,10 +27,15 @@ class AddressMap:
     segments: list[Piece]
     blocks: list[Piece]  # or tensors
     largest_hole: Piece | None
+    has_tensors: bool = False
 
     @property
     def size(self) -> int:
         return sum(segment.size for segment in self.segments)
+
+
+def _tensor_name(name: str, node: str) -> str:
+    return name if name == node else f"{name} from {node}"
 
 
 def _tensor_map(trace: Trace, owner: int, position: int) -> AddressMap | None:
@@ -44,7 +49,10 @@ def _tensor_map(trace: Trace, owner: int, position: int) -> AddressMap | None:
         total += size
     pieces = [
         Piece(
-            starts[block] + offset, size, f"{trace.strings[name]} from {trace.strings[node]}", block
+            starts[block] + offset,
+            size,
+            _tensor_name(trace.strings[name], trace.strings[node]),
+            block,
         )
         for _, block, offset, size, name, node in tensors.tolist()
     ]
@@ -52,7 +60,7 @@ def _tensor_map(trace: Trace, owner: int, position: int) -> AddressMap | None:
         f"{plural(len(pieces), 'tensor')} in {format_bytes(total)} of MNN's arena, as ops last "
         "wrote them. Their bytes count once, as the arena's blocks."
     )
-    return AddressMap(summary, segments, pieces, None) if pieces else None
+    return AddressMap(summary, segments, pieces, None, has_tensors=True) if pieces else None
 
 
 def _summary(places: Layout) -> str:
@@ -92,11 +100,17 @@ def address_map(trace: Trace, owner: int, position: int) -> AddressMap:
     segments, holes = [], []
     for part, base in zip(parts, bases, strict=False):
         segments.append(
-            Piece(base, part.size, "segment" if part.number else "blocks of unknown place")
+            Piece(
+                base,
+                part.size,
+                f"segment {part.number}" if part.number else "blocks of unknown place",
+            )
         )
         size, offset = part.largest_hole
         holes.append(Piece(base + offset, size, "largest hole"))
     hole = max(holes, key=lambda piece: piece.size)
     rest = len(ids) - len(shown)
     summary = _summary(places) + (f" The {rest:,} smallest blocks are not drawn." if rest else "")
+    if owner in allocations.owners(trace, trace.tensors["allocation"]):
+        summary += " Put the cursor at the end of a run to see the tensors inside."
     return AddressMap(summary, segments, blocks, hole if hole.size else None)

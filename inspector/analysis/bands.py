@@ -29,7 +29,7 @@ class Bands:
 def bands(trace: Trace, space: str, start: float, end: float, width: int, height: int) -> Bands:
     edges = column_edges(trace, start, end, width)
     first, last = int(edges[0]), int(edges[-1])
-    ids = np.flatnonzero(trace.died[: allocations.born_before(trace, last)] >= first)
+    ids: Ints = np.flatnonzero(trace.died[: allocations.born_before(trace, last)] >= first)
     ids = allocations.in_space(trace, ids, space)
     in_view = len(ids)
     if in_view > _MOST_BANDS:

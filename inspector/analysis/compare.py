@@ -116,10 +116,18 @@ def moment(trace: Trace, text: str) -> int:
     raise unknown("moment", text, names)
 
 
+def _spell(value: object) -> str:
+    """A workload's value as it is typed: sizes with commas between, and shapes as 1x3x224."""
+    if isinstance(value, list | tuple):
+        parts = ("x".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for v in value)
+        return ", ".join(parts) or "–"
+    return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def row_texts(row: Row) -> list[str]:
     """A row of `compare` in words: its name, both sides and the change."""
     if "change" not in row:
-        return [row["name"], *("–" if row[side] is None else str(row[side]) for side in "ab"), ""]
+        return [row["name"], _spell(row["a"]), _spell(row["b"]), ""]
     is_count = row["name"] == "allocation_count"
     name = (
         row["name"].removesuffix("_bytes").replace("_", " ")

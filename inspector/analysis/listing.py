@@ -155,7 +155,7 @@ def list_events(
             )
         rows = rows[keep]
     name = EVENT_COLUMNS[column].lstrip(">").lower().replace("details", "ref")
-    keys = None if name in ("number", "time") else getattr(trace.events, name)[rows]
+    keys: Any = None if name in ("number", "time") else getattr(trace.events, name)[rows]
     if name == "size":
         keys = keys * np.isin(trace.events.kind[rows], _WITH_SIZE)
     return _ordered(rows, keys, is_descending)

@@ -61,12 +61,14 @@ class Runtime:
     suffixes: tuple[str, ...] = ()  # of the model files that it reads
     models: tuple[str, ...] = ()  # those that it has by name; the first is the default
     backends: tuple[str, ...] = ("host",)  # the first is the default
+    backend_rule: str = ""  # or the default in words, where it depends on the machine
     takes_pool: bool = True
     needs_gpu: bool = False
     scripts: tuple[str, ...] = ()  # those of `models` that only act the runtime's part
     modes: Mapping[str, str] = field(default_factory=dict)  # what each group that it has does
     lacks: Mapping[str, str] = field(default_factory=dict)  # why it has not some other group
     lines: tuple[int, ...] = ()  # its API lines
+    script_line: int | None = None  # the one that its scripts act by default
     module: str = ""  # what must be installed,
     distributions: tuple[str, ...] = ()  # under one of these names,
     extra: str = ""  # and the extra that brings it
@@ -84,6 +86,13 @@ class Runtime:
     @property
     def is_installed(self) -> bool:
         return not self.module or find_spec(self.module) is not None
+
+    def line_default_text(self, model: str) -> str:
+        return f"default: {self.script_line}" if model in self.scripts else "as installed"
+
+    @property
+    def backend_default_text(self) -> str:
+        return self.backend_rule or f"default: {self.backends[0]}"
 
     def why_not(self, group: str) -> str:
         """Why it takes no mode of a group."""

@@ -1,9 +1,11 @@
 """What a person does at the window."""
 
-from PySide6.QtCore import QPoint, Qt, QTimer
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
 from inspector.ui.application import settle
+from inspector.ui.workspace import Entry
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -62,9 +64,40 @@ class User:
             if box.currentIndex() != wanted:
                 self.qtbot.keyClick(box, way)
 
-    def at_next_dialog(self, act):
+    def key(self, widget, key, modifier=Qt.KeyboardModifier.NoModifier):
+        self.qtbot.keyClick(widget, key, modifier)
+        self.settle()
+
+    def drag(self, view, start, end, modifier=Qt.KeyboardModifier.NoModifier):
+        """From one time to another."""
+        first, last = self.point_at(view, start), QPointF(self.point_at(view, end))
+        self.qtbot.mousePress(view, LEFT, modifier, first)
+        held = Qt.MouseButton.NoButton, LEFT, modifier
+        QApplication.sendEvent(view, QMouseEvent(QEvent.Type.MouseMove, last, last, *held))
+        self.qtbot.mouseRelease(view, LEFT, modifier, last.toPoint())
+        self.settle()
+
+    def click_time(self, time):
+        graph = self.window.work.memory.graph
+        self.click(graph, self.point_at(graph, time, graph.plot.bottom() - 2))
+        self.settle()
+
+    def view(self, title):
+        """Clicks its tab."""
+        work = self.window.work
+        bar = work.tabs.tabBar()
+        self.click(bar, bar.tabRect(work.tabs.indexOf(work.views[title])).center())
+        self.settle()
+        return work.views[title]
+
+    def show(self, trace, title="known"):
+        self.workspace.add(Entry(title, trace, is_saved=True))
+        self.document.go_to_peak()
+        self.settle()
+
+    def at_next_dialog(self, act, kind=QDialog):
         def attempt():
-            if dialog := QApplication.activeModalWidget():
+            if isinstance(dialog := QApplication.activeModalWidget(), kind):
                 act(dialog)
             else:
                 QTimer.singleShot(10, self.window, attempt)
@@ -73,11 +106,10 @@ class User:
 
     def will_pick(self, path):
         def pick(dialog):
-            assert isinstance(dialog, QFileDialog)
             dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
             dialog.accept()
 
-        self.at_next_dialog(pick)
+        self.at_next_dialog(pick, QFileDialog)
 
     def will_answer(self, button):
         self.at_next_dialog(lambda box: box.button(button).click())

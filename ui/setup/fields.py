@@ -25,6 +25,10 @@ class Choice(QComboBox):
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.currentTextChanged.connect(lambda: changed())
 
+    def longest_text_width(self) -> int:
+        texts = map(self.itemText, range(self.count()))
+        return max(map(self.fontMetrics().horizontalAdvance, texts), default=0)
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
 
@@ -61,6 +65,8 @@ def write(field: Field, text: str) -> None:
         if text and field.findText(text) < 0:
             field.addItem(text)
         field.setCurrentIndex(max(0, field.findText(text)))
+        if editor := field.lineEdit():
+            editor.setCursorPosition(0)
     else:
         field.setText(text)
         field.setCursorPosition(0)
@@ -71,6 +77,7 @@ class Form(QFormLayout):
         super().__init__()
         self.setContentsMargins(0, 0, 0, 0)
         self.setVerticalSpacing(4)
+        self.setHorizontalSpacing(4)
         self.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
 
     def add(
@@ -78,10 +85,22 @@ class Form(QFormLayout):
     ) -> None:
         field.setAccessibleName(title)
         field.setToolTip(tip(hint))
-        name = label(title, wraps=True)
-        name.setFixedWidth(7 * name.fontMetrics().height())
+        name, metrics = label(title, wraps=True), field.fontMetrics()
         name.setToolTip(tip(f"{title}\n{hint}".strip()))
+        width = 7 * metrics.height()
+        needed = max(map(metrics.horizontalAdvance, title.split()), default=0) + 2
+        is_long = isinstance(field, Choice) and field.longest_text_width() > 1.1 * width
+        if is_long or needed > 1.3 * width:
+            self.add_wide(title, field, beside)
+            return
+        name.setFixedWidth(max(width, needed))
         self.addRow(name, row((field, 1), *filter(None, [beside]), spacing=2))
+
+    def add_wide(self, title: str, field: QWidget, beside: QWidget | None) -> None:
+        """Under its title, for values as long as a path."""
+        field.setAccessibleName(title)
+        self.addRow(label(title, wraps=True))
+        self.addRow(row((field, 1), *filter(None, [beside]), spacing=2))
 
     def clear(self) -> None:
         while self.rowCount():

@@ -20,7 +20,7 @@ from inspector.workloads.sources import resolve
 from inspector.workloads.supervisor import read_inputs
 
 from .. import dialogs
-from ..widgets import button, column, holding, label, restyle, row, scrolling
+from ..widgets import button, column, holding, label, restyle, row, scrolling, tip
 from ..workspace import Workspace
 from . import fields
 from .fields import Choice, Field, Form, ModeChoice, entry
@@ -73,63 +73,67 @@ class SetupPanel(QWidget):
         browse.clicked.connect(choose)
         return browse
 
+    def _add(self, form: Form, key: str, title: str, field: Field, hint: str) -> None:
+        self.fields[key] = field
+        form.add(title, field, hint)
+
+    def _allocator_form(self) -> Form:
+        form, runtime, changed = Form(), self.runtime, self._on_edit
+        if runtime.lines:
+            lines = Choice([_DEFAULT, *map(str, runtime.lines)], changed)
+            self._add(form, "line", "API line", lines, "The version of the allocator interface.")
+        backends = Choice([_DEFAULT, *runtime.backends], changed)
+        self._add(
+            form,
+            "backend",
+            "Backend",
+            backends,
+            "Where bytes come from. The first choice is the default.",
+        )
+        if runtime.takes_pool:
+            pools = Choice(["none", *POOLS], changed)
+            self._add(form, "pool", "Pool", pools, "A cache over the backend.")
+        return form
+
+    def _model_form(self) -> Form:
+        form, runtime = Form(), self.runtime
+        if runtime.models:
+            box = self.fields["model"] = Choice(runtime.models, self._on_edit)
+            box.setEditable(bool(runtime.suffixes))
+            kinds = " ".join(f"*{suffix}" for suffix in runtime.suffixes)
+            form.add_wide(
+                "Model", box, self._browse("model", f"Models ({kinds})") if kinds else None
+            )
+        return form
+
+    def _runs_form(self) -> Form:
+        form, changed = Form(), self._on_edit
+        if self.runtime.suffixes:
+            arrays = self.fields["inputs"] = entry("generated", changed)
+            form.add(
+                "Input arrays", arrays, "An .npz file.", self._browse("inputs", "Arrays (*.npz)")
+            )
+        self._add(form, "runs", "Runs", entry("3", changed), "How many times the model runs.")
+        self._add(form, "threads", "Threads", entry("automatic", changed), "")
+        return form
+
+    def _policy_form(self) -> Form:
+        form = Form()
+        for key, title, empty, hint in (
+            ("budget", "Budget", "none", "The most live bytes, such as 256MiB."),
+            ("largest_request", "Largest request", "any", "Refuse any request above this size."),
+            ("fail_at", "Fail request", "none", "Refuse the Nth request."),
+        ):
+            self._add(form, key, title, entry(empty, self._on_edit), hint)
+        return form
+
     def _build(self) -> None:
         runtime, changed = self.runtime, self._on_edit
         self.fields, self.shape_fields = {}, {}
-        model, self._shapes, rest, policy, settings = (Form() for _ in range(5))
-
-        def add(
-            form: Form, key: str, title: str, field: Field, hint: str = "", kinds: str = ""
-        ) -> None:
-            self.fields[key] = field
-            form.add(title, field, hint, self._browse(key, kinds) if kinds else None)
-
-        if runtime.models:
-            box = Choice(runtime.models, changed)
-            box.setEditable(bool(runtime.suffixes))
-            kinds = " ".join(f"*{suffix}" for suffix in runtime.suffixes)
-            add(
-                model,
-                "model",
-                "Model",
-                box,
-                "A file, or a built-in one.",
-                kinds and f"Models ({kinds})",
-            )
+        allocator, model = self._allocator_form(), self._model_form()
         self.inputs_text = label(role="muted", wraps=True, scale=0.9)
-        if runtime.suffixes:
-            add(
-                rest,
-                "inputs",
-                "Input arrays",
-                entry("generated", changed),
-                "An .npz file.",
-                "Arrays (*.npz)",
-            )
-        add(rest, "runs", "Runs", entry("3", changed))
-        add(rest, "threads", "Threads", entry(_DEFAULT, changed))
-        if runtime.lines:
-            add(rest, "line", "API line", Choice([_DEFAULT, *map(str, runtime.lines)], changed))
-        add(
-            rest,
-            "backend",
-            "Backend",
-            Choice([_DEFAULT, *runtime.backends], changed),
-            "Where bytes come from.",
-        )
-        if runtime.takes_pool:
-            add(
-                rest, "pool", "Pool", Choice(["none", *POOLS], changed), "A cache over the backend."
-            )
-        add(
-            policy,
-            "budget",
-            "Budget",
-            entry("none", changed),
-            "The most live bytes, such as 256MiB.",
-        )
-        add(policy, "largest_request", "Largest request", entry("any", changed))
-        add(policy, "fail_at", "Fail request", entry("none", changed), "Refuse the Nth request.")
+        self._shapes, self._runs = Form(), self._runs_form()
+        policy, settings = self._policy_form(), Form()
         self.setting_fields = {
             n: fields.for_setting(s, changed) for n, s in runtime.settings.items()
         }
@@ -137,7 +141,7 @@ class SetupPanel(QWidget):
             settings.add(setting.label, self.setting_fields[name], setting.help)
         self.modes = {group: ModeChoice(runtime, group, changed) for group in GROUPS}
         own = [choice for group, choice in self.modes.items() if group in runtime.modes]
-        layout = column(model, self.inputs_text, self._shapes, rest, spacing=4)
+        layout = column(allocator, model, self.inputs_text, self._shapes, self._runs, spacing=4)
         for title, parts in (
             ("Session modes", own),
             ("Policy", [policy]),
@@ -194,7 +198,12 @@ class SetupPanel(QWidget):
 
     def values(self) -> Values:
         texts = {key: fields.read(field) for key, field in self.fields.items()}
-        values: Values = {key: text for key, text in texts.items() if text not in ("", _DEFAULT)}
+        values: Values = {key: text for key, text in texts.items() if text}
+        for key in ("line", "backend"):
+            if isinstance(box := self.fields.get(key), Choice) and box.currentIndex() == 0:
+                del values[key]
+        if values.get("model") in self.runtime.scripts:
+            values.pop("inputs", None)
         values |= {"runtime": self.runtime.name, "dims": {}, "shapes": {}, "settings": {}}
         values["modes"] = [name for choice in self.modes.values() for name in choice.chosen]
         for (table, name), field in self.shape_fields.items():
@@ -224,6 +233,7 @@ class SetupPanel(QWidget):
         if self._subject != self._current_subject():
             self._subject = self._current_subject()
             self._show_shapes({})
+        self._fit_to_model()
         if self._subject not in self._inputs:
             self._pause.start()
         try:
@@ -242,10 +252,32 @@ class SetupPanel(QWidget):
         for name, field in named.items():
             restyle(field, "invalid", problem.startswith(f"{name}:"))
 
+    def _fit_to_model(self) -> None:
+        """Says what the defaults come to, and hides what a script does not take."""
+        runtime, model = self.runtime, self._subject[1]
+        defaults = {
+            "line": runtime.line_default_text(model),
+            "backend": runtime.backend_default_text,
+        }
+        for key, text in defaults.items():
+            if isinstance(box := self.fields.get(key), Choice):
+                box.blockSignals(True)
+                box.setItemText(0, text)
+                box.blockSignals(False)
+        if "model" in self.fields:
+            self.fields["model"].setToolTip(tip(f"{model}\nA file, or a built-in model."))
+        if "inputs" in self.fields:
+            self._runs.setRowVisible(0, model not in runtime.scripts)
+
     def _show_shapes(self, values: Values) -> None:
         known = self._inputs.get(self._subject, "")
         inputs = known if isinstance(known, list) else []
-        lines = [f"{entry.name}: {entry.dtype} {entry.shape_text}" for entry in inputs]
+        alike: dict[str, list[str]] = {}
+        for each in inputs:
+            alike.setdefault(f"{each.dtype} {each.shape_text}", []).append(each.name)
+        lines = [f"{', '.join(names)}: {kind}" for kind, names in alike.items()]
+        if self._subject[1] in self.runtime.scripts:
+            known = "A script acts the runtime's part."
         self.inputs_text.setText(known if isinstance(known, str) else "\n".join(lines))
         self.inputs_text.setVisible(bool(self.inputs_text.text()))
         keys = [("dims", name) for name in symbols(inputs)]

@@ -23,9 +23,12 @@ class MapCanvas(Canvas):
         self._document = document
         self.map = AddressMap("", [], [], None)
 
+    @property
+    def _rows(self) -> int:
+        return max(1, min(8, (self.height() - self.line - 8) // (2 * self.line)))
+
     def _boxes(self, piece: Piece, total: int) -> Iterator[QRectF]:
-        area = QRectF(self.rect().adjusted(8, 6, -8, -2))
-        rows = max(1, min(8, int(area.height() // (2 * self.line))))
+        area, rows = QRectF(self.rect().adjusted(8, 6, -8, -self.line - 2)), self._rows
         pitch = area.height() / rows
         start, end = (rows * at / total for at in (piece.start, piece.start + piece.size))
         for number in range(int(start), min(rows, int(end) + 1)):
@@ -38,28 +41,52 @@ class MapCanvas(Canvas):
         colours, total = theme.current(), max(self.map.size, 1)
         for segment in self.map.segments:
             for box in self._boxes(segment, total):
-                painter.fillRect(box, theme.mix(colours.raised, 0.6))
+                painter.fillRect(box, colours.raised)
                 self.boxes.append((box, segment))
         for block in self.map.blocks:
-            is_chosen = block.allocation == self._document.allocation
-            colour = theme.mix(colours.named(block.name), 0.9 if is_chosen else 0.5)
+            is_chosen = block.allocation == self._document.allocation and not self.map.has_tensors
+            colour = theme.mix(colours.named(block.name), 0.5)
             for box in self._boxes(block, total):
                 painter.fillRect(box.adjusted(0, 0, -1 if box.width() > 3 else 0, 0), colour)
-                if box.width() > 60:
-                    write(painter, box.adjusted(5, 0, -5, 0), block.name, colours.text)
+                if is_chosen:
+                    painter.fillRect(box.adjusted(0, box.height() - 3, 0, 0), colours.text)
+                self._label(painter, box.adjusted(5, 0, -5, 0), block)
                 self.boxes.append((box, block))
         for segment in self.map.segments:
             for first in list(self._boxes(segment, total))[:1]:
                 painter.fillRect(
-                    QRectF(first.left() - 1, first.top() - 2, 1, first.height() + 4), colours.muted
+                    QRectF(first.left() - 1, first.top() - 2, 1, first.height() + 4), colours.text
                 )
+        self._draw_key(painter)
         if hole := self.map.largest_hole:
             boxes = list(self._boxes(hole, total))
             painter.setPen(QPen(colours.warning, 1, Qt.PenStyle.DashLine))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
             painter.drawRects([box.adjusted(0, 0, -1, -1) for box in boxes])
             self.boxes += [(box, hole) for box in boxes]
             widest = max(boxes, key=QRectF.width, default=QRectF()).adjusted(5, 0, -5, 0)
             write(painter, widest, f"largest hole, {format_bytes(hole.size)}", colours.warning)
+
+    def _label(self, painter: QPainter, room: QRectF, block: Piece) -> None:
+        """Its name, or its size where only a stub of the name would fit."""
+        if room.width() > 2 * self.line:
+            is_wide = room.width() > 14 * self.line
+            fits = is_wide or self.fontMetrics().horizontalAdvance(block.name) <= room.width()
+            text = block.name if fits else format_bytes(block.size)
+            write(painter, room, text, theme.current().text)
+
+    def _draw_key(self, painter: QPainter) -> None:
+        colours, x, top = theme.current(), 8.0, self.height() - self.line - 3
+        for text, colour, width in (
+            ("in use, coloured by name", theme.mix(colours.category(0), 0.5), 10),
+            ("no tensor seen" if self.map.has_tensors else "free", colours.raised, 10),
+            ("a segment starts", colours.text, 2),
+            (f"Each row is {format_bytes(self.map.size // self._rows)}.", colours.surface, 0),
+        ):
+            painter.fillRect(QRectF(x, top + self.line / 2 - 5, width, 10), colour)
+            box = QRectF(x + width + 5, top, self.fontMetrics().horizontalAdvance(text), self.line)
+            write(painter, box, text, colours.muted)
+            x = box.right() + 16
 
     def describe(self, item: Piece) -> str:
         return f"{item.name}\n{format_bytes(item.size)}"

@@ -15,7 +15,7 @@ from inspector.trace.trace import Trace
 from inspector.units import format_bytes, format_time
 
 from .. import theme
-from ..widgets import RIGHT, Table, column, combo, label, row, set_choices
+from ..widgets import RIGHT, Table, column, combo, label, row, set_choices, tip
 from ..workspace import Entry, Workspace
 from .canvas import Canvas
 from .drawing import byte_ticks, fill_band, write
@@ -102,10 +102,16 @@ class Overlay(Canvas):
         write(
             painter,
             foot,
-            f"Filled: live. Line: reserved. Over {format_time(span)}.",
+            f"Fill: live. Line: reserved. {format_time(span)}",
             colours.muted,
             RIGHT,
         )
+
+
+def _short(text: str) -> str:
+    """The end of a path or of a mode's name is the part that tells it from another."""
+    text = text.replace("Session_", "")
+    return text if len(text) <= 18 else f"…{text[-17:]}"
 
 
 def _of_runs(a: tuple[str, Trace], b: tuple[str, Trace]) -> Comparison:
@@ -147,6 +153,7 @@ class ComparePanel(Panel[Comparison | None]):
         self._others: list[Entry] = []
         self._moments: tuple[int, int] | None = None  # exact, where they came from snapshots
         self.baseline = combo("Compare with")
+        self.baseline.setMaximumWidth(20 * self.fontMetrics().height())
         self.baseline.currentIndexChanged.connect(self.refresh)
         self.hint = label(role="muted")
         self.overlay, self.table = Overlay(), Table("Differences", ["", ">", ">", ">"])
@@ -156,7 +163,7 @@ class ComparePanel(Panel[Comparison | None]):
         halves = QSplitter()
         halves.addWidget(self.overlay)
         halves.addWidget(self.table)
-        halves.setSizes([420, 580])
+        halves.setSizes([360, 640])
         controls = row(label("Compare with"), self.baseline, self.hint, None, margin=8)
         self.set_content(column(controls, (halves, 1)))
         workspace.changed.connect(self._list_runs)
@@ -209,9 +216,10 @@ class ComparePanel(Panel[Comparison | None]):
             font.setBold(True)
             section.setFont(0, font)
             for cells in rows:
-                self.table.fill(
-                    QTreeWidgetItem(section),
-                    [c if at == 0 or len(c) < 23 else f"…{c[-22:]}" for at, c in enumerate(cells)],
+                item = self.table.fill(
+                    QTreeWidgetItem(section), [cells[0], *map(_short, cells[1:])]
                 )
+                for at, cell in enumerate(cells):
+                    item.setToolTip(at, tip(cell))
         self.table.expandAll()
         return None if value or self._others else f"Run again to compare with this run.\n{how}"

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pyqtgraph.functions import create_qpolygonf, ndarray_from_qpolygonf
 from pyqtgraph.Qt.internals import PrimitiveArray
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter
 
 from inspector.units import format_bytes
 
+from .. import theme
 from ..widgets import LEFT
+
+_SHORTEST_STUB = 14
 
 
 def byte_ticks(top: float, most: int) -> list[tuple[int, str]]:
@@ -68,12 +71,21 @@ def fill_rects(painter: QPainter, colour: QColor, *sides: ArrayLike) -> None:
         painter.drawRects(*rects.drawargs())
 
 
+def write_over(painter: QPainter, corner: QPointF, text: str, colour: QColor) -> None:
+    """On a backing, so that curves behind it do not strike it through."""
+    metrics = painter.fontMetrics()
+    box = QRectF(corner.x(), corner.y(), metrics.horizontalAdvance(text) + 6, metrics.height())
+    painter.fillRect(box, theme.translucent(theme.current().surface, 215))
+    write(painter, box, text, colour, Qt.AlignmentFlag.AlignCenter)
+
+
 def write(
     painter: QPainter, box: QRectF, text: str, colour: QColor, align: Qt.AlignmentFlag = LEFT
 ) -> None:
     """One line, shortened to fit, or left out where hardly any of it would."""
-    metrics = painter.fontMetrics()
-    shown = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(box.width()))
-    if shown == text or len(shown) > 5:
+    metrics, width = painter.fontMetrics(), int(box.width())
+    fits = metrics.horizontalAdvance(text) <= width
+    shown = text if fits else metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, width)
+    if fits or len(shown) >= _SHORTEST_STUB:
         painter.setPen(colour)
         painter.drawText(box, int(align | Qt.TextFlag.TextSingleLine), shown)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRect, QSize, Qt
+from PySide6.QtCore import QModelIndex, QRect, QSize, Qt
 from PySide6.QtGui import QColor, QFont, QPainter
 from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
@@ -12,10 +12,9 @@ from inspector.units import format_bytes
 
 from .. import theme
 from ..document import Document
-from ..widgets import column
+from ..widgets import Index, column
 from .panel import Panel
 
-Index = QModelIndex | QPersistentModelIndex
 _WRAP = int(Qt.TextFlag.TextWordWrap)
 _MARGIN = 7
 
@@ -28,7 +27,8 @@ def colour_of(severity: Severity) -> QColor:
 
 
 def heading(finding: Finding) -> str:
-    return f"{finding.severity.title()} · {finding.kind} · {format_bytes(finding.bytes)}"
+    size = f" · {format_bytes(finding.bytes)}" if finding.bytes else ""
+    return f"{finding.severity.title()} · {finding.kind}{size}"
 
 
 class _Delegate(QStyledItemDelegate):

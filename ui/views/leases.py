@@ -61,7 +61,7 @@ class LeaseBars(Timeline):
         self.scrollbar.setRange(0, max(0, count - self._page))
         self.scrollbar.setPageStep(self._page)
         self.scrollbar.setVisible(count > self._page)
-        self.scrollbar.setGeometry(self.width() - 14, 0, 14, self.height())
+        self.scrollbar.setGeometry(self.width() - 11, 0, 11, self.height())
 
     def _reveal_owner(self) -> None:
         trace, first = self.document.trace, self.scrollbar.value()
@@ -106,7 +106,7 @@ class LeaseBars(Timeline):
         if not rows:
             self.say(painter, "No owner exists yet.")
         first = self.scrollbar.value()
-        for number, row in enumerate(rows[first : first + self._page + 1], first):
+        for number, row in enumerate(rows[first : first + self._page], first):
             lane = self.row_box(number)
             gutter = QRectF(0, lane.top(), lane.left() - 7, lane.height())
             is_chosen = row.life.owner == self.document.owner
@@ -156,8 +156,7 @@ class LeaseBars(Timeline):
             keys = [other.key for other in life.leases]
             if lease.parent in keys:
                 parent = keys.index(lease.parent)
-                top = self.row_box(number - keys.index(lease.key) + parent).bottom()
-                painter.fillRect(QRectF(bar.left(), top, 1.5, bar.bottom() - top), colour)
+                self._link(painter, bar, number - keys.index(lease.key) + parent, number, colour)
                 text += f", from {life.leases[parent].label}"
         if lease.borrower in (Borrower.RUNTIME, Borrower.BUILDER) and life.attaches:
             text += ": attached" if lease.end is None else ": attach to detach"
@@ -165,6 +164,13 @@ class LeaseBars(Timeline):
             if lease.end is not None:
                 self._arrow(painter, lane, self.x_of(trace.time_at(lease.end)), -5, colour)
         self._name(painter, lane, bar, bar, text)
+
+    def _link(self, painter: QPainter, bar: QRectF, parent: int, own: int, colour: QColor) -> None:
+        """Down from the parent's row, in the gaps only, so that it crosses no label."""
+        for number in range(max(parent, self.scrollbar.value()), own):
+            gap = QRectF(bar.left(), self.row_box(number).bottom(), 2, self._pitch - self.line)
+            painter.fillRect(gap, colour)
+        painter.fillRect(QRectF(bar.left(), bar.top(), 2, bar.height()), colour)
 
     def _arrow(self, painter: QPainter, lane: QRectF, x: float, reach: int, colour: QColor) -> None:
         if lane.left() <= x <= lane.right():

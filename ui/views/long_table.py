@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QHeaderView, QScrollBar, QWidget
 from ..widgets import Table, row
 
 Rows = Callable[[int, int], Sequence[Sequence[str]]]  # the texts from one row up to another
+_SORTING_KEYS = (Qt.Key.Key_Left, Qt.Key.Key_Right, Qt.Key.Key_Space)
 
 
 class LongTable(QWidget):
@@ -25,16 +26,14 @@ class LongTable(QWidget):
         table.viewport().installEventFilter(self)
         table.clicked.connect(lambda index: self._choose(self.scrollbar.value() + index.row()))
         self.header = header = table.header()
-        for at in range(len(headers) - 1):
+        self._widths = [0] * (len(headers) - 1)
+        for at in range(len(self._widths)):
             header.setSectionResizeMode(at, QHeaderView.ResizeMode.Interactive)
-            header.resizeSection(
-                at, max(header.sectionSizeHint(at) + 20, 6 * self.fontMetrics().height())
-            )
         header.setSectionsClickable(sorts)
         header.setSortIndicatorShown(sorts)
         header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         header.sortIndicatorChanged.connect(self.sorted)
-        self.scrollbar = QScrollBar()
+        self.scrollbar: QScrollBar = QScrollBar()
         self.scrollbar.setAccessibleName(f"{name} rows")
         self.scrollbar.valueChanged.connect(self._fill)
         self.setLayout(row((table, 1), self.scrollbar, spacing=0))
@@ -59,10 +58,21 @@ class LongTable(QWidget):
     def _fill(self) -> None:
         self.scrollbar.setRange(0, max(0, self.count - self._page))
         self.scrollbar.setPageStep(self._page)
+        self.scrollbar.setVisible(self.count > self._page)
         first = self.scrollbar.value()
         items = self.table.set_rows(self._rows(first, min(self.count, first + self._page + 1)))
         for at, item in enumerate(items, first):
             item.setSelected(at == self.current)
+        self._widen()
+
+    def _widen(self) -> None:
+        """Columns grow with their texts and never shrink, so that they hold still in scrolling."""
+        most = 12 * self.fontMetrics().height()
+        for at, width in enumerate(self._widths):
+            needed = max(self.header.sectionSizeHint(at), self.table.sizeHintForColumn(at) + 4)
+            if min(needed, most) > width:
+                self._widths[at] = min(needed, most)
+                self.header.resizeSection(at, self._widths[at])
 
     def reveal(self, number: int) -> None:
         """Marks a row, or with -1 none, and scrolls to it."""
@@ -82,7 +92,7 @@ class LongTable(QWidget):
         if isinstance(event, QWheelEvent):
             return self.scrollbar.event(event)
         if event.type() == QEvent.Type.Resize and watched is not self.table:
-            self._fill()
+            self.reveal(self.current)
         if event.type() != QEvent.Type.KeyPress or not isinstance(event, QKeyEvent):
             return False
         key, (column, is_descending) = Qt.Key, self.order
@@ -95,7 +105,7 @@ class LongTable(QWidget):
         steps |= {key.Key_Home: -self.count, key.Key_End: self.count}
         if step := steps.get(key(event.key())):
             self._choose(self.current + step)
-        elif event.key() in (key.Key_Left, key.Key_Right, key.Key_Space):  # sorting, by keyboard
+        elif self.header.sectionsClickable() and event.key() in _SORTING_KEYS:
             column += (event.key() == key.Key_Right) - (event.key() == key.Key_Left)
             order = Qt.SortOrder(int(is_descending ^ (event.key() == key.Key_Space)))
             self.header.setSortIndicator(column % self.header.count(), order)

@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
-from inspector.analysis.envelope import Band, column_edges, envelope
+from inspector.analysis.envelope import Band, Envelope, column_edges, envelope
 from inspector.analysis.findings import Finding
 from inspector.analysis.phases import phase_at, phase_edges, phases
 from inspector.analysis.samples import usage, usage_name
@@ -18,13 +18,13 @@ from inspector.units import format_bytes, format_time
 
 from .. import theme
 from ..document import Document
-from ..widgets import RIGHT
-from .drawing import fill_band, fill_rects, write
+from .drawing import fill_band, fill_rects, write, write_over
 from .findings import colour_of, heading
 from .timeline import HOW_TO, Timeline
 
 SERIES = ("live", "reserved", "untracked")
 _HEADROOM = 1.12
+_MOST_LANES = 4
 
 
 class MemoryGraph(Timeline):
@@ -74,10 +74,13 @@ class MemoryGraph(Timeline):
         self.draw_time_axis(painter, trace)
         if limit:
             self._draw_budget(painter, limit)
-        self._draw_markers(painter, trace)
+        self._name_untracked(painter, x, curves)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        self._draw_refusals(painter, trace)
+        self._draw_findings(painter, trace)
+        self._draw_peak(painter, trace)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         self._draw_selected(painter, trace)
-        if self.layers and "live" not in self.hidden:
-            self._draw_stack_legend(painter)
 
     def _draw_stack(self, painter: QPainter, x: Any, positions: Any, highest: Any) -> None:
         colours, bottom = theme.current(), self.plot.bottom()
@@ -89,23 +92,8 @@ class MemoryGraph(Timeline):
                 x,
                 self.y_of(tops[number]),
                 bottom,
-                theme.mix(colours.category(number), 0.7),
+                theme.mix(colours.layer(number), 0.7),
             )
-
-    def _draw_stack_legend(self, painter: QPainter) -> None:
-        colours, plot = theme.current(), self.plot
-        entries = [(layer.name, colours.category(at)) for at, layer in enumerate(self.layers)]
-        entries = [*entries[: int(plot.height() // self.line) - 2], ("the rest", colours.untracked)]
-        widest = max(self.fontMetrics().horizontalAdvance(name) for name, _ in entries)
-        width = min(widest + 30, plot.width() / 3)
-        frame = QRectF(plot.left() + 4, plot.top() + 4, width, len(entries) * self.line + 4)
-        painter.fillRect(frame, theme.translucent(colours.surface, 215))
-        for at, (name, colour) in enumerate(entries):
-            box = QRectF(frame.left() + 20, frame.top() + 2 + at * self.line, width - 24, self.line)
-            painter.fillRect(
-                QRectF(frame.left() + 5, box.center().y() - 5, 10, 10), theme.mix(colour, 0.7)
-            )
-            write(painter, box, name, colours.text)
 
     def _draw_selected(self, painter: QPainter, trace: Trace) -> None:
         """The selected allocation's life, along the axis."""
@@ -116,18 +104,25 @@ class MemoryGraph(Timeline):
             bar = QRectF(left, plot.bottom() - 3, max(2, right - left), 3)
             painter.fillRect(bar.intersected(plot), theme.current().text)
 
-    def _finding_marks(self, trace: Trace) -> list[tuple[QPointF, Finding]]:
-        """Findings at one moment are set one under another."""
-        marks: list[tuple[QPointF, Finding]] = []
+    def finding_marks(self, trace: Trace) -> list[tuple[QPointF, QRectF, Finding]]:
+        """Each one's diamond, and the box of that and its name. Close ones take lower lanes."""
+        marks: list[tuple[QPointF, QRectF, Finding]] = []
+        plot = self.plot
         for finding in self.document.findings:
             x = self.x_of(trace.time_at(min(finding.position, trace.event_count)))
-            if finding.space == self.document.space and self.plot.left() <= x <= self.plot.right():
-                above = sum(abs(point.x() - x) < 12 for point, _ in marks)
-                marks.append((QPointF(x, self.plot.top() + 9 + 13 * above), finding))
+            if finding.space != self.document.space or not plot.left() <= x <= plot.right():
+                continue
+            width = self.fontMetrics().horizontalAdvance(finding.kind) + 21
+            left = x - 7 if x + width < plot.right() else x + 7 - width
+            for lane in range(_MOST_LANES):
+                box = QRectF(left, plot.top() + 1 + lane * self.line, width, self.line - 2)
+                if not any(box.intersects(other) for _, other, _ in marks):
+                    marks.append((QPointF(x, box.center().y()), box, finding))
+                    break
         return marks
 
     def _finding_at(self, point: QPointF, trace: Trace) -> Finding | None:
-        near = (f for mark, f in self._finding_marks(trace) if (mark - point).manhattanLength() < 9)
+        near = (found for _, box, found in self.finding_marks(trace) if box.contains(point))
         return next(near, None)
 
     def clicked(self, point: QPointF, trace: Trace) -> None:
@@ -171,46 +166,74 @@ class MemoryGraph(Timeline):
                 QPointF(plot.left(), self.y_of(limit)), QPointF(plot.right(), self.y_of(limit))
             )
         text = f"budget {format_bytes(limit)}{'' if limit <= self.top else ' ↑'}"
-        write(
-            painter,
-            QRectF(plot.left() + 6, y - self.line, plot.width() - 12, self.line),
-            text,
-            colour,
-        )
+        write_over(painter, QPointF(plot.left() + 4, y - self.line), text, colour)
 
-    def _draw_markers(self, painter: QPainter, trace: Trace) -> None:
-        plot, colours, space = self.plot, theme.current(), self.document.space
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        curve = trace.curves[space]
-        refusals = trace.indices(Kind.REFUSE)
-        refusals = refusals[curve.selected[trace.events.owner[refusals]] != 0]
-        painter.setPen(QPen(colours.error, 2))
-        for x in np.unique(np.round(self.x_of(trace.events.time[refusals]) / 6) * 6).tolist():
-            if plot.left() - 6 <= x <= plot.right() + 6:
-                y = plot.bottom() - 9
-                painter.drawLine(QPointF(x - 4, y - 4), QPointF(x + 4, y + 4))
-                painter.drawLine(QPointF(x - 4, y + 4), QPointF(x + 4, y - 4))
-        for point, finding in self._finding_marks(trace):
-            painter.setPen(QPen(colours.surface, 1))
-            painter.setBrush(colour_of(finding.severity))
-            corners = (QPointF(0, -6), QPointF(6, 0), QPointF(0, 6), QPointF(-6, 0))
+    def _name_untracked(self, painter: QPainter, x: Any, curves: Envelope) -> None:
+        """In the band between reserved and all that is used, where that has room."""
+        if curves.usage is None or "untracked" in self.hidden:
+            return
+        width = self.fontMetrics().horizontalAdvance("untracked") + 4
+        for share in (0.7, 0.5, 0.85, 0.3):
+            left = self.plot.left() + share * self.plot.width()
+            under = (x[1:] >= left) & (x[:-1] <= left + width)
+            top = self.y_of(curves.usage[0][under].min())
+            bottom = self.y_of(max(curves.reserved[1][under].max(), curves.live[1][under].max()))
+            if bottom - top >= self.line:
+                box = QRectF(left, top, width, bottom - top)
+                write(painter, box, "untracked", theme.current().muted)
+                return
+
+    def _draw_refusals(self, painter: QPainter, trace: Trace) -> None:
+        plot, colour, refusals = self.plot, theme.current().error, self._refusals(trace)
+        xs = self.x_of(trace.events.time[refusals])
+        xs = xs[(xs >= plot.left()) & (xs <= plot.right())]
+        if not len(xs):
+            return
+        y = plot.bottom() - 9
+        painter.setPen(QPen(colour, 2))
+        for x in np.unique(np.round(xs / 6) * 6).tolist():
+            painter.drawLine(QPointF(x - 4, y - 4), QPointF(x + 4, y + 4))
+            painter.drawLine(QPointF(x - 4, y + 4), QPointF(x + 4, y - 4))
+        text = f"{len(xs):,} refused"
+        left = min(xs[0] - 4, plot.right() - self.fontMetrics().horizontalAdvance(text) - 6)
+        write_over(painter, QPointF(left, y - 5 - self.line), text, colour)
+
+    def _refusals(self, trace: Trace) -> Any:
+        indices, curve = trace.indices(Kind.REFUSE), trace.curves[self.document.space]
+        return indices[curve.selected[trace.events.owner[indices]] != 0]
+
+    def _draw_findings(self, painter: QPainter, trace: Trace) -> None:
+        corners = (QPointF(0, -6), QPointF(6, 0), QPointF(0, 6), QPointF(-6, 0))
+        for point, box, finding in self.finding_marks(trace):
+            colour = colour_of(finding.severity)
+            left = box.left() + (14 if point.x() < box.center().x() else 0)
+            write_over(painter, QPointF(left, box.top()), finding.kind, colour)
+            painter.setPen(QPen(theme.current().surface, 1))
+            painter.setBrush(colour)
             painter.drawPolygon(QPolygonF([point + corner for corner in corners]))
+
+    def _draw_peak(self, painter: QPainter, trace: Trace) -> None:
+        plot, colour, space = self.plot, theme.current().text, self.document.space
         position = peak_position(trace, space)
-        size, x = curve.at(position)[0], self.x_of(trace.time_at(position))
-        if size and "live" not in self.hidden and plot.left() <= x <= plot.right():
-            y = self.y_of(size) - 3
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(colours.text)
-            painter.drawPolygon(
-                QPolygonF([QPointF(x, y), QPointF(x - 4, y - 7), QPointF(x + 4, y - 7)])
-            )
-            text, width = f"peak {format_bytes(size)}", 9 * self.line
-            box = QRectF(x + 8, max(plot.top(), y - self.line + 2), width, self.line)
-            if box.right() > plot.right():
-                write(painter, box.translated(-width - 16, 0), text, colours.text, RIGHT)
-            else:
-                write(painter, box, text, colours.text)
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        size, x = trace.curves[space].at(position)[0], self.x_of(trace.time_at(position))
+        if not size or "live" in self.hidden or not plot.left() <= x <= plot.right():
+            return
+        y, text = self.y_of(size) - 3, f"peak {format_bytes(size)}"
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.drawPolygon(
+            QPolygonF([QPointF(x, y), QPointF(x - 4, y - 7), QPointF(x + 4, y - 7)])
+        )
+        width = self.fontMetrics().horizontalAdvance(text) + 6
+        left = x + 6 if x + 6 + width < plot.right() else x - 6 - width
+        reserved = self.y_of(trace.curves[space].at(position)[1]) - 2
+        if "reserved" not in self.hidden and 0 < y - reserved < self.line:
+            y = reserved  # above the reserved curve, instead of on it
+        box = QRectF(left, max(plot.top(), y - self.line + 2), width, self.line - 2)
+        for _, taken, _ in sorted(self.finding_marks(trace), key=lambda mark: mark[1].top()):
+            if box.intersects(taken):
+                box.moveTop(taken.bottom() + 2)
+        write_over(painter, box.topLeft(), text, colour)
 
     def describe(self, point: QPointF, trace: Trace) -> str:
         if finding := self._finding_at(point, trace):
@@ -223,8 +246,10 @@ class MemoryGraph(Timeline):
         lines += filter(None, (phase.shapes, phase.line) if phase else ())
         lines.append(f"{format_bytes(live)} live, {format_bytes(reserved)} reserved")
         if len((sampled := usage(trace, space)).values):
-            lines.append(f"{usage_name(space)} {format_bytes(int(sampled.at(position)))}")
-        refusals = trace.indices(Kind.REFUSE)
+            used = int(sampled.at(position))
+            beyond = f", {format_bytes(used - reserved)} untracked" if used > reserved else ""
+            lines.append(f"{usage_name(space)} {format_bytes(used)}{beyond}")
+        refusals = self._refusals(trace)
         near = refusals[np.abs(self.x_of(trace.events.time[refusals]) - point.x()) < 8]
         lines += [f"✕ Refused: {trace.text(index)}" for index in near[:3].tolist()]
         return "\n".join([*lines, "", HOW_TO])

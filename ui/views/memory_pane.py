@@ -2,8 +2,8 @@
 
 from concurrent.futures import Future
 
-from PySide6.QtCore import QEvent, Qt
-from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtCore import QEvent, QRectF, Qt
+from PySide6.QtGui import QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from inspector.analysis.samples import usage, usage_name
@@ -13,6 +13,8 @@ from inspector.units import format_bytes
 from .. import theme
 from ..document import Document
 from ..widgets import column, combo, row, set_choices, tip
+from .canvas import Canvas
+from .drawing import write
 from .memory import SERIES, MemoryGraph
 
 _MEANINGS = {
@@ -30,11 +32,46 @@ def _tool(text: str, hint: str, is_checkable: bool = False) -> QToolButton:
     return widget
 
 
+class StackKey(Canvas):
+    """Names the layers under the graph, where it hides none of them."""
+
+    def __init__(self) -> None:
+        super().__init__("Stack key")
+        self.names: list[str] = []
+        self.setFixedHeight(self.line + 4)
+
+    def show_names(self, names: list[str]) -> None:
+        self.names = names
+        self.setVisible(bool(names))
+        self.update()
+
+    def draw(self, painter: QPainter) -> None:
+        colours = theme.current()
+        entries = [(n, theme.mix(colours.layer(at), 0.7)) for at, n in enumerate(self.names)]
+        entries.append(("the rest", theme.mix(colours.untracked, 0.45)))
+        longest, x, y = self.width() // 4 - 30, 10.0, 0
+        for name, colour in entries:
+            width = min(self.fontMetrics().horizontalAdvance(name), longest)
+            if x + width + 20 > self.width():
+                x, y = 10, y + self.line
+            box = QRectF(x + 14, y, width, self.line)
+            painter.fillRect(QRectF(x, box.center().y() - 5, 10, 10), colour)
+            write(painter, box, name, colours.text)
+            self.boxes.append((box, name))
+            x = box.right() + 12
+        self.setFixedHeight(y + self.line + 4)
+
+    def describe(self, item: str) -> str:
+        return item
+
+
 class MemoryPane(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self.document = document
         self.graph = MemoryGraph(document)
+        self.key = StackKey()
+        self.key.hide()
         self.legend = {name: _tool("", f"{_MEANINGS[name]} Click to hide it.") for name in SERIES}
         for name, entry in self.legend.items():
             entry.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
@@ -58,7 +95,7 @@ class MemoryPane(QWidget):
         )
         for control in (self.follow, self.peak, self.fit):
             self.controls.addWidget(control)
-        self.setLayout(column(self.controls, (self.graph, 1)))
+        self.setLayout(column(self.controls, (self.graph, 1), self.key))
         for signal in (document.trace_changed, document.cursor_changed):
             signal.connect(self._refresh)
         document.view_changed.connect(self._show_following)
@@ -70,16 +107,20 @@ class MemoryPane(QWidget):
         trace, space = document.trace, document.space
         subject = document.epoch, space, by
         if subject != self._stacked:
-            self._stacked, self.graph.layers = subject, []
-            self.graph.update()
+            self._stacked = subject
+            self._show_layers([])
 
         def show(future: Future[list[Layer]]) -> None:
             if subject == self._stacked:
-                self.graph.layers = future.result()
-                self.graph.update()
+                self._show_layers(future.result())
 
         if trace is not None and by != "Total":
             document.background.submit(id(self), lambda: layers(trace, space, by), show)
+
+    def _show_layers(self, shown: list[Layer]) -> None:
+        self.graph.layers = shown
+        self.graph.update()
+        self.key.show_names([layer.name for layer in shown])
 
     def toggle(self, name: str) -> None:
         self.graph.hidden ^= {name}

@@ -1,9 +1,11 @@
 """One owner's state at the cursor. Fields that differ from the moment shown before are marked."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from PySide6.QtGui import QBrush
-from PySide6.QtWidgets import QComboBox
+from PySide6.QtCore import QRect
+from PySide6.QtGui import QBrush, QPainter
+from PySide6.QtWidgets import QComboBox, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from inspector.analysis.leases import lives, what_keeps
 from inspector.analysis.phases import phase_at
@@ -14,13 +16,43 @@ from inspector.units import format_time
 
 from .. import theme
 from ..document import Document
-from ..widgets import Table, column, combo, label, set_choices, tip
+from ..widgets import Index, Table, column, combo, label, set_choices, tip
 from .panel import Panel
 
-Value = tuple[int, int, list[OwnerState]]  # the owner, the position and the states there
+
+@dataclass(frozen=True)
+class Moment:
+    epoch: int
+    owner: int
+    position: int
+    time: float
+    has_cursor: bool
+    state: OwnerState | None
+
+    def follows(self, earlier: "Moment") -> bool:
+        """The first placing of the cursor is a jump from the end, and no change to speak of."""
+        is_same_owner = (self.epoch, self.owner) == (earlier.epoch, earlier.owner)
+        return is_same_owner and self.has_cursor == earlier.has_cursor
 
 
-class OwnerStatePanel(Panel[Value]):
+class _SharedRow(QStyledItemDelegate):
+    """Divides each row by its own value, so that one long value shortens no other row's label."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table)
+        self._table = table
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        value, whole = index.sibling(index.row(), 1).data(), self._table.viewport().width()
+        split = whole - self._table.fontMetrics().horizontalAdvance(value) - 18
+        left, right = (split, whole) if index.column() else (0, split)
+        cell = QStyleOptionViewItem(option)
+        cell.rect = QRect(left, option.rect.top(), right - left, option.rect.height())
+        cell.state &= ~QStyle.StateFlag.State_MouseOver
+        super().paint(painter, cell, index)
+
+
+class OwnerStatePanel(Panel[Moment]):
     empty_text = "An owner's counters at the cursor appear here."
     live_interval_ms = 100
 
@@ -35,36 +67,42 @@ class OwnerStatePanel(Panel[Value]):
         self.keeps = label(wraps=True)
         self.table = Table("Owner state", ["", ">"])
         self.table.setHeaderHidden(True)
+        self.table.setSelectionMode(Table.SelectionMode.NoSelection)
+        self.table.setItemDelegate(_SharedRow(self.table))
         top = column(self.owner, self.moment, self.keeps, margin=8, spacing=5)
         self.set_content(column(top, (self.table, 1), spacing=4))
-        self._shown: tuple[tuple[int, int], int, OwnerState] | None = None
-        self._before: OwnerState | None = None
+        self._shown: Moment | None = None
+        self._before: Moment | None = None
 
-    def plan(self, trace: Trace) -> Callable[[], Value]:
-        owner, position = self.document.shown_owner, self.document.position
-        return lambda: (owner, position, trace.owner_states(position))
+    def plan(self, trace: Trace) -> Callable[[], Moment]:
+        document = self.document
+        owner, position = document.shown_owner, document.position
+        where = document.epoch, owner, position, document.cursor_time, document.has_cursor
 
-    def present(self, trace: Trace, value: Value) -> str | None:
-        owner, position, states = value
+        def work() -> Moment:
+            states = trace.owner_states(position)
+            return Moment(*where, states[owner - 1] if owner <= len(states) else None)
+
+        return work
+
+    def present(self, trace: Trace, value: Moment) -> str | None:
         if not trace.owners:
             return "This trace has no owner yet."
-        set_choices(self.owner, [info.name for info in trace.owners], owner - 1)
-        phase = phase_at(trace, position)
-        time = self.document.cursor_time if self.document.has_cursor else trace.end_time
-        self.moment.setText(f"At {format_time(time)}{f', in {phase.name}' if phase else ''}")
-        state = states[owner - 1] if owner <= len(states) else None
-        refusal = f" Last refusal: {state.diagnostic}." if state and state.diagnostic else ""
-        self.keeps.setText(what_keeps(trace, lives(trace)[owner - 1], position) + refusal)
-        if state is None:
-            self.table.set_rows([])
-            return None
-        subject = self.document.epoch, owner
-        if self._shown is None or self._shown[0] != subject:
+        if self._shown is None or not value.follows(self._shown):
             self._before = None
-        elif self._shown[1] != position:
-            self._before = self._shown[2]
-        self._shown = subject, position, state
-        rows = state_rows(state, self._before)
+        elif self._shown.position != value.position:
+            self._before = self._shown
+        self._shown, state, before = value, value.state, self._before
+        rows = state_rows(state, before.state if before else None) if state else []
+        set_choices(self.owner, [info.name for info in trace.owners], value.owner - 1)
+        phase = phase_at(trace, value.position)
+        text = f"At {format_time(value.time)}{f', in {phase.name}' if phase else ''}"
+        if before and value.has_cursor and any(old for _, _, old in rows):
+            text += f"\n• differs from {format_time(before.time)}"
+        self.moment.setText(text)
+        refusal = f" Last refusal: {state.diagnostic}." if state and state.diagnostic else ""
+        life = lives(trace)[value.owner - 1]
+        self.keeps.setText(what_keeps(trace, life, value.position) + refusal)
         marked = QBrush(theme.translucent(theme.current().reserved, 50))
         items = self.table.set_rows([(name, f"• {new}" if old else new) for name, new, old in rows])
         for item, (_, _, old) in zip(items, rows, strict=True):

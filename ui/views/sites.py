@@ -88,9 +88,7 @@ class SitesPanel(Panel[Branch]):
         self.tree.setRootIsDecorated(True)
         self.tree.setIndentation(14)
         self.tree.itemExpanded.connect(self._fill)
-        self.tree.currentItemChanged.connect(
-            lambda item: item and self._pick(item.data(0, _BRANCH))
-        )
+        self.tree.currentItemChanged.connect(self._pick_item)
         self.flame = FlameGraph(self._pick)
         self._root = Branch("")
         halves = QSplitter()
@@ -100,6 +98,10 @@ class SitesPanel(Panel[Branch]):
         self.set_content(
             column(row(self.moment, self.grouping, self.total, None, margin=8), (halves, 1))
         )
+
+    def _pick_item(self, item: QTreeWidgetItem | None) -> None:
+        if item is not None:
+            self._pick(item.data(0, _BRANCH))
 
     def _pick(self, branch: Branch) -> None:
         if branch.largest >= 0:

@@ -17,10 +17,12 @@ class SnapshotList(QWidget):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._workspace = workspace
+        self._workspace, self._space = workspace, workspace.document.space
         self.table = Table("Snapshots taken", ["Name", ">Time", ">Live"])
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.table.itemSelectionChanged.connect(self._revisit)
+        self.table.setEditTriggers(QAbstractItemView.EditTrigger.EditKeyPressed)
+        self.table.itemDoubleClicked.connect(lambda item: self.table.editItem(item, 0))
         self.table.itemChanged.connect(self._rename)
         self.hint = label(
             "Take snapshot keeps the owners' states at the cursor. "
@@ -39,16 +41,21 @@ class SnapshotList(QWidget):
         self._timer = QTimer(self)
         self._timer.timeout.connect(lambda: workspace.take_snapshot(at_end=True))
         workspace.changed.connect(self._refresh)
+        workspace.document.trace_changed.connect(self._follow_space)
         self._refresh()
+
+    def _follow_space(self) -> None:
+        if self._space != self._workspace.document.space:
+            self._refresh()
 
     def _chosen(self) -> list[int]:
         return sorted(map(self.table.indexOfTopLevelItem, self.table.selectedItems()))
 
     def _refresh(self) -> None:
-        entry = self._workspace.current
+        entry, self._space = self._workspace.current, self._workspace.document.space
         rows = []
         if entry is not None and entry.trace is not None:
-            curve = entry.trace.curves[self._workspace.document.space]
+            curve = entry.trace.curves[self._space]
             for snapshot in entry.snapshots:
                 live, _ = curve.at(min(snapshot.event_count, entry.trace.event_count))
                 rows.append((snapshot.name, format_time(snapshot.time_ns), format_bytes(live)))
@@ -71,8 +78,9 @@ class SnapshotList(QWidget):
 
     def _revisit(self) -> None:
         self._enable()
-        if self._workspace.current and self.table.currentItem() and self._chosen():
-            number = self.table.indexOfTopLevelItem(self.table.currentItem())
+        item = self.table.currentItem()
+        if self._workspace.current and item is not None and self._chosen():
+            number = self.table.indexOfTopLevelItem(item)
             self._workspace.document.go_to(self._workspace.current.snapshots[number].event_count)
 
     def _rename(self, item: QTreeWidgetItem) -> None:

@@ -63,7 +63,8 @@ class _Listing(Panel[Ints]):
 
     def mark(self) -> None:
         if self.isVisible():
-            found = np.flatnonzero(self.rows == self.marked()) if self.marked() is not None else ()
+            marked = self.marked()
+            found = self.rows[:0] if marked is None else np.flatnonzero(self.rows == marked)
             self.table.reveal(int(found[0]) if len(found) else -1)
 
     def present(self, trace: Trace, value: Ints) -> str | None:

@@ -21,7 +21,9 @@ RUNTIME = Runtime(
     models=(*SCRIPTS, "transformer", "convnet"),
     scripts=SCRIPTS,
     backends=("host", "cuda", "cupy", "virtual"),
+    backend_rule="cuda, else host",
     lines=(8, 10, 11),
+    script_line=DEFAULT_LINE,
     distributions=("tensorrt", "tensorrt-cu13", "tensorrt-cu12", "tensorrt-rtx"),
     modes={
         "Input": "Input buffers come from the owner (Inside), or are the user's.",

@@ -1,0 +1,108 @@
+"""What the window draws and lists, against naive references."""
+
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from inspector.analysis import listing
+from inspector.analysis.address_map import address_map
+from inspector.analysis.bands import bands
+from inspector.analysis.envelope import column_edges, envelope
+from inspector.analysis.histogram import histogram
+from inspector.analysis.stacking import layers
+from inspector.analysis.states import state_rows
+from inspector.trace.vocabulary import Kind
+from support.known_trace import MIB, MS, known_trace
+from support.reference import naive_levels
+from support.traces import generated_trace
+
+
+@pytest.fixture(params=range(3), scope="module")
+def trace(request):
+    return generated_trace(request.param, 3000, ("host", "host", "device:0"), pieces=3)
+
+
+def sizes_of(trace):
+    return trace.events.size[trace.events.kind == Kind.ALLOCATE].tolist()
+
+
+@pytest.mark.parametrize("count", [1, 7, 900, 9000])
+@pytest.mark.parametrize("part", [(0, 1), (0.3, 0.35)])
+def test_no_spike_is_lost_at_any_width(trace, count, part):
+    edges = column_edges(trace, *(share * trace.end_time for share in part), count)
+    assert part != (0, 1) or (edges[0], edges[-1]) == (0, trace.event_count)
+    levels, found = np.array(naive_levels(trace, "host")), envelope(trace, "host", edges)
+    for which, (low, high) in enumerate((found.live, found.reserved)):
+        columns = [levels[begin : end + 1, which] for begin, end in pairwise(edges)]
+        assert high.tolist() == [column.max() for column in columns]
+        assert low.tolist() == [column.min() for column in columns]
+    is_sample = trace.events.kind[edges[0] : edges[-1]] == Kind.SAMPLE
+    assert found.usage[1].max() >= trace.events.size[edges[0] : edges[-1]][is_sample].max(initial=0)
+
+
+def test_layers_by_owner_are_each_owners_live_bytes(trace):
+    stack = layers(trace, "host", "owner")
+    assert {layer.name for layer in stack} == {"owner 1", "owner 2"}
+    everywhere = np.arange(trace.event_count + 1)
+    total = sum(layer.at(everywhere) for layer in stack)
+    assert total.tolist() == [live for live, _ in naive_levels(trace, "host")]
+    states = trace.owner_states(1000)
+    for layer in stack:
+        assert layer.at(1000) == states[int(layer.name[-1]) - 1].live_allocation_bytes
+
+
+def test_the_histogram_counts_by_powers_of_two(trace):
+    sizes, buckets = sizes_of(trace), histogram(trace, np.arange(len(trace.born)))
+    wanted = Counter(1 << size.bit_length() - 1 for size in sizes)
+    assert {bucket.least: bucket.count for bucket in buckets if bucket.count} == wanted
+    assert sum(bucket.bytes for bucket in buckets) == sum(sizes)
+
+
+def test_allocations_are_filtered_and_sorted(trace):
+    sizes, owners = sizes_of(trace), trace.events.owner[trace.born]
+    query = listing.Query.parse("OWNER 3 > 1 KiB <1GiB")
+    in_run_3 = [row[4].count("3") for row in listing.allocation_rows(trace, np.arange(len(sizes)))]
+    wanted = [
+        size
+        for size, owner, phase in zip(sizes, owners, in_run_3, strict=True)
+        if (owner == 3 or phase) and 1 << 10 < size < 1 << 30
+    ]
+    found = listing.list_allocations(trace, np.arange(len(sizes)), query, 1, True)
+    assert [sizes[number] for number in found] == sorted(wanted, reverse=True)
+
+
+def test_events_are_filtered_within_a_range_and_sort_by_any_column(trace):
+    wanted = [at for at in range(100, 2000) if trace.events.kind[at] == Kind.REFUSE]
+    for column in range(len(listing.EVENT_COLUMNS)):
+        found = listing.list_events(trace, 100, 2000, listing.Query.parse("refuse"), column, False)
+        assert sorted(found.tolist()) == wanted
+    assert {row[2] for row in listing.event_rows(trace, found)} == {"refuse"}
+
+
+def test_bands_are_as_thick_as_their_size_with_the_oldest_lowest():
+    found = bands(known_trace(), "host", 0, 20 * MS, 20, 1365)  # 100 pixels to a MiB
+    assert found.sites == ["weights", "scratch", "output"]
+    assert found.grid[::-1, 10].tolist() == [0] * 400 + [1] * 800 + [2] * 100 + [4] * 65
+    assert found.grid[::-1, 12].tolist() == [0] * 400 + [2] * 100 + [4] * 865
+
+
+def test_the_address_map_places_blocks_and_the_largest_hole():
+    trace = known_trace()
+    found = address_map(trace, 1, trace.position_at(12 * MS))
+    assert [(b.name, b.start // MIB, b.size // MIB) for b in found.blocks] == [
+        ("weights", 0, 4),
+        ("output", 12, 1),
+    ]
+    assert (found.size, found.largest_hole.size) == (16 * MIB, 8 * MIB)
+    unplaced = address_map(trace, 2, trace.position_at(12 * MS))
+    assert unplaced.largest_hole is None and "unknown" in unplaced.summary
+
+
+def test_state_rows_give_the_earlier_value_of_what_changed():
+    trace = known_trace()
+    before, after = (trace.owner_states(trace.position_at(ms * MS))[0] for ms in (15, 16))
+    assert [row for row in state_rows(after, before) if row[2]] == [
+        ("Dispose requested", "yes", "no")
+    ]

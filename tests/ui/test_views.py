@@ -1,0 +1,179 @@
+"""The tabbed views."""
+
+import pytest
+from PySide6.QtCore import QPoint, Qt
+
+from inspector.analysis.report import report
+from inspector.units import format_bytes
+from support.known_trace import MIB, MS, known_trace
+from support.traces import generated_trace
+
+
+@pytest.fixture
+def known(user):
+    user.show(known_trace())
+
+
+def box_of(canvas, name):
+    canvas.grab()
+    return next(box for box, item in canvas.boxes if item.name == name)
+
+
+def cells(panel, column):
+    return [row[column] for row in panel.table.table.rows()]
+
+
+def click_header(user, panel, column):
+    header = panel.table.header
+    x = header.sectionViewportPosition(column) + header.sectionSize(column) // 2
+    user.click(header.viewport(), QPoint(x, header.height() // 2))
+    user.settle()
+
+
+def test_every_view_says_what_it_is_for_while_empty(user):
+    user.window.set_up()
+    for title in user.window.work.views:
+        view = user.view(title)
+        if title == "Log":
+            assert view.log.placeholderText()
+        elif hasattr(view, "empty"):
+            assert view.empty.isVisible() and len(view.empty.text()) > 20, title
+
+
+def test_the_tree_and_flame_graph_break_down_the_peak_or_the_cursor(user, known):
+    sites = user.view("At the peak")
+    assert sites.tree.rows() == [
+        ["scratch", "8.00 MiB", "61.5%", "1"],
+        ["weights", "4.00 MiB", "30.8%", "1"],
+        ["output", "1.00 MiB", "7.7%", "1"],
+    ]
+    scratch, weights = (box_of(sites.flame, name) for name in ("scratch", "weights"))
+    assert scratch.width() == pytest.approx(2 * weights.width())
+    user.click(sites.flame, weights.center().toPoint())
+    assert user.document.allocation == 0
+    assert box_of(sites.flame, "weights").width() > scratch.width()
+    user.choose(sites.moment, "At the cursor")
+    user.click_time(11.5 * MS)
+    assert sites.total.text() == "5.00 MiB in 2 blocks"
+
+
+def test_a_band_is_described_and_selects_its_allocation_everywhere(user, known):
+    plot = user.view("Lifetimes").plot
+    point = user.point_at(
+        plot, 10 * MS, plot.plot.bottom() - 8 * MIB / plot.bands.top * plot.plot.height()
+    )
+    text = plot.describe(point.toPointF(), user.trace)
+    assert text.startswith("scratch\n8.00 MiB") and "freed after 4.00 ms" in text
+    user.click(plot, point)
+    (selected,) = user.view("Allocations").table.table.selectedItems()
+    assert selected.text(6) == "scratch"
+
+
+def test_the_address_map_shows_the_hole_that_a_free_leaves(user, known):
+    panel = user.view("Address map")
+    assert "16.0 MiB, of which 3.00 MiB free. The largest hole is 3.00 MiB" in panel.summary.text()
+    user.click_time(11.5 * MS)
+    hole = panel.canvas.map.largest_hole
+    assert (hole.start, hole.size) == (4 * MIB, 8 * MIB)
+    user.click(panel.canvas, box_of(panel.canvas, "output").center().toPoint())
+    assert user.document.allocation == 2
+    user.click_time(0.5 * MS)
+    assert "holds no memory" in panel.empty.text()
+
+
+def test_the_address_map_shows_the_tensors_in_mnns_arena(user):
+    pytest.importorskip("MNN")
+    user.open('runtime="mnn"\nmodel="convnet"\nruns=1\ndims={height=32, width=32}')
+    phases = user.view("Phases")
+    user.click_row(phases.table.table, cells(phases, 0).index("run 1"))
+    user.document.set_cursor(user.document.time_range[1])
+    panel = user.view("Address map")
+    assert "tensors in" in panel.summary.text()
+    shown = panel.canvas.map
+    assert all(tensor.start + tensor.size <= shown.size for tensor in shown.blocks)
+
+
+def test_a_bar_of_the_histogram_lists_its_allocations(user, known):
+    bars = user.view("Sizes").bars
+    assert [(b.least // MIB, b.count) for b in bars.buckets] == [(1, 1), (2, 0), (4, 1), (8, 1)]
+    bars.grab()
+    user.click(bars, bars.boxes[2][0].center().toPoint())
+    user.settle()
+    allocations = user.window.work.allocations
+    assert allocations.isVisible() and cells(allocations, 6) == ["weights"]
+
+
+def test_allocations_sort_filter_and_lead_to_their_moment(user, known):
+    panel = user.view("Allocations")
+    click_header(user, panel, 1)
+    assert cells(panel, 1) == ["1.00 MiB", "4.00 MiB", "8.00 MiB"]
+    user.key(panel.table.table, Qt.Key.Key_Space)
+    assert cells(panel, 6) == ["scratch", "weights", "output"]
+    user.type(panel.filter, "run >2MiB")
+    user.settle()
+    assert cells(panel, 6) == ["scratch"] and panel.total.text() == "1 allocation"
+    user.click_row(panel.table.table, 0)
+    assert user.document.cursor_time == 7 * MS
+    user.type(panel.filter, ">big")
+    user.settle()
+    assert panel.filter.property("invalid") and "like >1MiB" in panel.total.text()
+
+
+def test_events_filter_and_move_the_cursor(user, known):
+    panel = user.view("Events")
+    assert panel.table.table.selectedItems()[0].text(2) == "allocate"
+    user.type(panel.filter, "free pool")
+    user.settle()
+    assert cells(panel, 3) == ["8.00 MiB", "1.00 MiB", "4.00 MiB"]
+    user.click_row(panel.table.table, 0)
+    assert (user.document.cursor_time, user.document.allocation) == (11 * MS, 1)
+
+
+def test_a_long_table_makes_only_the_rows_on_screen_and_elides_no_figure(user):
+    user.show(generated_trace(steps=20_000))
+    panel = user.view("Events")
+    table = panel.table.table
+    marked = table.visualItemRect(table.selectedItems()[0])
+    assert table.viewport().rect().contains(marked.bottomLeft())
+    user.key(table, Qt.Key.Key_End)
+    assert cells(panel, 0)[-1] == f"{user.trace.event_count:,}" and len(table.rows()) < 60
+    assert all(table.columnWidth(at) >= table.sizeHintForColumn(at) for at in range(6))
+
+
+def test_phases_list_their_peaks_and_select_their_span(user, known):
+    panel = user.view("Phases")
+    assert [row[:4] for row in panel.table.table.rows()] == [
+        ["load", "1", "4.00 MiB", "4.00 MiB"],
+        ["run 1", "2", "13.0 MiB", "5.00 MiB"],
+    ]
+    user.click_row(panel.table.table, 0)
+    assert (user.document.time_range, user.document.cursor_time) == ((2 * MS, 5 * MS), 4 * MS)
+
+
+def test_switch_a_mode_run_again_and_compare_takes_three_clicks(user):
+    first = user.open('runtime="tensorrt"\npool="best-fit"\nruns=6')
+    collect, _ = user.window.setup.modes["Memory"].buttons.values()
+    user.click(collect)
+    user.press("run")
+    user.wait()
+    second = user.trace
+    sections = user.view("Compare").table.items()
+    rows = {
+        (child := section.child(at)).text(0): [child.text(1), child.text(2)]
+        for section in sections[:2]
+        for at in range(section.childCount())
+    }
+    assert rows["modes"] == ["–", "Memory_Collect"]
+    sizes = [format_bytes(report(trace)["peak_reserved_bytes"]) for trace in (first, second)]
+    assert rows["peak reserved"] == sizes
+    user.click_row(user.window.runs, 0)
+    assert user.trace is first
+
+
+def test_notes_belong_to_their_run(user, known):
+    log = user.view("Log")
+    user.type(log.notes, "after the fix")
+    assert user.workspace.current.whole().info.notes == "after the fix"
+    assert user.workspace.current.would_be_lost
+    user.show(known_trace(), "other")
+    assert log.notes.toPlainText() == ""

@@ -9,11 +9,14 @@ import shutil
 import signal
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, Self
 
 from inspector.errors import InputError
+
+_KEPT_SECONDS = 7 * 24 * 3600  # how long an abandoned recording waits to be recovered
 
 
 def check_writable(path: Path) -> None:
@@ -79,6 +82,8 @@ class Scratch:
 
     def __init__(self, path: Path | None = None) -> None:
         """Makes a new one, or takes over the one at `path`: BlockingIOError if it is in use."""
+        if path is None:
+            self.tidy()
         self.path = path or Path(tempfile.mkdtemp(dir=cache_folder("recordings")))
         self._lock = os.open(self.path, os.O_RDONLY)
         try:
@@ -88,15 +93,32 @@ class Scratch:
             raise
         self.recording = self.path / "recording"
 
+    @property
+    def changed_at(self) -> float:
+        return max(path.stat().st_mtime for path in (self.path, *self.path.iterdir()))
+
     @classmethod
     def abandoned(cls) -> list[Self]:
-        """Those whose maker died, newest first."""
+        """Recordings whose maker died, newest first. Old and useless ones are removed."""
         found = []
         for path in cache_folder("recordings").iterdir():
             with contextlib.suppress(OSError):
-                if any(path.iterdir()):  # an empty one may be about to be locked
-                    found.append((path.stat().st_mtime, cls(path)))
-        return [scratch for _, scratch in sorted(found, key=lambda pair: -pair[0])]
+                # An empty one may be about to be locked by its maker.
+                if any(path.iterdir()) or time.time() - path.stat().st_mtime > 60:
+                    scratch = cls(path)
+                    if (
+                        scratch.recording.exists()
+                        and time.time() - scratch.changed_at < _KEPT_SECONDS
+                    ):
+                        found.append(scratch)
+                    else:
+                        scratch.remove()
+        return sorted(found, key=lambda scratch: -scratch.changed_at)
+
+    @classmethod
+    def tidy(cls) -> None:
+        for scratch in cls.abandoned():
+            scratch.keep()
 
     def keep(self) -> None:
         """Lets go of the folder and leaves it on the disk."""

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
-from PySide6.QtCore import QBuffer, QSettings, QTimer, qInstallMessageHandler
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtCore import QSettings, QTimer, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication
 
 from inspector.errors import InputError
-from inspector.system import atomic_write
 from inspector.trace.vocabulary import Outcome
 from inspector.workloads.supervisor import Run
 
 from . import dialogs
+from .exporting import save_picture
 from .main_window import MainWindow
 from .workspace import Entry
 
@@ -36,13 +36,6 @@ def settle(is_done: Callable[[], bool]) -> None:
         QApplication.processEvents()
         quiet = quiet + 1 if is_done() else 0
         time.sleep(0.005)
-
-
-def save_picture(widget: QWidget, path: Path) -> None:
-    buffer = QBuffer()
-    widget.grab().save(buffer, "PNG")
-    with atomic_write(path) as file:
-        file.write(buffer.data().data())
 
 
 def start(begin: Callable[[MainWindow], object], screenshot: Path | None = None) -> int:
@@ -117,6 +110,8 @@ def _render(begin: Callable[[MainWindow], object], path: Path) -> int:
         workspace = window.workspace
         errors: list[str] = []
         workspace.failed.connect(lambda text: errors.append(text))
+        window.recovery.let_go()
+        window.recovery.hide()
         window.resize(1600, 900)
         window.show()
         try:

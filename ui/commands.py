@@ -12,6 +12,7 @@ from inspector.installation import product_version
 
 from . import dialogs, theme
 from .desktop import install_entry
+from .exporting import ExportDialog
 from .forms import CheckDialog
 from .status import EvidenceLabel
 from .views.timeline import HOW_TO
@@ -19,7 +20,7 @@ from .views.timeline import HOW_TO
 if TYPE_CHECKING:
     from .main_window import MainWindow
 
-_TOOLBAR = ("home", "", "run", "pause", "step", "stop", "", "snapshot", "open", "save")
+_TOOLBAR = ("home", "", "run", "pause", "step", "stop", "", "snapshot", "open", "save", "export")
 _KEYS = (
     "In a graph, ← and → move the cursor, with Shift to select and with Ctrl to go by single "
     "events. Home and End jump, + and − zoom, and Esc clears the selection. A double click zooms "
@@ -77,9 +78,15 @@ class Commands(QObject):
         self.recent.aboutToShow.connect(self._list_recent)
         menu.addSeparator()
         self.add(menu, "save", "&Save…", "Ctrl+S", files.save)
+        self.add(menu, "export", "&Export…", "Ctrl+E", self._export)
         menu.addSeparator()
         self.add(menu, "close", "&Close run", "Ctrl+W", files.close_run)
         self.add(menu, "quit", "&Quit", "Ctrl+Q", window.close)
+
+    def _export(self) -> None:
+        workspace = self._window.workspace
+        if workspace.current is not None:
+            ExportDialog(self._window, workspace, workspace.current).open()
 
     def _list_recent(self) -> None:
         self.recent.clear()
@@ -179,7 +186,7 @@ class Commands(QObject):
         self.actions["stop"].setEnabled(follower is not None)
         for name in ("pause", "step"):
             self.actions[name].setEnabled(follower is not None and follower.run.can_pause)
-        for name in ("snapshot", "save", "check"):
+        for name in ("snapshot", "save", "export", "check"):
             self.actions[name].setEnabled(entry is not None and entry.trace is not None)
         self.actions["close"].setEnabled(entry is not None)
         self.actions["pause"].setChecked(entry is not None and entry.is_paused)

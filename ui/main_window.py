@@ -18,6 +18,7 @@ from .commands import Commands
 from .files import Files
 from .forms import ScriptDialog
 from .guide import Guide
+from .recovery import RecoveryBar
 from .setup.panel import SetupPanel
 from .start_page import StartPage
 from .status import StatusBar
@@ -46,8 +47,8 @@ class MainWindow(QMainWindow):
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
         self.pages.addWidget(self.work)
-        self.guide = Guide(self)
-        self.setCentralWidget(holding(column(self.guide, (self.pages, 1))))
+        self.guide, self.recovery = Guide(self), RecoveryBar(workspace)
+        self.setCentralWidget(holding(column(self.recovery, self.guide, (self.pages, 1))))
         self._add_docks()
         self.status = StatusBar(workspace)
         self.setStatusBar(self.status)
@@ -196,6 +197,7 @@ class MainWindow(QMainWindow):
         event.setAccepted(self.files.may_discard(self.workspace.entries, self.close))
         if event.isAccepted():
             self.guide.stop()
+            self.recovery.let_go()
             self.settings.setValue("geometry", self.saveGeometry())
             self.docks.remember()
             self.workspace.close()

@@ -56,6 +56,7 @@ def report(trace: Trace, position: int | None = None) -> dict[str, Any]:
         "spaces": {name: asdict(totals(trace, name)) for name in trace.curves},
         **asdict(totals(trace, space)),
         "peak_rss_bytes": peak_usage(trace, "host"),
+        "dropped_event_count": info.dropped.event_count if info.dropped else 0,
         "event_count": trace.event_count,
         "phases": [_phase_json(row) for row in phase_totals(trace, space)],
         "owners": [state_json(state) for state in trace.owner_states()],

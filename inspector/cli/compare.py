@@ -11,14 +11,14 @@ from inspector.cli.report import File, read
 from inspector.errors import InputError
 from inspector.units import format_bytes, parse_size, plural
 
-_MOMENT = "start, peak, end, a snapshot's or phase's name, or a time such as 1.5s."
+MOMENT = "start, peak, end, a snapshot's or phase's name, or a time such as 1.5s."
 _MOST_ROWS = 12
 
 
 def compare(
     a: Annotated[Path, typer.Argument(metavar="A", help="A snapshot file.")],
     b: Annotated[Path | None, typer.Argument(metavar="[B]", help="Another one.")] = None,
-    since: Annotated[str | None, typer.Option("--from", metavar="MOMENT", help=_MOMENT)] = None,
+    since: Annotated[str | None, typer.Option("--from", metavar="MOMENT", help=MOMENT)] = None,
     until: Annotated[str | None, typer.Option("--to", metavar="MOMENT", help="The same.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -92,6 +92,8 @@ def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak
     say(" · ".join(filter(None, (plural(data["event_count"], "event"), versions))), "dim")
     if data["cause"]:
         say(data["cause"], "yellow")
+    if dropped := data["dropped_event_count"]:
+        say(f"The {dropped:,} earlier events were dropped. The totals still count them.", "yellow")
     _print_findings(data["findings"])
     keys: tuple[str, ...] = ("peak_live", "final_live", "peak_reserved", "final_reserved")
     print_table(

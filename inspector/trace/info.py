@@ -22,6 +22,7 @@ class Dropped(msgspec.Struct, frozen=True):
     event_count: Bytes
     peak_live_bytes: dict[str, Bytes] = {}  # by space
     peak_reserved_bytes: dict[str, Bytes] = {}
+    restated_count: Bytes = 0  # the opening events, which only restate the moment before
 
 
 class Info(msgspec.Struct, frozen=True):

@@ -1,0 +1,194 @@
+"""A range of a trace, as a trace of its own.
+
+It opens with events that restate the moment before the range: owners, leases, segments, live
+allocations and counters. So owner states in it equal those in the whole, totals included.
+"""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from inspector.analysis import allocations
+from inspector.analysis.leases import lives
+from inspector.analysis.phases import phases
+from inspector.analysis.sites import Site, attribution
+from inspector.trace.builder import TraceBuilder
+from inspector.trace.columns import SPAN, Events, Ints
+from inspector.trace.curve import LIVE, RESERVED
+from inspector.trace.info import Dropped, Info, Snapshot
+from inspector.trace.state import COUNTER_NAMES
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import TEXT_IN_REF, TEXT_IN_SIZE, Kind, Outcome
+
+OF_ALLOCATIONS = (Kind.ALLOCATE, Kind.FREE, Kind.LEFTOVER, Kind.CARRIED)
+# What the restated events set by themselves.
+_IMPLIED = ("live_allocation_count", "live_allocation_bytes", "reserved_bytes", "lease_count")
+
+
+@dataclass(frozen=True)
+class Renumbering:
+    """From the whole's allocation ids to the excerpt's."""
+
+    carried: Ints
+    first: int  # the first that is made inside the range
+
+    def __call__(self, ids: Ints) -> Ints:
+        late = ids - self.first + len(self.carried)
+        return np.where(ids >= self.first, late, np.searchsorted(self.carried, ids))
+
+    def keeps(self, ids: Ints) -> Ints:
+        return (ids >= self.first) | np.isin(ids, self.carried)
+
+
+def _standing(trace: Trace, begin: int) -> Ints:
+    """The indices of the events whose effect lasts at `begin`, apart from allocations."""
+    events = trace.events
+    found = [trace.indices(kind, begin) for kind in (Kind.OWNER, Kind.DISPOSE, Kind.RELEASE)]
+    held = [lease.begin - 1 for life in lives(trace) for lease in life.holders(begin)]
+    for phase in phases(trace):
+        if phase.begin < begin and (phase.is_open or begin < phase.end):
+            held += range(phase.begin, phase.begin + 1 + bool(phase.line))
+    taken, given = (trace.indices(kind, begin) for kind in (Kind.RESERVE, Kind.UNRESERVE))
+    found.append(taken[~np.isin(events.ref[taken], np.append(events.ref[given], 0))])
+    samples = trace.indices(Kind.SAMPLE, begin)[::-1]
+    metrics = events.ref[samples] << 8 | events.detail[samples]
+    found.append(samples[np.unique(metrics, return_index=True)[1]])
+    return np.unique(np.concatenate([*found, np.array(held, np.int64)]))
+
+
+def _as_text(site: Site) -> str:
+    frames = site.path[: len(site.path) - len([part for part in site.node.split("/") if part])]
+    return "\n".join(filter(None, (*frames, site.node)))
+
+
+def _carried(trace: Trace, ids: Ints, builder: TraceBuilder) -> Events:
+    """Each with its site and, where it has one, its place."""
+    born, found = trace.born[ids], attribution(trace)
+    numbers = found.of_events(born)
+    texts = np.array([0, *(builder.intern(_as_text(site)) for site in found.sites)])
+    places = allocations.follower(trace, born, Kind.PLACE)
+    rows = trace.events[np.column_stack((born, born, places)).ravel()]
+    rows.kind[0::3], rows.ref[0::3] = Kind.CARRIED, np.arange(len(ids))
+    rows.kind[1::3], rows.ref[1::3] = Kind.SITE, texts[numbers + 1]
+    rows.size[1::3] = rows.detail[1::3] = 0
+    return rows[np.column_stack((born, born, places)).ravel() >= 0]
+
+
+def _opening(trace: Trace, begin: int, carried: Ints, builder: TraceBuilder) -> Events:
+    events = trace.events
+    parts = [events[_standing(trace, begin)], _carried(trace, carried, builder)]
+    unplaced = np.zeros(len(trace.owners) + 1, np.int64)
+    for kind, sign in ((Kind.RESERVE, 1), (Kind.UNRESERVE, -1)):
+        indices = trace.indices(kind, begin)
+        indices = indices[events.ref[indices] == 0]
+        np.add.at(unplaced, events.owner[indices], sign * events.size[indices])
+    rows = [
+        (0, Kind.RESERVE, n, 0, 0, size, 0) for n, size in enumerate(unplaced.tolist()) if size > 0
+    ]
+    rows += [
+        (0, Kind.COUNTER, owner, 0, 0, value, field)
+        for owner, counters in enumerate(trace.counters(begin).tolist())
+        for field, value in enumerate(counters)
+        if owner and value and COUNTER_NAMES[field] not in _IMPLIED
+    ]
+    opening = Events.joined([*parts, Events.from_rows(rows)])
+    opening.time[:] = trace.time_at(begin)
+    return opening
+
+
+def _info(trace: Trace, begin: int, end: int, shift: int) -> Info:
+    info, before = trace.info, trace.info.dropped or Dropped(0)
+    peaks = [
+        {
+            space: max(earlier.get(space, 0), curve.peak(which, 0, begin).size)
+            for space, curve in trace.curves.items()
+        }
+        for which, earlier in (
+            (LIVE, before.peak_live_bytes),
+            (RESERVED, before.peak_reserved_bytes),
+        )
+    ]
+    count = before.event_count + max(0, begin - before.restated_count)
+    snapshots = tuple(
+        Snapshot(snapshot.name, snapshot.time_ns, snapshot.event_count + shift)
+        for snapshot in info.snapshots
+        if begin <= snapshot.event_count <= end
+    )
+    dropped = Dropped(count, *peaks, restated_count=begin + shift) if begin else info.dropped
+    info = msgspec.structs.replace(info, dropped=dropped, snapshots=snapshots)
+    if end < trace.event_count:
+        cause = "This is a time range of a longer trace, and ends before it does."
+        info = msgspec.structs.replace(info, outcome=Outcome.TRUNCATED, cause=cause)
+    return info
+
+
+def _copy_spans(trace: Trace, ids: Ints, times: tuple[int, int], builder: TraceBuilder) -> None:
+    """A node that was inferred from an earlier run gets a span of no length, so that it stays."""
+    spans = trace.spans
+    builder.spans.extend(spans[(spans["end"] >= times[0]) & (spans["start"] <= times[1])])
+    if not len(spans) or not len(ids):
+        return
+    found, events = attribution(trace), trace.events[trace.born[ids]]
+    numbers = found.of_events(trace.born[ids])
+    names = np.array([[builder.intern(s.node), builder.intern(s.op_type)] for s in found.sites])
+    points = np.empty(len(ids), SPAN)
+    points["start"] = points["end"] = events.time
+    points["owner"], points["thread"] = events.owner, events.thread
+    points["node"], points["op_type"] = names[numbers].T
+    builder.spans.extend(points[points["node"] != 0])
+
+
+def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
+    """Strings keep their numbers, so that a recording's reader can go on appending."""
+    kinds = trace.events.kind
+    while 0 < begin < end and kinds[begin] in (Kind.SITE, Kind.PLACE):
+        begin += 1  # these belong to the event before
+    builder = TraceBuilder()
+    builder.strings = list(trace.strings)
+    builder.owners += trace.owners[: len(trace.indices(Kind.OWNER, end))]
+    first, last = (allocations.born_before(trace, edge) for edge in (begin, end))
+    renumber = Renumbering(allocations.alive(trace, begin), first)
+    opening = _opening(trace, begin, renumber.carried, builder)
+    events = Events.joined([opening, trace.events[begin:end]])
+    inside = events[len(opening) :]
+    rows = np.isin(inside.kind, OF_ALLOCATIONS)
+    inside.ref[rows] = renumber(inside.ref[rows])
+    builder.info = _info(trace, begin, end, len(opening) - begin)
+    builder.append(events)
+    times = trace.time_at(begin), trace.time_at(end)
+    _copy_spans(trace, np.arange(first, last) if begin else np.arange(0), times, builder)
+    tensors = trace.tensors[trace.tensors["time"] <= times[1]]
+    tensors = tensors[renumber.keeps(tensors["allocation"]) & (tensors["allocation"] < last)]
+    tensors["allocation"] = renumber(tensors["allocation"])
+    builder.tensors.extend(tensors)
+    return builder, renumber
+
+
+def compacted(trace: Trace) -> Trace:
+    """Without the strings that nothing names."""
+    events, spans, tensors = Events.joined([trace.events]), trace.spans.copy(), trace.tensors.copy()
+    places = [
+        (events.ref, np.isin(events.kind, TEXT_IN_REF)),
+        (events.size, np.isin(events.kind, TEXT_IN_SIZE)),
+        *(
+            (column, slice(None))
+            for column in (spans["node"], spans["op_type"], tensors["name"], tensors["node"])
+        ),
+    ]
+    used = np.unique(np.concatenate([[0], *(column[rows] for column, rows in places)]))
+    for column, rows in places:
+        column[rows] = np.searchsorted(used, column[rows])
+    builder = TraceBuilder(trace.info)
+    builder.strings = [trace.strings[number] for number in used.tolist()]
+    builder.owners += trace.owners
+    builder.append(events)
+    builder.spans.extend(spans)
+    builder.tensors.extend(tensors)
+    return builder.build()
+
+
+def excerpt(trace: Trace, begin: int, end: int) -> Trace:
+    if (begin, end) == (0, trace.event_count):
+        return trace
+    return compacted(cut(trace, begin, end)[0].build())

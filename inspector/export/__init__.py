@@ -1,0 +1,43 @@
+"""A trace in the formats that other tools read. Names from models and users stay text in each."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from inspector.analysis.excerpt import excerpt
+from inspector.errors import InputError
+from inspector.export.privacy import without_paths
+from inspector.trace.trace import Trace
+
+Progress = Callable[[float], None]
+PICTURE = ".png"  # which the window draws
+# By suffix: what it is, and the module and function that write it. The first match wins.
+FORMATS = {
+    ".html": ("Report in one page", "export.page", "write"),
+    ".allocs": ("Snapshot file", "trace.snapshot_file", "save"),
+    ".csv": ("Allocations for a spreadsheet", "export.table", "write_csv"),
+    ".parquet": ("Allocations for pandas or DuckDB", "export.table", "write_parquet"),
+    ".trace.json": ("Perfetto trace", "export.perfetto", "write"),
+    ".json": ("Owner states", "export.states", "write"),
+    PICTURE: ("Picture of the graphs", "", ""),
+}
+
+
+def format_of(path: Path) -> str:
+    for suffix in FORMATS:
+        if path.name.lower().endswith(suffix):
+            return suffix
+    raise InputError(f"Cannot tell a format from {path.name!r}. End it in: {', '.join(FORMATS)}.")
+
+
+def prepared(trace: Trace, positions: tuple[int, int] | None, strips_paths: bool) -> Trace:
+    if positions is not None:
+        if positions[0] >= positions[1]:
+            raise InputError("That time range holds no event.")
+        trace = excerpt(trace, *positions)
+    return without_paths(trace) if strips_paths else trace
+
+
+def write(trace: Trace, path: Path, progress: Progress = lambda _: None) -> None:
+    _, module, function = FORMATS[format_of(path)]
+    getattr(import_module(f"inspector.{module}"), function)(trace, path, progress)

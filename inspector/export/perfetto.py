@@ -1,0 +1,94 @@
+"""Chrome's trace event format, which Perfetto opens: counters, phases, nodes and leases."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from inspector.analysis.leases import lives
+from inspector.analysis.phases import phases
+from inspector.analysis.samples import usage, usage_name
+from inspector.export import Progress
+from inspector.system import atomic_write
+from inspector.trace.curve import END, HIGH, LIVE, LOW, RESERVED, START
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Kind
+
+Event = dict[str, Any]
+_MOST_STEPS = 100_000  # of a counter. With more events, each step keeps its highest and its last.
+_MEMORY, _THREADS, _LEASES = 1, 2, 3
+
+
+def _span(name: str, category: str, start: int, end: int, pid: int, tid: int, **args: str) -> Event:
+    times = {"ts": start / 1000, "dur": (end - start) / 1000}
+    return {"ph": "X", "name": name, "cat": category, **times, "pid": pid, "tid": tid, "args": args}
+
+
+def _label(what: str, name: str, pid: int, tid: int = 0) -> Event:
+    return {"ph": "M", "name": f"{what}_name", "pid": pid, "tid": tid, "args": {"name": name}}
+
+
+def _counter(name: str, time: int, size: int) -> Event:
+    return {"ph": "C", "name": name, "ts": time / 1000, "pid": _MEMORY, "args": {"bytes": size}}
+
+
+def _counters(trace: Trace) -> Iterator[Event]:
+    times = trace.events.time
+    edges = np.unique(np.linspace(0, len(times), min(len(times), _MOST_STEPS) + 1).astype(np.int64))
+    for space, curve in trace.curves.items():
+        levels = curve.measure(edges[:-1], edges[1:])
+        for which, name in ((LIVE, f"{space} live"), (RESERVED, f"{space} reserved")):
+            level = levels[:, which]
+            for at in np.flatnonzero(level[:, LOW] != level[:, HIGH]).tolist():
+                start, high, end = level[at, [START, HIGH, END]].tolist()
+                if high > max(start, end):
+                    yield _counter(name, int(times[edges[at]]), high)
+                yield _counter(name, int(times[edges[at + 1] - 1]), end)
+        positions, values = usage(trace, space)
+        for time, size in zip(times[positions - 1].tolist(), values.tolist(), strict=True):
+            yield _counter(f"{space} {usage_name(space)}", time, size)
+
+
+def _events(trace: Trace) -> Iterator[Event]:
+    yield _label("process", f"Memory of {trace.info.title} ({trace.evidence})", _MEMORY)
+    yield _label("process", "Phases and nodes", _THREADS)
+    yield _label("process", "Owners and leases", _LEASES)
+    yield from _counters(trace)
+    for phase in phases(trace):
+        times = trace.time_at(phase.begin + 1), trace.time_at(phase.end)
+        details = {"shapes": phase.shapes, "line": phase.line}
+        yield _span(phase.name, "phase", *times, _THREADS, phase.thread, **details)
+    spans = trace.spans[trace.spans["end"] > trace.spans["start"]]
+    spans = spans[np.lexsort((spans["start"], spans["thread"]))]
+    # Their ends are rounded up, and spans on one track must not overlap.
+    follows = np.flatnonzero(spans["thread"][1:] == spans["thread"][:-1])
+    spans["end"][follows] = np.minimum(spans["end"][follows], spans["start"][follows + 1])
+    for start, end, _, thread, node, op_type in spans.tolist():
+        name, kind = trace.strings[node], trace.strings[op_type]
+        yield _span(name, "node", start, end, _THREADS, (1 << 16) + thread, op_type=kind)
+    for thread in np.unique(spans["thread"]).tolist():
+        yield _label("thread", f"nodes on thread {thread}", _THREADS, (1 << 16) + thread)
+    for index in trace.indices(Kind.REFUSE).tolist():
+        where = {"ts": trace.time_at(index + 1) / 1000, "pid": _MEMORY, "tid": 0, "s": "g"}
+        yield {"ph": "i", "name": f"refused: {trace.text(index)}", "cat": "refusal", **where}
+    track = 0
+    for life in lives(trace):
+        bars = [(trace.owners[life.owner - 1].name, "owner", life.created, life.released)]
+        bars += [(lease.label, "lease", lease.begin, lease.end) for lease in life.leases]
+        for name, category, begin, end in bars:
+            track += 1
+            times = trace.time_at(begin), trace.time_at(end or trace.event_count)
+            yield _label("thread", f"{category}: {name}", _LEASES, track)
+            yield _span(name, category, *times, _LEASES, track)
+
+
+def write(trace: Trace, path: Path, progress: Progress) -> None:
+    with atomic_write(path) as file:
+        file.write(b'{"displayTimeUnit":"ms","traceEvents":[')
+        for number, event in enumerate(_events(trace)):
+            file.write((b",\n" if number else b"\n") + msgspec.json.encode(event))
+            if number % 10_000 == 0:
+                progress(number / (number + _MOST_STEPS))
+        file.write(b"\n]}\n")

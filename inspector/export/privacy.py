@@ -1,0 +1,43 @@
+"""Takes folders out of a trace, and leaves files' names."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePath
+
+import msgspec
+
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Kind
+
+# A node's name may look like a path too, but does not end in a file's suffix.
+_FRAME_FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]*\.[A-Za-z]\w{0,7}:\d)", re.MULTILINE)
+_QUOTED_FOLDERS = re.compile(r"""(?<=['"])(?:~|[A-Za-z]:)?[/\\][^'"\n]*[/\\](?=[^'"/\\\n]+['"])""")
+_BARE_FOLDERS = re.compile(r"""(?<![\w'"/.])(?:~|[A-Za-z]:)?[/\\](?:[^\s/\\]+[/\\])+""")
+
+
+def without_paths(trace: Trace) -> Trace:
+    info = trace.info
+    workload = dict(info.workload or {})
+    folders = []
+    for key in workload.keys() & {"model", "inputs"}:
+        path = PurePath(str(workload[key]))
+        workload[key] = path.name
+        folders += [f"{path.parent}/"] if len(path.parts) > 2 else []
+
+    def clean(text: str) -> str:
+        for folder in sorted(folders, key=len, reverse=True):  # these may have spaces
+            text = text.replace(folder, "")
+        return _BARE_FOLDERS.sub("", _QUOTED_FOLDERS.sub("", text))
+
+    strings = [_FRAME_FOLDERS.sub("", text) if ":" in text else text for text in trace.strings]
+    for kind in (Kind.REFUSE, Kind.OWNER, Kind.LEASE_BEGIN, Kind.PHASE_BEGIN):
+        for number in set(trace.events.ref[trace.indices(kind)].tolist()):
+            strings[number] = clean(strings[number])
+    owners = tuple(msgspec.structs.replace(owner, name=clean(owner.name)) for owner in trace.owners)
+    return replace(trace, strings=strings, owners=owners).with_info(
+        title=clean(info.title),
+        cause=clean(info.cause),
+        notes=clean(info.notes),
+        remarks=tuple(map(clean, info.remarks)),
+        workload=info.workload and workload,
+    )

@@ -1,0 +1,112 @@
+"""Each export, read back by a reader that is not ours."""
+
+import csv
+import json
+import shutil
+import struct
+import zipfile
+from html.parser import HTMLParser
+
+import duckdb
+import pytest
+
+import inspector
+from inspector.runtimes.models import model_file
+from support.cli import allocscope, python, report_of
+
+NASTY = '=cmd|<script>alert(1)</script>,"\x1b[31m'
+PROGRAM = """
+import sys, inspector
+with inspector.record(sys.argv[1]), inspector.OrtAllocator() as allocator:
+    with inspector.phase(sys.argv[2]):
+        allocator.allocate(1000).close()
+"""
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("private folder")
+    shutil.copy(model_file("transformer"), folder / "net.onnx")
+    allocscope("record", folder / "net.onnx", "--dim", "sequence=64", "-o", folder / "net.allocs")
+    return folder / "net.allocs", report_of(folder / "net.allocs")
+
+
+@pytest.fixture(scope="module")
+def nasty(tmp_path_factory):
+    path = tmp_path_factory.mktemp("nasty") / "nasty.allocs"
+    python(PROGRAM, path, NASTY)
+    return path
+
+
+def export(source, path, *flags):
+    allocscope("export", source, "-o", path, *flags, env={"DISPLAY": ""})
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_the_allocations_give_the_reports_peak(recorded, tmp_path, suffix):
+    source, report = recorded
+    table = f"'{export(source, tmp_path / f'out{suffix}')}'"
+    steps = f"select allocated_ns t, bytes b from {table} "
+        f"union all select freed_ns, -bytes from {table}"
+    peak = duckdb.sql(
+        f"select max(level) from (select sum(b) over (order by t) as level from ({steps}))"
+    )
+    assert peak.fetchall()[0][0] == report["peak_live_bytes"]
+    in_create = duckdb.sql(f"select count(*) from {table} where phase = 'create'").fetchall()[0][0]
+    assert in_create == report["phases"][1]["allocation_count"]
+
+
+def test_owner_states_and_the_perfetto_trace(recorded, tmp_path):
+    source, report = recorded
+    states = json.loads(export(source, tmp_path / "states.json").read_text())
+    assert states["owners"] == report["owners"]
+    assert states["moments"][0]["owners"][0]["live_allocation_bytes"] == report["peak_live_bytes"]
+    events = json.loads(export(source, tmp_path / "out.trace.json").read_text())["traceEvents"]
+    live = [e["args"]["bytes"] for e in events if e["name"] == "host live"]
+    assert (max(live), live[-1]) == (report["peak_live_bytes"], 0)
+    names = {
+        kind: [e["name"] for e in events if e.get("cat") == kind]
+        for kind in ("phase", "node", "lease")
+    }
+    assert names["phase"] == [phase["name"] for phase in report["phases"]]
+    assert names["node"].count("embedding/Gather") == 3 and names["lease"] == ["session net.onnx"]
+
+
+def test_the_picture_is_drawn_with_no_display(recorded, tmp_path):
+    data = export(recorded[0], tmp_path / "out.png").read_bytes()
+    width, height = struct.unpack(">II", data[16:24])
+    assert data.startswith(b"\x89PNG") and width == 1400 and height > 460
+
+
+def test_names_stay_text_in_a_page_a_spreadsheet_and_a_terminal(nasty, tmp_path):
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
+    parser.handle_data = texts.append
+    parser.feed(export(nasty, tmp_path / "out.html").read_text())
+    assert NASTY in texts and "1000 B" in texts and "svg" in tags
+    assert not {"script", "src", "href"} & set(tags)
+    with export(nasty, tmp_path / "out.csv").open(newline="") as file:
+        assert [row["phase"] for row in csv.DictReader(file)] == [f"'{NASTY}"]
+    assert "\x1b" not in allocscope("report", nasty).stdout
+
+
+def test_a_range_without_paths_is_a_smaller_snapshot_file(recorded, tmp_path):
+    source, report = recorded
+    part = export(source, tmp_path / "part.allocs", "--from", "run 2", "--strip-paths")
+    assert [phase["name"] for phase in report_of(part)["phases"]] == ["run 3", "release"]
+    assert report_of(part)["owners"] == report["owners"]
+    assert inspector.load(part).event_count < inspector.load(source).event_count
+    assert b"private folder" in zipfile.ZipFile(source).read("manifest.json")
+    assert b"private folder" not in zipfile.ZipFile(part).read("manifest.json")
+
+
+def test_bad_requests_are_named(recorded, tmp_path):
+    source = recorded[0]
+    for flags, cause in (
+        (["-o", tmp_path / "out.xls"], ".trace.json"),
+        (["-o", source], "would be lost"),
+        (["-o", tmp_path / "a.csv", "--from", "end"], "holds no event"),
+    ):
+        assert cause in allocscope("export", source, *flags, status=2).stderr

@@ -1,0 +1,72 @@
+import csv
+import os
+import stat
+
+from PySide6.QtCore import Qt
+
+from inspector.analysis.compare import moment
+from inspector.system import Scratch, cache_folder
+from inspector.ui.exporting import ExportDialog
+from inspector.ui.recovery import RecoveryBar
+from support.cli import python
+
+SMALL = 'runtime = "synthetic"\nsettings = { allocations = 10, live = 1, interval_ms = 5 }'
+DIES = """
+import os, sys, inspector
+with inspector.record(sys.argv[1]):
+    kept = inspector.OrtAllocator().allocate(4321)
+    os._exit(0)
+"""
+
+
+def export(user, name, kind, is_range=False):
+    user.press("export")
+    dialog = user.window.findChildren(ExportDialog)[-1]
+    dialog.kind.setCurrentIndex(dialog.kind.findText(kind, Qt.MatchFlag.MatchContains))
+    dialog.extent.setCurrentIndex(int(is_range))
+    user.qtbot.waitUntil(dialog.isVisible)
+    user.will_pick(user.folder / name)
+    dialog.go.click()
+    user.wait()
+
+
+def test_the_selected_range_and_the_graphs_are_exported(user):
+    trace = user.open(SMALL)
+    user.document.select_range(tuple(trace.time_at(moment(trace, n)) for n in ("run 1", "run 2")))
+    export(user, "part", ".csv", is_range=True)
+    with (user.folder / "part.csv").open() as file:
+        assert [row["phase"] for row in csv.DictReader(file)].count("run 2") == 10
+    export(user, "graphs", ".png")
+    assert (user.folder / "graphs.png").stat().st_size > 5000
+
+
+def test_a_damaged_file_is_named_and_the_open_run_is_kept(user):
+    trace = user.open(SMALL)
+    (user.folder / "bad.allocs").write_bytes(b"PK\x03\x04 cut short")
+    assert user.open(source=user.folder / "bad.allocs") is trace
+    assert "damaged" in user.errors.pop()
+
+
+def test_the_next_start_offers_what_a_crash_left_unsaved(user):
+    python(DIES, user.folder / "never.allocs")
+    (folder,) = cache_folder("recordings").iterdir()
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    bar = RecoveryBar(user.workspace)
+    user.window.centralWidget().layout().insertWidget(0, bar)
+    user.qtbot.waitUntil(bar.isVisible)
+    assert bar.text.text().startswith("1 run went unsaved")
+    user.click(bar.recover)
+    user.wait()
+    assert user.trace.owner_states()[0].live_allocation_bytes == 4321 and not user.trace.complete
+    assert user.workspace.current.would_be_lost
+
+
+def test_recordings_in_use_are_left_and_old_ones_are_removed(user):
+    in_use, old = Scratch(), Scratch()
+    for scratch in (in_use, old):
+        scratch.recording.write_bytes(b"x")
+        for path in (scratch.recording, scratch.path):
+            os.utime(path, (0, 0))
+    old.keep()
+    assert Scratch.abandoned() == [] and in_use.path.exists() and not old.path.exists()
+    in_use.remove()

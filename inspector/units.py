@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
-from inspector.errors import InputError
+from inspector.errors import InputError, unknown
 
 _BINARY = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 _FACTORS = {"": 1, "byte": 1, "bytes": 1}
@@ -23,7 +23,10 @@ def parse_size(value: object) -> int:
         raise InputError(
             f"{text!r} is ambiguous: write {letter}iB (binary) or {letter}B (decimal)."
         )
-    if not match or unit not in _FACTORS:
+    if match and unit not in _FACTORS:
+        units = dict.fromkeys((*_BINARY, *(name.replace("i", "") for name in _BINARY)))
+        raise InputError(f"{value!r} is not a size. {unknown('unit', match[2], units)}")
+    if not match:
         raise InputError(f"{value!r} is not a size. Write bytes, or like 256MiB, 256MB or 0.25GiB.")
     size = Decimal(match[1]) * _FACTORS[unit]
     if _FACTORS[unit] == 1 and size != int(size):

@@ -4,8 +4,9 @@ import math
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,14 +16,15 @@ from inspector.runtimes.protocol import ModelInput, Shape, Workload
 from inspector.system import open_input
 from inspector.units import format_shape
 
+T = TypeVar("T")
 Feed = dict[str, NDArray[Any]]
 
 
 class Feeds:
     def __init__(self, workload: Workload, inputs: list[ModelInput], seed: int) -> None:
+        workload = check_shapes(workload, inputs)
         self._workload, self._inputs, self._seed = workload, inputs, seed
         self._given = _read_npz(Path(workload.inputs)) if workload.inputs else {}
-        check_shapes(workload, inputs)
         by_name = {entry.name: entry for entry in inputs}
         for name, array in self._given.items():
             if name not in by_name:
@@ -128,16 +130,30 @@ def _check_shape(entry: ModelInput, shape: Shape) -> None:
         )
 
 
-def check_shapes(workload: Workload, inputs: list[ModelInput]) -> None:
+def _as_spelt(what: str, table: dict[str, T], names: list[str]) -> dict[str, T]:
+    """Another letter case will do, unless the model's own names differ only by it."""
+    spelt: dict[str, T] = {}
+    for given, value in table.items():
+        like = [given] if given in names else [n for n in names if n.lower() == given.lower()]
+        if not like:
+            raise unknown(what, given, names)
+        if len(like) > 1:
+            raise InputError(f"The {what} {given!r} is ambiguous: write {' or '.join(like)}.")
+        if like[0] in spelt:
+            raise InputError(f"The {what} {like[0]!r} is given twice, in different letter case.")
+        spelt[like[0]] = value
+    return spelt
+
+
+def check_shapes(workload: Workload, inputs: list[ModelInput]) -> Workload:
+    """Returns the workload with its names as the model spells them."""
     by_name = {entry.name: entry for entry in inputs}
-    for name in workload.dims:
-        if name not in symbols(inputs):
-            raise unknown("symbolic dimension", name, symbols(inputs))
-    for name, steps in workload.shapes.items():
-        if name not in by_name:
-            raise unknown("input", name, by_name)
+    dims = _as_spelt("symbolic dimension", workload.dims, symbols(inputs))
+    shapes = _as_spelt("input", workload.shapes, list(by_name))
+    for name, steps in shapes.items():
         for shape in steps:
             _check_shape(by_name[name], shape)
+    return msgspec.structs.replace(workload, dims=dims, shapes=shapes)
 
 
 def symbols(inputs: list[ModelInput]) -> list[str]:

@@ -32,7 +32,10 @@ def open_trace(path: Path, progress: Callable[[float], None] = lambda _: None) -
 
             return snapshot_file.read(path, progress)
         if head.startswith(recording.MAGIC):
-            return recording.RecordingReader(path).finish()
+            trace = recording.RecordingReader(path).finish()
+            if not trace.event_count:
+                raise InputError(f"{path} is a recording with no intact event. Record it again.")
+            return trace
         if head.startswith(_PICKLES):
             from inspector.trace import torch
 

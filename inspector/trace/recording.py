@@ -2,6 +2,7 @@
 
 import os
 import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +52,22 @@ class RecordingReader:
                 data = os.pread(file.fileno(), wanted, start)
                 damage = self._take(data) or ("the file is cut short" if len(data) < wanted else "")
                 if damage:
-                    self._loss = (
-                        f"The recording is damaged: {damage}. The first "
-                        f"{len(self._builder.events):,} events are intact and the rest is lost."
-                    )
+                    self._lose_the_rest(damage)
                 self._slots_read += wanted // _SLOT_BYTES
         return self._slots_read > before
+
+    def _lose_the_rest(self, damage: str) -> None:
+        self._loss = (
+            f"The recording is damaged: {damage}. The first "
+            f"{len(self._builder.events):,} events are kept and the rest is lost."
+        )
+
+    def _check_end(self) -> None:
+        """A closed recording ends with a whole event, and only filler follows."""
+        with self._path.open("rb") as file:
+            file.seek(_HEADER_BYTES + self._slots_read * _SLOT_BYTES)
+            if any(file.read(_SLOT_BYTES)) or self._decoder.is_inside_text():
+                self._lose_the_rest("a length in it is wrong")
 
     def _read_header(self, data: bytes) -> int:
         if len(data) < _HEADER.size or not data.startswith(MAGIC):
@@ -79,6 +90,10 @@ class RecordingReader:
         numbers = [builder.add_string(text.decode(errors="replace")) for text in texts]
         self._string_numbers.extend(np.array(numbers, np.int64))
         self._renumber_strings(events)
+        if (is_new := events.kind == Kind.OWNER).any():
+            early = np.flatnonzero(events.owner > len(builder.owners) + np.cumsum(is_new))
+            if len(early):
+                events, damage = events[: early[0]], "an event names an unknown owner"
         for index in np.flatnonzero((events.kind == Kind.OWNER) | (events.kind == Kind.NOTE)):
             try:
                 self._take_json(events, int(index))
@@ -140,6 +155,8 @@ class RecordingReader:
     def finish(self, outcome: Outcome = Outcome.CRASHED, cause: str = "") -> Trace:
         """All of it, once its writer is gone. The arguments apply if the writer gave no outcome."""
         self.read()
+        if self._ending == _CLOSED and not self._loss and self._path.exists():
+            self._check_end()
         if self._loss:
             self._change_info(outcome=Outcome.TRUNCATED, cause=self._loss)
         elif self._ending == _DISK_FULL:
@@ -151,4 +168,7 @@ class RecordingReader:
             elif not cause:
                 cause = "The recording ends early: its process died, or is still running."
             self._change_info(outcome=outcome, cause=cause)
-        return self.trace()
+        trace = self.trace()
+        # A note can outlast the events that it speaks of.
+        blocks = trace.tensors["allocation"]
+        return replace(trace, tensors=trace.tensors[(blocks >= 0) & (blocks < len(trace.born))])

@@ -1,6 +1,7 @@
 """Snapshot files: a zip of a JSON manifest and Parquet tables. See docs/snapshot-format.md."""
 
 import io
+import itertools
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import numpy as np
 from inspector.errors import InputError, first_line
 from inspector.system import atomic_write
 from inspector.trace import tables
-from inspector.trace.builder import MOST_EVENTS, TraceBuilder
+from inspector.trace.builder import MOST_EVENTS, MOST_OWNERS, TraceBuilder
 from inspector.trace.columns import EVENT_TYPES, SPAN, TENSOR, Events, Table
 from inspector.trace.info import Info
 from inspector.trace.state import Bytes, OwnerInfo, state_json
@@ -25,6 +26,7 @@ VERSION = 1
 MANIFEST = "manifest.json"
 MOST_MANIFEST_BYTES = 256 << 20
 MOST_ROWS = 50_000_000  # of strings, spans and tensors
+MOST_DEPTH = 32  # of the workload
 
 # Called with the fraction done. It may raise, to cancel.
 Progress = Callable[[float], None]
@@ -35,13 +37,15 @@ class _Preamble(msgspec.Struct):
     format_version: int = 0
 
 
-class Manifest(_Preamble, kw_only=True):
-    """The manifest of an Allocscope snapshot file."""
-
+class _Essentials(_Preamble, kw_only=True):
     info: Info
     event_count: Bytes
     owners: list[OwnerInfo]
-    # For other readers. Allocscope folds these from the events.
+
+
+class Manifest(_Essentials, kw_only=True):
+    """What this adds is for other readers. Allocscope folds it from the events."""
+
     complete: bool = False
     owner_states: Any = None
     snapshot_states: Any = None
@@ -95,7 +99,7 @@ def read(path: Path, progress: Progress = lambda _: None) -> Trace:
         ) from error
 
 
-def _read_manifest(archive: zipfile.ZipFile, path: Path) -> Manifest:
+def _read_manifest(archive: zipfile.ZipFile, path: Path) -> _Essentials:
     is_there = MANIFEST in archive.namelist()
     if is_there and archive.getinfo(MANIFEST).file_size > MOST_MANIFEST_BYTES:
         raise tables.over_limit(path, f"a manifest of {MOST_MANIFEST_BYTES >> 20} MiB")
@@ -111,13 +115,26 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> Manifest:
             f"{path} has format version {preamble.format_version}, and this Allocscope reads up "
             f"to version {VERSION}. Upgrade Allocscope to open it."
         )
-    manifest = msgspec.json.decode(text, type=Manifest)
+    manifest = msgspec.json.decode(text, type=_Essentials)
     if manifest.event_count > MOST_EVENTS:
         raise tables.over_limit(path, f"{MOST_EVENTS:,} events")
+    if len(manifest.owners) > MOST_OWNERS:
+        raise tables.over_limit(path, f"{MOST_OWNERS:,} owners")
+    if _is_deeper(manifest.info.workload, MOST_DEPTH):
+        raise tables.over_limit(path, f"{MOST_DEPTH} levels of nesting")
+    if any(taken.event_count > manifest.event_count for taken in manifest.info.snapshots):
+        raise ValueError("one of its snapshots lies beyond its events")
     return manifest
 
 
-def _read_trace(reader: tables.Reader, manifest: Manifest, progress: Progress) -> Trace:
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(each, levels - 1) for each in inner)
+
+
+def _read_trace(reader: tables.Reader, manifest: _Essentials, progress: Progress) -> Trace:
     builder = TraceBuilder(manifest.info)
     builder.owners += manifest.owners
     builder.strings = reader.strings(MOST_ROWS) or [""]
@@ -132,14 +149,23 @@ def _read_trace(reader: tables.Reader, manifest: Manifest, progress: Progress) -
             table[key] = column
         return table
 
-    events = Events(**reader.numbers("events", EVENT_TYPES, MOST_EVENTS, progress))
-    if len(events) != manifest.event_count:
-        raise ValueError(f"it has {len(events):,} events of {manifest.event_count:,}")
+    count = manifest.event_count
+    events = Events(**reader.numbers("events", EVENT_TYPES, MOST_EVENTS, progress, count))
     builder.append(events)
     texts = dict.fromkeys(("node", "op_type", "name"), len(builder.strings))
     builder.spans.extend(side_table("spans", SPAN, texts | {"owner": len(builder.owners) + 1}))
     builder.tensors.extend(side_table("tensors", TENSOR, texts))
     trace = builder.build()
-    if events.owner[trace.indices(Kind.OWNER)].tolist() != list(range(1, len(trace.owners) + 1)):
-        raise ValueError("its events and its manifest name different owners")
+    if np.any(trace.tensors["allocation"] >= len(trace.born)):
+        raise ValueError("its tensors have an impossible allocation")
+    _check_owners(trace)
     return trace
+
+
+def _check_owners(trace: Trace) -> None:
+    owners, appearances = trace.events.owner, trace.indices(Kind.OWNER)
+    if owners[appearances].tolist() != list(range(1, len(trace.owners) + 1)):
+        raise ValueError("its events and its manifest name different owners")
+    for known, (begin, end) in enumerate(itertools.pairwise([0, *appearances.tolist()])):
+        if owners[begin:end].max(initial=0) > known:
+            raise ValueError("an owner acts before it appears")

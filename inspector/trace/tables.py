@@ -110,11 +110,14 @@ class Reader:
         types: Mapping[str, type[np.integer[Any]]],
         most_rows: int,
         progress: Callable[[float], None] = lambda _: None,
+        expected_rows: int | None = None,
     ) -> dict[str, Ints]:
         data = self._bytes(name)
         metadata = self._open(data, name, most_rows, None).metadata
         sizes = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
         starts = np.cumsum([0, *sizes]).tolist()
+        if expected_rows not in (None, starts[-1]):
+            raise ValueError(f"it has {starts[-1]:,} {name} of {expected_rows:,}")
         columns = {key: np.empty(starts[-1], kind) for key, kind in types.items()}
 
         def read_group(at: int) -> None:

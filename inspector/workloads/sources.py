@@ -1,6 +1,8 @@
 """Where workloads come from: built-in names, TOML files and model files."""
 
+import contextlib
 import functools
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,11 +43,21 @@ def read_table(path: Path) -> Values:
         raise InputError(f"{path} is over 1 MiB, so it is no TOML file of Allocscope's.")
     try:
         encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return tomllib.loads(data.decode(encoding))
+        text = data.decode(encoding)
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{path} is neither a model nor TOML text in UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        raise InputError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
+
+
+def _hint(text: str, error: Exception) -> str:
+    """The line that TOML refused, and the usual reason."""
+    place = re.search(r"\(at line (\d+),", str(error))
+    line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:100]
+    is_bare = re.search(r"=\s*[\w~/.]", line) and not re.search("[\"']", line)
+    quotes = ' Text, sizes and shapes go in quotes, as in "256MiB".' if is_bare else ""
+    return f" The line is {line!r}.{quotes}" if line else ""
 
 
 def values_of(source: str) -> Values:
@@ -66,4 +78,7 @@ def values_of(source: str) -> Values:
 
 def resolve(source: str, flags: Values | None = None) -> Workload:
     """The workload that `source` names, with `flags` laid over it."""
-    return parse(overlay(values_of(source), normalise(flags or {}, Path.cwd())))
+    values, top = values_of(source), normalise(flags or {}, Path.cwd())
+    is_from_file = not top and Path(source).is_file() and not model_suffix(Path(source))
+    with about(source) if is_from_file else contextlib.nullcontext():
+        return parse(overlay(values, top))

@@ -71,7 +71,10 @@ void bind_reader(nb::module_& module) {
   module.attr("BLOCK_EVENTS") = kBlockEvents;
   module.attr("COUNTER_COUNT") = kCounterCount;
   module.attr("RECORDING_LAYOUT") = kRecordingLayout;
-  nb::class_<Decoder>(module, "Decoder").def(nb::init<>()).def("decode", decode);
+  nb::class_<Decoder>(module, "Decoder")
+      .def(nb::init<>())
+      .def("decode", decode)
+      .def("is_inside_text", &Decoder::is_inside_text);
   const auto exact = nb::arg().noconvert();
   module.def(
       "fold",

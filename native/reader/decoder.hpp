@@ -21,6 +21,8 @@ class Decoder {
   // `out` has room for one event a slot.
   Piece decode(std::span<const Slot> slots, const Columns& out);
 
+  [[nodiscard]] bool is_inside_text() const { return text_missing_ > 0; }
+
  private:
   int64_t time_ = 0;
   uint16_t thread_ = 0;

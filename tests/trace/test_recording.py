@@ -54,3 +54,18 @@ journal.JOURNAL.stop()
     assert not trace.complete
     assert "disk" in trace.cause
     assert 0 < trace.owner_states()[0].allocation_count < 100_000
+
+
+@pytest.mark.parametrize("length", ["of the recording", "of a string"])
+def test_a_wrong_length_does_not_pass_as_a_clean_end(path, length):
+    owner = create_owner("short")
+    with journal.marked("the phase"):
+        owner.free(allocate(owner, 8))
+    journal.JOURNAL.stop()
+    data = bytearray(path.read_bytes())
+    if length == "of a string":
+        data[data.index(b"the phase") - 6] = 1
+    else:
+        data[32:40] = (int.from_bytes(data[32:40], "little") - 2).to_bytes(8, "little")
+    path.write_bytes(data)
+    assert "a length in it is wrong" in load(path).cause

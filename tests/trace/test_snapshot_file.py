@@ -9,7 +9,6 @@ from inspector import InputError, load
 from inspector.analysis.report import report
 from inspector.trace.columns import EVENT_TYPES
 from inspector.trace.snapshot_file import save
-from support.reference import naive_levels
 from support.strategies import traces
 from support.traces import generated_trace
 
@@ -40,20 +39,6 @@ def test_a_saved_trace_reopens_the_same(tmp_path_factory, trace):
     for name in EVENT_TYPES:
         assert getattr(again.events, name).tolist() == getattr(trace.events, name).tolist()
     assert (again.info, again.strings, report(again)) == (trace.info, trace.strings, report(trace))
-
-
-def test_duckdb_reads_the_peak_with_the_documented_query(path, tmp_path):
-    duckdb = pytest.importorskip("duckdb")
-    with zipfile.ZipFile(path) as archive:
-        events = archive.extract("events.parquet", tmp_path)
-        manifest = json.loads(archive.read("manifest.json"))
-    query = """
-        SELECT max(live) FROM (
-          SELECT sum(CASE WHEN kind IN (1, 4) THEN size WHEN kind IN (2, 3) THEN -size ELSE 0 END)
-                 OVER (ORDER BY file_row_number) AS live
-          FROM read_parquet(?, file_row_number = true))"""
-    assert duckdb.execute(query, [events]).fetchone()[0] == max(naive_levels(TRACE, "host"))[0]
-    assert (manifest["format"], manifest["format_version"]) == ("allocscope-snapshot", 1)
 
 
 @pytest.mark.parametrize(

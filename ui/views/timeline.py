@@ -109,6 +109,8 @@ class Timeline(QWidget):
         plot, colours = self.plot, theme.current()
         width = self.fontMetrics().horizontalAdvance("0000.0000 ms")
         for time, text in time_ticks(*self.document.view, int(plot.width() / width)):
+            if not trace.info.has_times and round(time) % 1000:
+                continue  # between two events
             x = round(self.x_of(time))
             text = text if trace.info.has_times else f"#{time / 1000:,.0f}"
             half = self.fontMetrics().horizontalAdvance(text) / 2 + 1

@@ -1,0 +1,111 @@
+"""Damaged input is refused in one line, or opens and bears all analysis."""
+
+import pickle
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from inspector import InputError
+from inspector.units import MOST_BYTES, exact_size, format_shape, parse_shape, parse_size
+from inspector.workloads.sources import resolve
+from support import fuzzing
+from support.cli import python
+from support.torch_snapshots import Allocator, snapshot
+
+GOLDEN = Path(__file__).parent / "golden" / "version-1.allocs"
+PROGRAM = """
+import sys
+from inspector.engine import journal
+from inspector.engine.owner import allocate, create_owner
+from inspector.engine.policy import Policy
+journal.start(sys.argv[1])
+for name in ("first", "second"):
+    owner = create_owner(name, pool="best-fit", policy=Policy(budget=1 << 22))
+    for run in range(6):
+        with journal.marked(f"run {run}", is_run=True, shapes="x: 1", line="a.py:1", owner=owner):
+            allocate(owner, 4096)
+            owner.free(allocate(owner, 1 << 20))
+    owner.allocate(1 << 30)
+journal.JOURNAL.stop()
+"""
+
+
+@pytest.fixture(params=["quick", pytest.param("long", marks=pytest.mark.verify)])
+def seeds(request):
+    return range(200) if request.param == "quick" else range(200, 5000)
+
+
+def fuzz(path, seeds, damage):
+    opened = 0
+    for seed in seeds:
+        path.write_bytes(damage(random.Random(seed)))
+        try:
+            opened += fuzzing.open_and_analyse(path) is not None
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+    assert opened  # or else the analysis was never tried
+
+
+def test_recordings(tmp_path, seeds):
+    python(PROGRAM, tmp_path / "whole")
+    whole = (tmp_path / "whole").read_bytes().rstrip(b"\0") + bytes(32)
+
+    def damage(rng):
+        if rng.random() < 0.1:
+            return fuzzing.damaged_bytes(whole[:40], rng) + whole[40:]
+        return fuzzing.damaged_bytes(whole, rng, 4096)
+
+    fuzz(tmp_path / "damaged", seeds, damage)
+
+
+def test_snapshot_files(tmp_path, seeds):
+    members = fuzzing.members_of(GOLDEN)
+    fuzz(tmp_path / "damaged", seeds, lambda rng: fuzzing.damaged_snapshot(members, rng))
+
+
+def test_pytorch_snapshots(tmp_path, seeds):
+    devices = Allocator(0), Allocator(1, expandable=True)
+    for step in range(6):
+        for device in devices:
+            device.annotate(f"step {step}", "START")
+            device.churn(step, 4).log("oom", size=1 << 40, device_free=1)
+            device.annotate(f"step {step}", "END")
+    value = snapshot(*devices, skip=3)
+
+    def damage(rng):
+        if rng.random() < 0.3:
+            return fuzzing.damaged_bytes(pickle.dumps(value, rng.choice((2, 4))), rng)
+        return pickle.dumps(fuzzing.damaged_value(fuzzing.damaged_value(value, rng), rng))
+
+    fuzz(tmp_path / "damaged", seeds, damage)
+
+
+def test_workload_files(tmp_path, seeds):
+    text = (
+        b'model = "transformer"\nbudget = "0.25GiB"\nruns = 4\nmodes = ["Session_Release"]\n'
+        b'dims = {batch = [1, 2]}\nshapes = {tokens = "1x128"}\n[settings]\narena_limit = "1 MB"\n'
+    )
+    for seed in seeds:
+        (tmp_path / "w.toml").write_bytes(fuzzing.damaged_bytes(text, random.Random(seed)))
+        try:
+            resolve(str(tmp_path / "w.toml"))
+        except InputError as error:
+            assert "w.toml" in str(error)
+
+
+TYPED = st.text("0123456789.,_ xX×*-+eEkKMGiBb\u00a0²٣", max_size=12)
+
+
+@given(TYPED | st.text() | st.integers() | st.floats() | st.lists(st.integers() | TYPED))
+def test_sizes_and_shapes_are_refused_or_read_back_the_same(value):
+    for parse, spell in ((parse_size, exact_size), (parse_shape, format_shape)):
+        try:
+            parsed = parse(value)
+        except InputError:
+            continue
+        assert parsed == () or parse(spell(parsed)) == parsed
+        assert parse is parse_shape or 0 <= parsed <= MOST_BYTES

@@ -8,6 +8,8 @@ from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QAction, QActionGroup, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMenu
 
+from inspector.experiments.faults import Faults
+from inspector.experiments.sweep import Sweep
 from inspector.installation import product_version
 
 from . import dialogs, theme
@@ -107,6 +109,10 @@ class Commands(QObject):
         self.add(menu, "set_up", "Set &up a workload", "Ctrl+N", window.set_up)
         self.add(menu, "bench", "Lifecycle &bench", "Ctrl+B", window.open_bench)
         menu.addSeparator()
+        self.add(menu, "sweep", "S&weep the settings", "", lambda: window.experiment(Sweep))
+        self.add(menu, "faults", "Refuse each &allocation", "", lambda: window.experiment(Faults))
+        self.add(menu, "replay", "Re&play on a pool or limit…", "", window.replay)
+        menu.addSeparator()
         self.add(menu, "pause", "&Pause", "F6", toggle_pause).setCheckable(True)
         self.add(menu, "step", "St&ep", "F10", lambda: steer("step"))
         self.add(menu, "stop", "&Stop", "Shift+F5", lambda: steer("stop"))
@@ -186,7 +192,7 @@ class Commands(QObject):
         self.actions["stop"].setEnabled(follower is not None)
         for name in ("pause", "step"):
             self.actions[name].setEnabled(follower is not None and follower.run.can_pause)
-        for name in ("snapshot", "save", "export", "check"):
+        for name in ("snapshot", "save", "export", "check", "replay"):
             self.actions[name].setEnabled(entry is not None and entry.trace is not None)
         self.actions["close"].setEnabled(entry is not None)
         self.actions["pause"].setChecked(entry is not None and entry.is_paused)

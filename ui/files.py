@@ -14,7 +14,9 @@ from . import dialogs
 from .workspace import Entry, Workspace
 
 _MOST_RECENT = 8
-MODEL_KINDS = " ".join(dict.fromkeys(f"*{s}" for r in RUNTIMES.values() for s in r.suffixes))
+MODEL_KINDS = " ".join(
+    dict.fromkeys(f"*{s}" for r in RUNTIMES.values() if r.has_inputs for s in r.suffixes)
+)
 
 
 class Files(QObject):

@@ -204,7 +204,7 @@ class Guide(QFrame):
         if self.highlight is not None:
             self.highlight.hide()
             self.highlight.deleteLater()
-        self.highlight = view and Highlight(view)
+        self.highlight = None if view is None else Highlight(view)
 
     def _schedule(self) -> None:
         self._timer.stop()

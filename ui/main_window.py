@@ -7,7 +7,9 @@ from PySide6.QtCore import QByteArray, QSettings, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
-from inspector.runtimes.protocol import Workload
+from inspector.experiments.faults import Faults
+from inspector.experiments.sweep import Sweep
+from inspector.runtimes.protocol import POOLS, Workload
 from inspector.workloads import walkthroughs
 from inspector.workloads.sources import built_ins
 from inspector.workloads.supervisor import Run
@@ -57,6 +59,7 @@ class MainWindow(QMainWindow):
         self._add_offers()
         self._shown: Entry | None = None
         self.files.workload_opened.connect(self.run)
+        self.work.experiments.workload_chosen.connect(self.set_up_with)
         self.files.script_opened.connect(self.run_script)
         self.files.recent_changed.connect(self._offer_recent)
         self.snapshots.comparison_asked.connect(self._compare_snapshots)
@@ -168,6 +171,26 @@ class MainWindow(QMainWindow):
             chosen = workload or self.setup.workload()
             return self.workspace.start(chosen.title, lambda: Run.of(chosen))
         return None
+
+    def experiment(self, kind: type[Sweep] | type[Faults]) -> None:
+        """On what the set-up panel holds."""
+        with self.workspace.reporting():
+            workload = self.setup.workload()
+            study = kind(workload)
+            self.show_page(is_work=True)
+            self.work.open_experiments().start(f"{kind.__name__}: {workload.title}", study)
+
+    def replay(self) -> None:
+        """Sets up a replay of the open trace, which is saved first if need be."""
+        entry = self.workspace.current
+        if entry is not None and (entry.path is None or not entry.is_saved):
+            self.files.save(entry, self.replay)
+        elif entry is not None and entry.path is not None:
+            self.set_up_with(Workload("replay", str(entry.path.absolute()), pool=POOLS[0]))
+
+    def set_up_with(self, workload: Workload) -> None:
+        self.setup.load(workload)
+        self.set_up()
 
     def run_script(self, script: str = "") -> None:
         ScriptDialog(self, self.workspace, script).open()

@@ -4,8 +4,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
+from inspector.trace.vocabulary import Evidence
+
 from .views.address_map import AddressMapPanel
 from .views.compare import ComparePanel
+from .views.experiments import ExperimentsPanel
 from .views.findings import FindingsPanel
 from .views.leases import LeaseBars
 from .views.lifetimes import LifetimesPanel
@@ -30,6 +33,9 @@ class WorkPage(QWidget):
         self.sizes, self.allocations = SizesPanel(document), AllocationsPanel(document)
         self.events, self.phases = EventsPanel(document), PhasesPanel(document)
         self.compare, self.log = ComparePanel(workspace), LogPanel(workspace)
+        self.experiments = ExperimentsPanel(workspace)
+        self.experiments.setParent(self)
+        self.experiments.hide()
         self.views: dict[str, QWidget] = {
             "Findings": self.findings,
             "At the peak": self.sites,
@@ -80,6 +86,13 @@ class WorkPage(QWidget):
     def open_view(self, title: str) -> None:
         self.tabs.setCurrentWidget(self.views[title])
 
+    def open_experiments(self) -> ExperimentsPanel:
+        """Its tab is there from the first experiment on."""
+        if self.tabs.indexOf(self.experiments) < 0:
+            self.tabs.addTab(self.experiments, "Experiment")
+        self.tabs.setCurrentWidget(self.experiments)
+        return self.experiments
+
     def _list_allocations(self, text: str) -> None:
         self.allocations.scope.setCurrentIndex(self.sizes.scope.currentIndex())
         self.allocations.filter.setText(text)
@@ -88,6 +101,8 @@ class WorkPage(QWidget):
     def _show_cause(self) -> None:
         trace = self._workspace.document.trace
         text = trace.cause if trace else ""
+        if trace and trace.evidence == Evidence.REPLAYED:
+            text += "".join(f" {verdict}" for verdict in trace.info.remarks[:1])
         if trace and trace.info.dropped:
             text += (
                 f" The {trace.info.dropped.event_count:,} events before this range are not in it."

@@ -5,6 +5,7 @@ allocations and counters. So owner states in it equal those in the whole, totals
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -57,7 +58,8 @@ def _standing(trace: Trace, begin: int) -> Ints:
     return np.unique(np.concatenate([*found, np.array(held, np.int64)]))
 
 
-def _as_text(site: Site) -> str:
+def site_text(site: Site) -> str:
+    """A string that, as an event's site, gives the same name."""
     frames = site.path[: len(site.path) - len([part for part in site.node.split("/") if part])]
     return "\n".join(filter(None, (*frames, site.node)))
 
@@ -66,7 +68,7 @@ def _carried(trace: Trace, ids: Ints, builder: TraceBuilder) -> Events:
     """Each with its site and, where it has one, its place."""
     born, found = trace.born[ids], attribution(trace)
     numbers = found.of_events(born)
-    texts = np.array([0, *(builder.intern(_as_text(site)) for site in found.sites)])
+    texts = np.array([0, *(builder.intern(site_text(site)) for site in found.sites)])
     places = allocations.follower(trace, born, Kind.PLACE)
     rows = trace.events[np.column_stack((born, born, places)).ravel()]
     rows.kind[0::3], rows.ref[0::3] = Kind.CARRIED, np.arange(len(ids))
@@ -115,7 +117,7 @@ def _info(trace: Trace, begin: int, end: int, shift: int) -> Info:
         for snapshot in info.snapshots
         if begin <= snapshot.event_count <= end
     )
-    dropped = Dropped(count, *peaks, restated_count=begin + shift) if begin else info.dropped
+    dropped = Dropped(count, peaks[0], peaks[1], begin + shift) if begin else info.dropped
     info = msgspec.structs.replace(info, dropped=dropped, snapshots=snapshots)
     if end < trace.event_count:
         cause = "This is a time range of a longer trace, and ends before it does."
@@ -168,7 +170,7 @@ def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
 def compacted(trace: Trace) -> Trace:
     """Without the strings that nothing names."""
     events, spans, tensors = Events.joined([trace.events]), trace.spans.copy(), trace.tensors.copy()
-    places = [
+    places: list[tuple[Any, Any]] = [
         (events.ref, np.isin(events.kind, TEXT_IN_REF)),
         (events.size, np.isin(events.kind, TEXT_IN_SIZE)),
         *(

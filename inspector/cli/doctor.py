@@ -26,7 +26,7 @@ def doctor() -> int:
     say(f"Python {platform.python_version()} on {system.machine_kind()}", "dim")
     rows = []
     devices = _native.cuda_device_count()
-    for runtime in runtimes.RUNTIMES.values():
+    for runtime in (runtime for runtime in runtimes.RUNTIMES.values() if runtime.check):
         if not runtime.is_installed:
             rows.append([runtime.title, "missing", install_command(runtime.extra)])
             continue

@@ -10,7 +10,10 @@ import typer
 from inspector.errors import InputError
 
 Source = Annotated[
-    str, typer.Argument(metavar="WORKLOAD", help="A model, a TOML file or a built-in name.")
+    str,
+    typer.Argument(
+        metavar="WORKLOAD", help="A model, TOML file, built-in name, or a snapshot to replay."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

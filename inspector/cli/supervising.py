@@ -11,6 +11,7 @@ from inspector.cli.output import complain, plain, progress_bar
 from inspector.errors import InputError
 from inspector.system import check_writable
 from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Evidence
 from inspector.units import format_bytes, plural
 from inspector.workloads.supervisor import Run
 
@@ -54,6 +55,8 @@ def save(trace: Trace, output: Path, run: Run | None = None) -> None:
         raise
     if trace.cause:
         complain(trace.cause)
+    if trace.evidence == Evidence.REPLAYED and trace.info.remarks:
+        print(plain(trace.info.remarks[0]))  # the verdict
     figures = totals(trace, main_space(trace))
     summary = (
         f"Saved {output}: {plural(figures.allocation_count, 'allocation')}, "

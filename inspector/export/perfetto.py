@@ -21,7 +21,9 @@ _MOST_STEPS = 100_000  # of a counter. With more events, each step keeps its hig
 _MEMORY, _THREADS, _LEASES = 1, 2, 3
 
 
-def _span(name: str, category: str, start: int, end: int, pid: int, tid: int, **args: str) -> Event:
+def _span(
+    name: str, category: str, start: int, end: int, pid: int, tid: int, /, **args: str
+) -> Event:
     times = {"ts": start / 1000, "dur": (end - start) / 1000}
     return {"ph": "X", "name": name, "cat": category, **times, "pid": pid, "tid": tid, "args": args}
 

@@ -1,7 +1,8 @@
 """What a driver is given: its workload, and the means to mark phases and be steered."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ from inspector import _native
 from inspector.engine import journal
 from inspector.engine.owner import Owner, create_owner
 from inspector.engine.policy import Policy
+from inspector.errors import InputError
 from inspector.runtimes import find
 from inspector.runtimes.calls import describe_shapes
 from inspector.runtimes.modes import combine
@@ -30,6 +32,17 @@ class Steering(Protocol):
     def send(self, **message: Any) -> None: ...
 
 
+def _fingerprint(output: Any) -> tuple[list[int], list[float]]:
+    """A shape, and then a norm and some values. Taking it must not allocate much."""
+    import numpy as np
+
+    if not isinstance(output, np.ndarray) or output.dtype.kind not in "fiub":
+        return [], []
+    flat = output.reshape(-1)
+    norm = float(np.einsum("i,i", flat, flat, dtype=np.float64)) ** 0.5
+    return list(output.shape), [norm, *flat[:: flat.size // 61 + 1].astype(float).tolist()]
+
+
 class Job:
     def __init__(self, workload: Workload, steering: Steering, recording: Path) -> None:
         self.workload = workload
@@ -37,7 +50,9 @@ class Job:
         self.settings = self.runtime.values(workload)
         self.modes = combine(workload.modes)
         self.policy = Policy(workload.budget, workload.largest_request, workload.fail_at)
-        self.on_outputs: Callable[[Iterable[Any]], None] | None = None
+        self.fingerprints: dict[str, list[Any]] | None = None  # by run
+        self.first_failure: Exception | None = None  # of the runs that it went on after
+        self._run_name = ""
         self._steering = steering
         self._recording = recording
         self.scratch = recording.parent
@@ -58,9 +73,14 @@ class Job:
         self._steering.wait(self.settings["interval_ms"] / 1000)
 
     def outputs(self, arrays: Iterable[Any]) -> None:
-        """Shows a run's outputs to whoever checks them. They are not kept."""
-        if self.on_outputs is not None:
-            self.on_outputs(arrays)
+        """Takes a run's outputs' fingerprints, if they are wanted. The arrays are not kept."""
+        if self.fingerprints is not None:
+            self.fingerprints[self._run_name] = [_fingerprint(array) for array in arrays]
+
+    def progress(self, fraction: float) -> None:
+        """For work that has no runs."""
+        self._steering.wait(0)
+        self._steering.send(done=fraction)
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -78,5 +98,12 @@ class Job:
         self.idle() if index else self._steering.wait(0)
         name = f"run {index + 1}"
         self._steering.send(phase=name, done=index / self.workload.runs)
+        self._run_name = name
         with journal.marked(name, is_run=True, shapes=describe_shapes(shapes), owner=owner):
-            yield
+            try:
+                yield
+            except Exception as error:
+                if not self.settings["keep_going"] or isinstance(error, InputError):
+                    raise
+                traceback.clear_frames(error.__traceback__)  # they may hold the run's memory
+                self.first_failure = self.first_failure or error.with_traceback(None)

@@ -1,6 +1,6 @@
 """What a runtime declares, and what it is asked to run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import PurePath
@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from inspector.errors import InputError
-from inspector.runtimes.settings import INTERVAL, SEED, Setting, Value
+from inspector.runtimes.settings import COMMON, Setting, Value
 
 Shape = tuple[int, ...]
 
@@ -56,12 +56,13 @@ class Runtime:
     title: str
     # The module with `run(job)`, and `inputs(job)` if it reads models. Only a worker imports it.
     driver: str
-    check: str  # the built-in workload that `allocscope doctor` tries
+    check: str = ""  # the built-in workload that `allocscope doctor` tries
     own_settings: tuple[Setting, ...] = ()
     suffixes: tuple[str, ...] = ()  # of the model files that it reads
     models: tuple[str, ...] = ()  # those that it has by name; the first is the default
     backends: tuple[str, ...] = ("host",)  # the first is the default
     backend_rule: str = ""  # or the default in words, where it depends on the machine
+    takes_inputs: bool = True  # if it reads model files
     takes_pool: bool = True
     needs_gpu: bool = False
     scripts: tuple[str, ...] = ()  # those of `models` that only act the runtime's part
@@ -72,16 +73,23 @@ class Runtime:
     module: str = ""  # what must be installed,
     distributions: tuple[str, ...] = ()  # under one of these names,
     extra: str = ""  # and the extra that brings it
+    # For a sweep: choices among changes of settings, "mode" or "pool", and the Python for values.
+    sweep_axes: tuple[tuple[Mapping[str, Any], ...], ...] = ()
+    sweep_lines: Callable[[Mapping[str, Any], Collection[str]], list[str]] = lambda *_: []
     hooks: str = ""  # the module whose `watching()` observes a program,
     hooked: tuple[str, ...] = ()  # once that has imported one of these
     environment: Mapping[str, str] = field(default_factory=dict)  # for its worker
 
     @property
     def settings(self) -> dict[str, Setting]:
-        return {setting.name: setting for setting in (*self.own_settings, INTERVAL, SEED)}
+        return {setting.name: setting for setting in (*self.own_settings, *COMMON)}
 
     def values(self, workload: Workload) -> dict[str, Any]:
         return {name: s.default for name, s in self.settings.items()} | workload.settings
+
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.suffixes) and self.takes_inputs
 
     @property
     def is_installed(self) -> bool:

@@ -39,11 +39,40 @@ class Setting:
         return exact_size(int(value)) if self.kind == "size" else str(value).lower()
 
 
-INTERVAL = Setting(
-    "interval_ms",
-    "Pause between runs (ms)",
-    "Idle time after each run, as in a service.",
-    "count",
-    0,
+# glibc raises both thresholds as large blocks are freed, unless a program has set one.
+_THRESHOLDS = {"trim": 128 << 10, "trim_large": 4 << 20}
+MALLOC_ENVIRONMENTS = {
+    name: {"MALLOC_TRIM_THRESHOLD_": str(size), "MALLOC_MMAP_THRESHOLD_": str(size)}
+    for name, size in _THRESHOLDS.items()
+}
+MALLOC_LINES = {
+    name: (
+        "import ctypes",
+        f'ctypes.CDLL("libc.so.6").mallopt(-1, {size})  # M_TRIM_THRESHOLD',
+        f'ctypes.CDLL("libc.so.6").mallopt(-3, {size})  # M_MMAP_THRESHOLD',
+    )
+    for name, size in _THRESHOLDS.items()
+}
+
+# Those that every runtime has.
+COMMON = (
+    Setting(
+        "interval_ms",
+        "Pause between runs (ms)",
+        "Idle time after each run, as in a service.",
+        "count",
+        0,
+    ),
+    Setting("seed", "Seed", "Seeds generated inputs and sizes.", "count", 0),
+    Setting(
+        "keep_going", "Keep going", "Go on to the next run after one has failed.", "switch", False
+    ),
+    Setting(
+        "malloc",
+        "malloc",
+        "Have glibc give freed blocks back from 128 KiB on (trim), or from 4 MiB on (trim_large).",
+        "choice",
+        "default",
+        ("default", *_THRESHOLDS),
+    ),
 )
-SEED = Setting("seed", "Seed", "Seeds generated inputs and sizes.", "count", 0)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,11 +12,13 @@ from inspector.errors import InputError, choose
 from inspector.runtimes.modes import combine
 from inspector.runtimes.protocol import POOLS, Runtime, Shape, Workload
 from inspector.system import open_input
+from inspector.trace.opening import holds_trace
 from inspector.units import parse_count, parse_shape, parse_size
 
 T = TypeVar("T")
 Values = dict[str, Any]
 TABLES = ("dims", "shapes", "settings")
+_NAMED_BY_MODEL = ("dims", "shapes")
 _OTHER_SPELLINGS = {"dim": "dims", "shape": "shapes", "mode": "modes", "set": "settings"}
 
 
@@ -37,6 +40,17 @@ def _respelt(table: Mapping[str, Any], spell: Callable[[str], str]) -> Values:
     return values
 
 
+def _flattened(table: Mapping[str, Any]) -> Values:
+    """TOML reads the name `input.1`, without quotes, as a table inside a table."""
+    values: Values = {}
+    for name, value in table.items():
+        if isinstance(value, dict) and value:
+            values |= {f"{name}.{rest}": each for rest, each in _flattened(value).items()}
+        else:
+            values[name] = value
+    return values
+
+
 def normalise(table: Mapping[str, Any], folder: Path) -> Values:
     """Spells keys one way and makes paths absolute, so that values can be laid over others."""
     values = _respelt(
@@ -48,6 +62,7 @@ def normalise(table: Mapping[str, Any], folder: Path) -> Values:
     for key in TABLES:
         if not isinstance(values.get(key, {}), dict):
             raise InputError(f"{key} must be a table of NAME = VALUE.")
+    values |= {key: _flattened(values[key]) for key in _NAMED_BY_MODEL if key in values}
     if "settings" in values:
         values["settings"] = _respelt(values["settings"], lambda k: k.lower().replace("-", "_"))
     named = {model for runtime in runtimes.RUNTIMES.values() for model in runtime.models}
@@ -72,6 +87,11 @@ def overlay(base: Values, top: Values) -> Values:
             base = base | {"settings": kept}
     if top.get("shapes") or top.get("inputs"):
         base = base | {"dims": {}}
+    for key in _NAMED_BY_MODEL:
+        respelt = {name.lower() for name in top.get(key, {}) if name not in base.get(key, {})}
+        base = base | {
+            key: {k: v for k, v in base.get(key, {}).items() if k.lower() not in respelt}
+        }
     return merged | {key: base.get(key, {}) | top.get(key, {}) for key in TABLES}
 
 
@@ -84,6 +104,8 @@ def model_suffix(path: Path) -> str:
         return ".ort"
     if any(suffix in runtime.suffixes for runtime in runtimes.RUNTIMES.values()):
         return suffix
+    if holds_trace(path):
+        return ".allocs"
     if head.startswith(b"ftrt"):
         return ".engine"
     # An ONNX file opens with field 1, its small IR version.
@@ -118,6 +140,8 @@ def _steps(value: object, parse: Callable[[object], T]) -> tuple[T, ...]:
 
 
 def _shapes(value: object) -> tuple[Shape, ...]:
+    if isinstance(value, str) and (listed := re.fullmatch(r"\s*[\[(]([0-9\s,]+)[\])]\s*", value)):
+        return (parse_shape(listed[1].strip().removesuffix(",").split(",")),)  # as Python prints it
     if isinstance(value, list | tuple) and value and all(isinstance(n, int) for n in value):
         return (parse_shape(value),)
     shapes = _steps(value, parse_shape)
@@ -177,11 +201,13 @@ def parse(values: Values) -> Workload:
             with about(name):
                 fields[key][name] = parser(value)
     for name, value in values.get("settings", {}).items():
+        if name in parsers and name not in runtime.settings:
+            raise InputError(f"{name} is no setting. In a file, put it above the first [table].")
         setting = runtime.settings[choose(f"{runtime.title} setting", name, runtime.settings)]
         fields["settings"][setting.name] = setting.parse(value)
     if values.get("inputs"):
         open_input(Path(values["inputs"])).close()
-    if not runtime.suffixes and (values.get("inputs") or fields["dims"] or fields["shapes"]):
+    if not runtime.has_inputs and (values.get("inputs") or fields["dims"] or fields["shapes"]):
         raise InputError(f"{runtime.title} workloads have no inputs, dimensions or shapes.")
     if fields.get("pool") and not runtime.takes_pool:
         raise InputError(f"{runtime.title} has a pool of its own, and takes no other.")
@@ -192,4 +218,6 @@ def parse(values: Values) -> Workload:
     longest = max(map(len, (*fields["dims"].values(), *fields["shapes"].values())), default=0)
     fields.setdefault("runs", max(3, longest))
     model = values.get("model") or next(iter(runtime.models), "")
+    if runtime.suffixes and not model:
+        raise InputError(f"model: {runtime.title} needs a file: {', '.join(runtime.suffixes)}.")
     return Workload(runtime.name, model, inputs=values.get("inputs", ""), **fields)

@@ -16,6 +16,7 @@ import msgspec
 from inspector import runtimes
 from inspector.errors import InputError
 from inspector.runtimes.protocol import ModelInput, Workload
+from inspector.runtimes.settings import MALLOC_ENVIRONMENTS
 from inspector.system import Scratch, describe_exit
 from inspector.trace.info import Info
 from inspector.trace.recording import RecordingReader
@@ -84,15 +85,14 @@ class Run:
         self.channel.send(path=str(self.scratch.recording), **task)
 
     @classmethod
-    def of(
-        cls, workload: Workload, kind: str = "run", environment: Mapping[str, str] = {}, **task: Any
-    ) -> Self:
+    def of(cls, workload: Workload, kind: str = "run", **task: Any) -> Self:
         runtime = runtimes.find(workload.runtime)
         runtime.require()
         evidence = Evidence.REAL_RUNTIME if runtime.module else Evidence.SCRIPTED
         run = cls(Info(workload.title, evidence, workload=msgspec.to_builtins(workload)))
         task |= {"kind": kind, "workload": workload}
-        run.launch("inspector.workloads.worker", task, {**runtime.environment, **environment})
+        malloc = MALLOC_ENVIRONMENTS.get(runtime.values(workload)["malloc"], {})
+        run.launch("inspector.workloads.worker", task, {**runtime.environment, **malloc})
         return run
 
     def steer(self, command: str, **details: Any) -> None:

@@ -68,8 +68,14 @@ def _perform(task: Message, channel: Channel) -> None:
         raise InputError(f"{job.runtime.title} does not import: {first_line(error)}") from error
     if task["kind"] == "inputs":
         channel.send(inputs=driver.inputs(job))
-    else:
+        return
+    job.fingerprints = {} if task.get("fingerprints") else None
+    try:
         driver.run(job)
+    finally:
+        channel.send(outputs=job.fingerprints or {})
+    if job.first_failure is not None:
+        raise job.first_failure
 
 
 @contextlib.contextmanager

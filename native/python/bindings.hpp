@@ -12,6 +12,7 @@ void bind_engine(nb::module_& module);
 void bind_pickle(nb::module_& module);
 void bind_reader(nb::module_& module);
 void bind_ort(nb::module_& module);
+void bind_replay(nb::module_& module);
 void bind_numpy(nb::module_& module);
 void bind_mnn(nb::module_& module);
 void bind_tensorrt(nb::module_& module);

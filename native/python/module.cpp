@@ -8,6 +8,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_reader(module);
   bind_pickle(module);
   bind_ort(module);
+  bind_replay(module);
   bind_numpy(module);
   bind_mnn(module);
   bind_tensorrt(module);

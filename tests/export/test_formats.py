@@ -48,7 +48,7 @@ def test_the_allocations_give_the_reports_peak(recorded, tmp_path, suffix):
     source, report = recorded
     table = f"'{export(source, tmp_path / f'out{suffix}')}'"
     steps = f"select allocated_ns t, bytes b from {table} "
-        f"union all select freed_ns, -bytes from {table}"
+    steps += f"union all select freed_ns, -bytes from {table}"
     peak = duckdb.sql(
         f"select max(level) from (select sum(b) over (order by t) as level from ({steps}))"
     )

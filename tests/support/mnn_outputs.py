@@ -59,7 +59,7 @@ def our_outputs(workload):
     arrays = []
     with tempfile.TemporaryDirectory() as folder:
         job = Job(workload, Unsteered(), Path(folder) / "recording")
-        job.on_outputs = arrays.extend
+        job.outputs = arrays.extend
         try:
             driver.run(job)
         finally:

@@ -97,7 +97,7 @@ class SetupPanel(QWidget):
 
     def _model_form(self) -> Form:
         form, runtime = Form(), self.runtime
-        if runtime.models:
+        if runtime.models or runtime.suffixes:
             box = self.fields["model"] = Choice(runtime.models, self._on_edit)
             box.setEditable(bool(runtime.suffixes))
             kinds = " ".join(f"*{suffix}" for suffix in runtime.suffixes)
@@ -108,7 +108,7 @@ class SetupPanel(QWidget):
 
     def _runs_form(self) -> Form:
         form, changed = Form(), self._on_edit
-        if self.runtime.suffixes:
+        if self.runtime.has_inputs:
             arrays = self.fields["inputs"] = entry("generated", changed)
             form.add(
                 "Input arrays", arrays, "An .npz file.", self._browse("inputs", "Arrays (*.npz)")
@@ -297,7 +297,7 @@ class SetupPanel(QWidget):
     def _read_model(self) -> None:
         """In a worker, because only a runtime can read its models."""
         runtime, subject = self.runtime, self._subject
-        if not self.isVisible() or not runtime.suffixes or subject[1] in ("", *runtime.scripts):
+        if not self.isVisible() or not runtime.has_inputs or subject[1] in ("", *runtime.scripts):
             return
         try:
             workload = parse(normalise({"runtime": runtime.name, "model": subject[1]}, Path.cwd()))

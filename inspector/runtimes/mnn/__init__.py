@@ -2,6 +2,7 @@
 
 import os
 
+from inspector.runtimes.mnn import tuning
 from inspector.runtimes.protocol import Runtime
 from inspector.runtimes.settings import Setting
 
@@ -14,6 +15,8 @@ RUNTIME = Runtime(
     driver="inspector.runtimes.mnn.driver",
     hooks="inspector.runtimes.mnn.hooks",
     hooked=("MNN",),
+    sweep_axes=tuning.AXES,
+    sweep_lines=tuning.lines,
     check="mnn-convnet",
     suffixes=(".mnn", ".onnx"),
     models=("transformer", "convnet"),

@@ -1,10 +1,9 @@
 """ONNX Runtime, on its CPU provider."""
 
+from inspector.runtimes.ort import tuning
+from inspector.runtimes.ort.tuning import LEVELS, STRATEGIES
 from inspector.runtimes.protocol import Runtime
 from inspector.runtimes.settings import Setting
-
-STRATEGIES = ("next_power_of_two", "same_as_requested")
-LEVELS = ("disable", "basic", "extended", "all")
 
 RUNTIME = Runtime(
     name="onnxruntime",
@@ -12,6 +11,8 @@ RUNTIME = Runtime(
     driver="inspector.runtimes.ort.driver",
     hooks="inspector.runtimes.ort.hooks",
     hooked=("onnxruntime",),
+    sweep_axes=tuning.AXES,
+    sweep_lines=tuning.lines,
     check="convnet",
     suffixes=(".onnx", ".ort"),
     models=("transformer", "convnet"),

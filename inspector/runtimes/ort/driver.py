@@ -14,11 +14,10 @@ from inspector.runtimes.feeds import Feed, Feeds
 from inspector.runtimes.job import Job, StoppedError
 from inspector.runtimes.models import model_file
 from inspector.runtimes.modes import SessionMode
-from inspector.runtimes.ort import LEVELS, STRATEGIES, sessions
+from inspector.runtimes.ort import sessions, tuning
 from inspector.runtimes.protocol import ModelInput
 from inspector.trace.vocabulary import Evidence
 
-_LEVELS = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 _DTYPES = {"float": "float32", "double": "float64", "string": "str"}
 Plan = list[tuple[tuple[int, ...], Any]]  # the shape and type of each output
 
@@ -29,7 +28,7 @@ def _options(job: Job) -> Any:
     options.intra_op_num_threads = job.workload.threads or 0
     options.enable_cpu_mem_arena = values["arena"]
     options.enable_mem_pattern = values["memory_pattern"]
-    level = _LEVELS[LEVELS.index(values["optimization"])]
+    level = tuning.LEVEL_NAMES[tuning.LEVELS.index(values["optimization"])]
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     if not values["prepacking"]:
         options.add_session_config_entry("session.disable_prepacking", "1")
@@ -39,11 +38,7 @@ def _options(job: Job) -> Any:
 def _arena_config(values: dict[str, Any]) -> dict[str, int]:
     if not 0 < values["initial_chunk"] < 1 << 31:
         raise InputError("The setting `initial_chunk` must be above 0 and below 2GiB.")
-    return {
-        "arena_extend_strategy": STRATEGIES.index(values["arena_extend_strategy"]),
-        "initial_chunk_size_bytes": values["initial_chunk"],
-        "max_mem": values["arena_limit"],
-    }
+    return tuning.arena_config(values)
 
 
 def _open(path: Path, options: Any) -> Any:

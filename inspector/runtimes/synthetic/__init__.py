@@ -10,6 +10,7 @@ RUNTIME = Runtime(
     name="synthetic",
     title="Synthetic",
     driver="inspector.runtimes.synthetic.driver",
+    sweep_axes=(({"pool": ""}, {"pool": "best-fit"}),),
     check="synthetic",
     backends=("host", "virtual", "cuda", "cupy"),
     own_settings=(

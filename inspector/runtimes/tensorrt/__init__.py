@@ -16,6 +16,18 @@ RUNTIME = Runtime(
         for kind in ("", "_rtx", "_lean", "_dispatch")
         for part in ("", "_bindings")
     ),
+    sweep_axes=(
+        ({"pool": ""}, {"pool": "best-fit"}),
+        ({"mode": "Session_Memory_Collect"},),
+        ({"mode": "Session_Resize_Defer"},),
+    ),
+    sweep_lines=lambda _, modes: (
+        [
+            "context = engine.create_execution_context(trt.ExecutionContextAllocationStrategy.USER_MANAGED)",  # noqa: E501
+            "size = context.update_device_memory_size_for_shapes()  # then call set_device_memory",
+        ]
+        * ("Session_Resize_Defer" in modes)
+    ),
     check="tensorrt-serve",
     suffixes=(".onnx", ".engine", ".plan", ".trt"),
     models=(*SCRIPTS, "transformer", "convnet"),

@@ -1,0 +1,1 @@
+"""Many runs of one workload, each in a worker of its own."""

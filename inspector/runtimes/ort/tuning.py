@@ -1,0 +1,60 @@
+"""What a sweep tries on ONNX Runtime, and the plain Python that does the same."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+STRATEGIES = ("next_power_of_two", "same_as_requested")
+LEVELS = ("disable", "basic", "extended", "all")
+LEVEL_NAMES = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
+
+# The strategy and the memory pattern interact, so they are tried as one choice.
+AXES = (
+    (
+        {"arena": False},
+        {"arena": False, "memory_pattern": False},
+        {"arena_extend_strategy": "same_as_requested"},
+        {"arena_extend_strategy": "same_as_requested", "memory_pattern": False},
+        {"memory_pattern": False},
+    ),
+    ({"mode": "Session_Memory_Collect"},),
+    ({"prepacking": False},),
+    ({"optimization": "basic"},),
+)
+
+
+def arena_config(values: Mapping[str, Any]) -> dict[str, int]:
+    return {
+        "arena_extend_strategy": STRATEGIES.index(values["arena_extend_strategy"]),
+        "initial_chunk_size_bytes": values["initial_chunk"],
+        "max_mem": values["arena_limit"],
+    }
+
+
+def lines(values: Mapping[str, Any], modes: Collection[str]) -> list[str]:
+    found = [
+        "import onnxruntime as ort",
+        "options = ort.SessionOptions()",
+        "run_options = ort.RunOptions()",
+    ]
+    defaults = {"arena_extend_strategy": 0, "initial_chunk_size_bytes": 1 << 20, "max_mem": 0}
+    config = {key: value for key, value in arena_config(values).items() if value != defaults[key]}
+    if not values["arena"]:
+        found.append("options.enable_cpu_mem_arena = False")
+    elif config:
+        found += [
+            'cpu = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)',  # noqa: E501
+            f"ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({config}))",
+            'options.add_session_config_entry("session.use_env_allocators", "1")',
+        ]
+    if not values["memory_pattern"]:
+        found.append("options.enable_mem_pattern = False")
+    if not values["prepacking"]:
+        found.append('options.add_session_config_entry("session.disable_prepacking", "1")')
+    if values["optimization"] != "all":
+        level = LEVEL_NAMES[LEVELS.index(values["optimization"])]
+        found.append(f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}")
+    if values["arena"] and (values["shrinkage"] or "Session_Memory_Collect" in modes):
+        found.append(
+            'run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")'
+        )
+    return [*found, "# ort.InferenceSession(model, options).run(None, inputs, run_options)"]

@@ -1,0 +1,113 @@
+"""Plays the space with the highest peak, with all of its owners' requests going to one owner."""
+
+import contextlib
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inspector import _native
+from inspector.analysis.excerpt import site_text
+from inspector.analysis.phases import Phase, phases
+from inspector.analysis.sites import attribution
+from inspector.analysis.totals import main_space
+from inspector.engine import journal
+from inspector.engine.owner import Owner, state_of
+from inspector.errors import AllocationError
+from inspector.runtimes.job import Job
+from inspector.trace.columns import Ints
+from inspector.trace.opening import open_trace
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Evidence, Kind, Status
+from inspector.units import format_bytes, plural
+
+_ALLOCATE, _FREE, _TRIM = range(3)  # native/adapters/replay/player.hpp
+_FOR_WANT_OF_ROOM = (Status.OVER_BUDGET, Status.OUT_OF_MEMORY, Status.FRAGMENTED)
+_PIECE = 1 << 20
+
+
+def _steps(trace: Trace, space: str) -> tuple[Ints, NDArray[np.int64]]:
+    """The index of each event to play, and its row of verb, allocation, size and site."""
+    events = trace.events
+    verbs = np.full(max(Kind) + 1, -1)
+    verbs[[Kind.ALLOCATE, Kind.CARRIED]], verbs[[Kind.FREE, Kind.LEFTOVER]] = _ALLOCATE, _FREE
+    verb = verbs[events.kind]
+    # Where a pool of ours gave memory back, it was asked to. Other pools' reasons are their own.
+    given = trace.indices(Kind.UNRESERVE)
+    verb[given[np.array([False, *(bool(o.pool) for o in trace.owners)])[events.owner[given]]]] = (
+        _TRIM
+    )
+    # What found no room then is the very request that may fit now. It is freed at once.
+    refused = trace.indices(Kind.REFUSE)
+    refused = refused[np.isin(events.detail[refused], _FOR_WANT_OF_ROOM)]
+    verb[refused] = _ALLOCATE
+    indices = np.flatnonzero((verb >= 0) & (trace.curves[space].selected[events.owner] != 0))
+    indices = np.sort(np.concatenate((indices, np.intersect1d(refused, indices))))
+    steps = np.column_stack((verb[indices], events.ref[indices], events.size[indices], indices * 0))
+    retried = np.flatnonzero(events.kind[indices] == Kind.REFUSE)
+    steps[retried, 1], steps[retried[1::2], 0] = len(trace.born), _FREE
+    asks = steps[:, 0] == _ALLOCATE
+    steps[asks, 3] = attribution(trace).of_events(indices[asks])
+    return indices, steps
+
+
+def _phase_marks(trace: Trace) -> list[tuple[int, Phase | None]]:
+    """Where phases begin, and where they end. Those that overlap an earlier one are left out."""
+    marks: list[tuple[int, Phase | None]] = []
+    for phase in phases(trace):
+        if not marks or phase.begin >= marks[-1][0]:
+            marks += [(phase.begin, phase), (phase.end, None)]
+    return [(0, None), *marks]
+
+
+def _verdict(owner: Owner, count: int, has_pool: bool) -> str:
+    state = state_of(owner)
+    live, reserved = state.peak_live_allocation_bytes, state.peak_reserved_bytes
+    text = (
+        f"{plural(count, 'request')} fit. The live peak of {format_bytes(live)} is the lower bound"
+    )
+    if not has_pool:
+        return f"{text}, and with no pool nothing more is reserved."
+    above = f"{format_bytes(reserved - live)} ({(reserved - live) / max(live, 1):.1%})"
+    return f"{text}, and the pool's reserved peak of {format_bytes(reserved)} is {above} above it."
+
+
+def run(job: Job) -> None:
+    trace = open_trace(Path(job.workload.model))
+    space = main_space(trace)
+    indices, steps = _steps(trace, space)
+    sites = attribution(trace).sites
+    job.begin(Evidence.REPLAYED)
+    owner = job.create_owner("replay", job.workload.backend or "virtual")
+    player = _native.Player(
+        owner, [journal.printable(site_text(s)) for s in sites], len(trace.born) + 1
+    )
+    marks = _phase_marks(trace)
+    edges = np.searchsorted(
+        indices, [*(position for position, _ in marks), trace.event_count]
+    ).tolist()
+    done = 0
+    for (_, phase), end in zip(marks, edges[1:], strict=True):
+        with contextlib.ExitStack() as stack:
+            if phase is not None:
+                details = {"shapes": phase.shapes, "line": phase.line}
+                stack.enter_context(
+                    journal.marked(phase.name, is_run=phase.is_run, owner=owner, **details)
+                )
+            while done < end and not state_of(owner).diagnostic:
+                job.progress(done / len(steps))
+                done += player.play(steps[done : min(end, done + _PIECE)])
+        if done < end:
+            break
+    asks = steps[:, 0] == _ALLOCATE
+    fitted = int(np.count_nonzero(asks[:done]))
+    opening = "All" if done == len(steps) else "The first"
+    journal.remark(f"{opening} {_verdict(owner, fitted, bool(job.workload.pool))}")
+    journal.remark(f"The requests are those of {trace.info.title} on {space} ({trace.evidence}).")
+    if done < len(steps):
+        where = f" in {phase.name}" if phase else ""
+        raise AllocationError(
+            f"It does not fit. Request {fitted + 1:,} of {np.count_nonzero(asks):,}, for "
+            f"{format_bytes(steps[done, 2])} from {sites[steps[done, 3]].name}{where}, is the "
+            f"first to fail: {owner.diagnostic}."
+        )

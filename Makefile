@@ -20,7 +20,7 @@ TENSORRT_11.1 := 11.1.0.106
 TENSORRT_11.4 := 11.4.0.106
 TENSORRT := $(foreach line,10.16 11.1 11.4,build/tensorrt/$(line)/.installed)
 
-.PHONY: pictures run test verify lint lint-python lint-native format install install-dev
+.PHONY: benchmark pictures run test verify lint lint-python lint-native format install install-dev
 .DELETE_ON_ERROR:
 
 run: install
@@ -62,6 +62,9 @@ format: install-dev
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CXX_FILES)
+
+benchmark: install-dev
+	PYTHONPATH=tests $(SCREEN) $(BIN)/python -m benchmarks $(BENCHMARK_ARGS)
 
 pictures: install
 	$(BIN)/python docs/pictures.py

@@ -1,6 +1,7 @@
 """What the Python side asks of the operating system: files, folders and processes."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import platform
@@ -130,6 +131,15 @@ class Scratch:
         if self._lock >= 0:
             shutil.rmtree(self.path, ignore_errors=True)
         self.keep()
+
+
+def give_back_start(path: Path, end: int) -> None:
+    """Frees the disk under a recording up to `end`, apart from its header and the newest chunk."""
+    chunk, keep_size_and_punch_hole = 2 << 20, 0x03
+    if (length := end // chunk * chunk - 2 * chunk) > 0:
+        with path.open("r+b") as file:  # a file system that cannot do it just keeps the bytes
+            span = ctypes.c_int64(chunk), ctypes.c_int64(length)
+            ctypes.CDLL(None).fallocate64(file.fileno(), keep_size_and_punch_hole, *span)
 
 
 def describe_exit(status: int) -> str:

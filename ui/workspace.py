@@ -137,10 +137,22 @@ class Workspace(QObject):
     def _catch_up(self, entry: Entry, follower: Follower) -> None:
         is_over = not follower.is_alive
         if (latest := follower.latest) is not entry.trace:
-            is_first, entry.trace, entry.is_saved = entry.trace is None, latest, False
+            before, entry.trace, entry.is_saved = entry.trace, latest, False
+            # A bounded recording has dropped events, so positions have moved.
+            has_moved = (
+                before is not None
+                and latest is not None
+                and before.info.dropped != latest.info.dropped
+            )
+            if has_moved and latest is not None:
+                entry.snapshots = tuple(
+                    Snapshot(old.name, old.time_ns, latest.position_at(old.time_ns))
+                    for old in entry.snapshots
+                    if old.time_ns >= latest.start_time
+                )
             if entry is self.current:
-                self.document.show(latest, is_same_run=True)
-            if is_first:
+                self.document.show(latest, is_same_run=not has_moved)
+            if before is None or has_moved:
                 self.changed.emit()
         if not is_over:
             return

@@ -18,6 +18,7 @@ from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import SPAN, Events, Ints
 from inspector.trace.curve import LIVE, RESERVED
 from inspector.trace.info import Dropped, Info, Snapshot
+from inspector.trace.segments import extents
 from inspector.trace.state import COUNTER_NAMES
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import TEXT_IN_REF, TEXT_IN_SIZE, Kind, Outcome
@@ -38,24 +39,40 @@ class Renumbering:
         late = ids - self.first + len(self.carried)
         return np.where(ids >= self.first, late, np.searchsorted(self.carried, ids))
 
+    def undo(self, ids: Ints) -> Ints:
+        count = len(self.carried)
+        early = np.append(self.carried, 0)[np.minimum(ids, count)]
+        return np.where(ids < count, early, ids - count + self.first)
+
     def keeps(self, ids: Ints) -> Ints:
         return (ids >= self.first) | np.isin(ids, self.carried)
 
 
 def _standing(trace: Trace, begin: int) -> Ints:
-    """The indices of the events whose effect lasts at `begin`, apart from allocations."""
+    """The indices of the events whose effect lasts at `begin`, apart from memory."""
     events = trace.events
     found = [trace.indices(kind, begin) for kind in (Kind.OWNER, Kind.DISPOSE, Kind.RELEASE)]
     held = [lease.begin - 1 for life in lives(trace) for lease in life.holders(begin)]
     for phase in phases(trace):
         if phase.begin < begin and (phase.is_open or begin < phase.end):
             held += range(phase.begin, phase.begin + 1 + bool(phase.line))
-    taken, given = (trace.indices(kind, begin) for kind in (Kind.RESERVE, Kind.UNRESERVE))
-    found.append(taken[~np.isin(events.ref[taken], np.append(events.ref[given], 0))])
     samples = trace.indices(Kind.SAMPLE, begin)[::-1]
     metrics = events.ref[samples] << 8 | events.detail[samples]
     found.append(samples[np.unique(metrics, return_index=True)[1]])
     return np.unique(np.concatenate([*found, np.array(held, np.int64)]))
+
+
+def _segments(trace: Trace, begin: int) -> Events:
+    rows = []
+    events, taken = trace.events, trace.indices(Kind.RESERVE, begin)
+    expandable = set(
+        events.ref[taken[allocations.follower(trace, taken, Kind.PLACE) >= 0]].tolist()
+    )
+    for owner in np.unique(events.owner[taken]).tolist():
+        for number, offset, size in extents(trace, owner, begin):
+            rows.append((0, Kind.RESERVE, owner, 0, number, size, 0))
+            rows += [(0, Kind.PLACE, owner, 0, number, offset, 0)] * (number in expandable)
+    return Events.from_rows(rows)
 
 
 def site_text(site: Site) -> str:
@@ -79,7 +96,11 @@ def _carried(trace: Trace, ids: Ints, builder: TraceBuilder) -> Events:
 
 def _opening(trace: Trace, begin: int, carried: Ints, builder: TraceBuilder) -> Events:
     events = trace.events
-    parts = [events[_standing(trace, begin)], _carried(trace, carried, builder)]
+    parts = [
+        events[_standing(trace, begin)],
+        _segments(trace, begin),
+        _carried(trace, carried, builder),
+    ]
     unplaced = np.zeros(len(trace.owners) + 1, np.int64)
     for kind, sign in ((Kind.RESERVE, 1), (Kind.UNRESERVE, -1)):
         indices = trace.indices(kind, begin)
@@ -144,6 +165,8 @@ def _copy_spans(trace: Trace, ids: Ints, times: tuple[int, int], builder: TraceB
 def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
     """Strings keep their numbers, so that a recording's reader can go on appending."""
     kinds = trace.events.kind
+    while end < len(kinds) and kinds[end] in (Kind.SITE, Kind.PLACE):
+        end += 1
     while 0 < begin < end and kinds[begin] in (Kind.SITE, Kind.PLACE):
         begin += 1  # these belong to the event before
     builder = TraceBuilder()

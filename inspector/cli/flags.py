@@ -15,6 +15,10 @@ Source = Annotated[
         metavar="WORKLOAD", help="A model, TOML file, built-in name, or a snapshot to replay."
     ),
 ]
+Keep = Annotated[
+    int | None,
+    typer.Option(min=1000, metavar="N", help="Keep only the latest N events. Totals stay exact."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # The workload's key: (flag, what it takes, help).

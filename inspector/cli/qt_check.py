@@ -32,8 +32,8 @@ def _x_server_answers() -> bool:
 def qt_problem() -> str:
     """What stands in the window's way and how to mend it, or nothing."""
     spec = find_spec("PySide6")
-    if spec is None or spec.origin is None or find_spec("pyqtgraph") is None:
-        return "Qt is not installed. Install it with: pip install PySide6-Essentials pyqtgraph"
+    if spec is None or spec.origin is None:
+        return "Qt is not installed. Install it with: pip install PySide6-Essentials"
     qt = Path(spec.origin).parent / "Qt"
     needed = [qt / "lib/libQt6Widgets.so.6"]
     if _uses_x11():

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
-from inspector.cli.flags import Source, with_workload_flags
+from inspector.cli.flags import Keep, Source, with_workload_flags
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
 
 
 @with_workload_flags
-def record(source: Source, output: Output, *, flags: dict[str, Any]) -> int:
+def record(source: Source, output: Output, keep: Keep = None, *, flags: dict[str, Any]) -> int:
     """Run a workload without the window, and save a snapshot file."""
     from inspector.cli.supervising import check_output, follow, on_interrupt, save
     from inspector.trace.vocabulary import Outcome
@@ -21,6 +21,7 @@ def record(source: Source, output: Output, *, flags: dict[str, Any]) -> int:
     workload = resolve(source, flags)
     check_output(output, source, workload.model, workload.inputs)
     with Run.of(workload) as run, on_interrupt(run.stop):
+        run.keep_latest(keep)
         trace = follow(run, f"Recording {workload.title}")
         save(trace, output, run)
     return 0 if trace.info.outcome == Outcome.FINISHED else 1

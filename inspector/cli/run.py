@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from inspector.cli.flags import Keep
+
 if TYPE_CHECKING:
     from inspector.workloads.program import ProgramRun
 
@@ -38,6 +40,7 @@ def run(
     gui: Annotated[bool, typer.Option("--gui", help="Watch it live in the window.")] = False,
     numpy: Annotated[bool, typer.Option("--numpy", help="Record NumPy's arrays too.")] = False,
     stacks: Annotated[bool, typer.Option("--stacks", help="Take Python stacks as sites.")] = False,
+    keep: Keep = None,
 ) -> int:
     """Record your own program, unchanged. The exit status is the program's."""
     from inspector.cli.supervising import check_output, save
@@ -54,6 +57,7 @@ def run(
 
     child = ProgramRun(program, numpy=numpy, stacks=stacks, shares_terminal=True)
     with child:
+        child.keep_latest(keep)
         if gui:
             watch(name, child, output)
             return max(0, child.process.wait())

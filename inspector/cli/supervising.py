@@ -37,6 +37,7 @@ def on_interrupt(action: Callable[[], object]) -> Iterator[None]:
 def follow(run: Run, title: str) -> Trace:
     with progress_bar(title) as show:
         while run.poll(0.1):
+            run.drain()
             show(run.status.get("done"), run.status.get("phase", ""))
         return run.finish()
 

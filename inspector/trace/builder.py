@@ -1,5 +1,7 @@
 """Makes traces from events as they arrive, checking and indexing each one once."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,7 @@ from inspector.trace.vocabulary import Kind
 MOST_EVENTS = 500_000_000
 MOST_OWNERS = 1_000_000
 _CHUNK = 1 << 16
+_WORTH_A_THREAD = 1 << 20
 
 
 class UnsoundEventError(ValueError):
@@ -56,16 +59,16 @@ class TraceBuilder:
             )
         for column, name in zip(self._columns, EVENT_TYPES, strict=True):
             column.extend(getattr(more, name))
-        births = int(np.count_nonzero((more.kind == Kind.ALLOCATE) | (more.kind == Kind.CARRIED)))
-        end, count, problem = _native.pair(
-            self.events,
-            begin,
-            len(self.owners),
-            len(self.strings),
-            self._born.room(births),
-            self._died.room(births),
-            self._born.count,
-        )
+        events, room = self.events, len(more)  # room that is not written costs nothing
+        sizes = begin, len(self.owners), len(self.strings)
+        lifetimes = self._born.room(room), self._died.room(room), self._born.count
+        if room > _WORTH_A_THREAD:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(self._checkpoint)  # it stops at what `pair` then reports
+                end, count, problem = _native.pair(events, *sizes, *lifetimes)
+            self._checkpoints = [entry for entry in self._checkpoints if entry[0] <= end]
+        else:
+            end, count, problem = _native.pair(events, *sizes, *lifetimes)
         self._born.count = self._died.count = count
         for column in self._columns:
             column.count = end

@@ -1,5 +1,6 @@
 """The arrays that a trace is made of."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Ints = NDArray[np.integer[Any]]
 Table = NDArray[np.void]
+_LARGE_BYTES = 2 << 20
 
 EVENT_TYPES: dict[str, type[np.integer[Any]]] = {
     "time": np.int64,
@@ -76,12 +78,19 @@ class Growing:
         """The rows so far and `more` unset ones, which count once `count` is raised."""
         needed = self.count + more
         if needed > len(self._data):
-            # Pages that are never written cost nothing, so doubling wastes only addresses.
-            shape = (max(needed, 2 * len(self._data)), *self._data.shape[1:])
-            data = np.empty(shape, self._data.dtype)
+            data = self._larger(needed)
             data[: self.count] = self.view
             self._data = data
         return self._data[:needed]
+
+    def _larger(self, needed: int) -> NDArray[Any]:
+        """Pages that are never written cost nothing, and copying a long live trace stalls it. So
+        an array that has outgrown a few MiB takes all the addresses that it may ever need."""
+        row, dtype = self._data.shape[1:], self._data.dtype
+        if self._data.nbytes > _LARGE_BYTES:
+            with contextlib.suppress(MemoryError):
+                return np.empty((max(needed, min(256 * len(self._data), 1 << 29)), *row), dtype)
+        return np.empty((max(needed, 2 * len(self._data)), *row), dtype)
 
     def extend(self, rows: NDArray[Any]) -> None:
         """Appends `rows`, which the caller gives up."""

@@ -12,7 +12,7 @@ import numpy as np
 from inspector import _native
 from inspector.errors import InputError
 from inspector.trace.builder import TraceBuilder, UnsoundEventError
-from inspector.trace.columns import SPAN, TENSOR, Events, Growing
+from inspector.trace.columns import SPAN, TENSOR, Events, Growing, Ints
 from inspector.trace.info import Info, Note
 from inspector.trace.state import OwnerInfo
 from inspector.trace.trace import Trace
@@ -54,7 +54,14 @@ class RecordingReader:
                 if damage:
                     self._lose_the_rest(damage)
                 self._slots_read += wanted // _SLOT_BYTES
+                self._after_piece(start + wanted)
         return self._slots_read > before
+
+    def _after_piece(self, bytes_read: int) -> None:
+        """For a reader that drops old events, as is `_renumber_allocations`."""
+
+    def _renumber_allocations(self, ids: Ints) -> Ints:
+        return ids
 
     def _lose_the_rest(self, damage: str) -> None:
         self._loss = (
@@ -89,7 +96,7 @@ class RecordingReader:
         events, damage = events[:count], "it holds unknown bytes" if is_damaged else ""
         numbers = [builder.add_string(text.decode(errors="replace")) for text in texts]
         self._string_numbers.extend(np.array(numbers, np.int64))
-        self._renumber_strings(events)
+        self._renumber(events)
         if (is_new := events.kind == Kind.OWNER).any():
             early = np.flatnonzero(events.owner > len(builder.owners) + np.cumsum(is_new))
             if len(early):
@@ -106,7 +113,8 @@ class RecordingReader:
             return str(error)
         return damage
 
-    def _renumber_strings(self, events: Events) -> None:
+    def _renumber(self, events: Events) -> None:
+        """From the recorder's numbers to the trace's."""
         numbers = self._string_numbers.view
         rows = np.flatnonzero(events.kind >= int(Kind.SITE))
         for column, kinds in ((events.ref, TEXT_IN_REF), (events.size, TEXT_IN_SIZE)):
@@ -143,7 +151,9 @@ class RecordingReader:
         spans = [(a, b, owner, t, intern(node), intern(op)) for a, b, t, node, op in note.spans]
         builder.spans.extend(np.array(spans, SPAN))
         tensors = [(*row[:4], intern(row[4]), intern(row[5])) for row in note.tensors]
-        builder.tensors.extend(np.array(tensors, TENSOR))
+        table = np.array(tensors, TENSOR)
+        table["allocation"] = self._renumber_allocations(table["allocation"])
+        builder.tensors.extend(table)
 
     def _change_info(self, **changes: Any) -> None:
         self._builder.info = msgspec.structs.replace(self._builder.info, **changes)

@@ -45,7 +45,8 @@ def write_numbers(
         pq.ParquetWriter(
             member,
             schema,
-            compression="zstd",
+            # Packed deltas hardly compress further, and unpacking them would double the time.
+            compression={key: "zstd" if key in _NEARLY_CONSTANT else "none" for key in columns},
             use_dictionary=[key for key in columns if key in _NEARLY_CONSTANT],
             column_encoding={
                 k: "DELTA_BINARY_PACKED" for k in columns if k not in _NEARLY_CONSTANT

@@ -22,6 +22,7 @@ from inspector.trace.info import Info
 from inspector.trace.recording import RecordingReader
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Evidence, Outcome
+from inspector.workloads.bounded import BoundedReader
 from inspector.workloads.channel import Channel, Message
 
 _GRACE_SECONDS = 2.0
@@ -95,6 +96,16 @@ class Run:
         run.launch("inspector.workloads.worker", task, {**runtime.environment, **malloc})
         return run
 
+    def keep_latest(self, count: int | None) -> None:
+        """Bounds the recording. From now on `drain` must be called while it runs."""
+        if count is not None:
+            self.reader = BoundedReader(self.scratch.recording, self.reader.trace().info, count)
+
+    def drain(self) -> None:
+        """Lets a bounded recording drop what it no longer keeps."""
+        if isinstance(self.reader, BoundedReader):
+            self.reader.read()
+
     def steer(self, command: str, **details: Any) -> None:
         self.channel.send(command=command, **details)
 
@@ -121,6 +132,7 @@ class Run:
         """False if the worker was still running after `timeout`, and was killed."""
         deadline = time.monotonic() + (timeout or float("inf"))
         while self.poll(0.05):
+            self.drain()
             if time.monotonic() > deadline:
                 self.stop(f"No end after {timeout:g} s, so the worker was killed.", grace=0)
         return time.monotonic() <= deadline or not self._stop_cause

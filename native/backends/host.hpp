@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -14,7 +15,7 @@ class HostBackend final : public Backend {
 
   Block allocate(const Request& request) override {
     const uint64_t alignment = request.alignment == 0 ? kAnyAlignment : request.alignment;
-    void* base = std::malloc(request.size + alignment + kOverread);
+    void* base = std::malloc(request.size + std::max(alignment, kOverread));
     if (base == nullptr) throw Refusal(ALLOCSCOPE_OUT_OF_MEMORY, "the host is out of memory");
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the token carries it
     return {round_up(to_address(base), alignment), request.size, to_address(base)};
@@ -29,6 +30,7 @@ class HostBackend final : public Backend {
  private:
   static constexpr uint64_t kAnyAlignment = 64;
   // Vector kernels may read a little past a buffer's end, and their own allocators allow for it.
+  // malloc aligns to 16 already, so that much of the room for aligning is always left over.
   static constexpr uint64_t kOverread = 16;
 };
 

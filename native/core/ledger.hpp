@@ -32,6 +32,8 @@ class Ledger {
     }
   }
 
+  void prefetch(Address address) const { __builtin_prefetch(&slots_[home(address)], 1); }
+
   // The table must not be full.
   void insert(const Entry& entry) {
     size_t index = home(entry.block.address);

@@ -130,7 +130,8 @@ class Owner final : public Reservations {
   Event lease_event(Lease& lease);
   uint64_t add_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent);
   void remove_lease(uint64_t lease);
-  uint8_t detail_of(Stream stream);
+  uint8_t detail_of(Stream stream) { return stream ? detail_on(*stream) : direct_; }
+  uint8_t detail_on(uintptr_t stream);
 
   Journal& journal_ = Journal::instance();
   std::unique_ptr<Backend> backend_;

@@ -1,5 +1,6 @@
 // An owner's requests: the hot path.
 #include <new>
+#include <utility>
 
 #include "core/owner.hpp"
 
@@ -22,8 +23,13 @@ allocscope_request without_pointers(const Request& request) {
 }  // namespace
 
 std::string& last_error() {
-  static thread_local std::string error;
-  return error;
+  // Runtimes call in during exit, after thread-local destructors. Such a call gets a new string.
+  static thread_local std::string* error = nullptr;
+  static thread_local const struct Cleanup {
+    ~Cleanup() { delete std::exchange(error, nullptr); }
+  } cleanup;
+  if (error == nullptr) error = new std::string;
+  return *error;
 }
 
 Outcome Owner::allocate(const Request& request) {
@@ -69,8 +75,9 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
     }
     promised_bytes_ -= promised;
     const int64_t id = journal_.allocation_count_++;
-    ledger_.insert({block, id});
+    ledger_.prefetch(block.address);  // it arrives while the clock is read
     emit({Kind::allocate, detail_of(request.stream), id, static_cast<int64_t>(block.size)});
+    ledger_.insert({block, id});
     if (!segments_.empty()) write_place(block.address);
     return {block.address};
   } catch (const std::exception& error) {
@@ -184,12 +191,11 @@ Outcome Owner::refuse_unknown(Address address) {
   return refuse(verdict, 0);
 }
 
-uint8_t Owner::detail_of(Stream stream) {
-  if (!stream) return direct_;
-  auto found = std::find(streams_.begin(), streams_.end(), *stream);
+uint8_t Owner::detail_on(uintptr_t stream) {
+  auto found = std::find(streams_.begin(), streams_.end(), stream);
   if (found == streams_.end()) {
     if (streams_.size() == kMostStreams) return direct_ | kMostStreams;
-    found = streams_.insert(found, *stream);
+    found = streams_.insert(found, stream);
   }
   return static_cast<uint8_t>(direct_ | (found - streams_.begin() + 1));
 }

@@ -56,6 +56,7 @@ class Recorder {
     if (next_ == end_ && !next_chunk()) [[unlikely]] {
       return;
     }
+    __builtin_prefetch(next_ + 32, 1);  // or the next lock waits for this store to miss
     *next_++ = slot;
     ++slot_count_;
   }

@@ -85,7 +85,7 @@ void fold(const Columns& events, size_t begin, size_t end, std::span<Counters> o
   }
 }
 
-Paired pair(const Columns& events, size_t begin, size_t owner_count, size_t text_count,
+Paired pair(Columns events, size_t begin, size_t owner_count, size_t text_count,
             Lifetimes lifetimes) {
   size_t count = lifetimes.count;
   for (size_t index = begin; index < events.count; ++index) {

@@ -26,7 +26,7 @@ struct Paired {
 };
 
 // Matches frees to allocations from `begin` on, and stops at the first event that cannot be true.
-Paired pair(const Columns& events, size_t begin, size_t owner_count, size_t text_count,
+Paired pair(Columns events, size_t begin, size_t owner_count, size_t text_count,
             Lifetimes lifetimes);
 
 // How a sum of owners' bytes moved over a range of events. Low and high include its start.

@@ -3,6 +3,7 @@ import dataclasses
 from hypothesis import given
 from hypothesis import strategies as st
 
+from inspector import load
 from inspector.analysis.breakdown import breakdown
 from inspector.analysis.compare import moment
 from inspector.analysis.excerpt import excerpt
@@ -10,6 +11,7 @@ from inspector.analysis.layout import layout
 from inspector.analysis.totals import totals
 from support.recording import run_workload
 from support.strategies import traces
+from support.torch_snapshots import Allocator, dump, snapshot
 
 
 def counters(trace, position):
@@ -38,3 +40,11 @@ def test_a_range_of_a_real_run_keeps_sites_and_places():
         sites = [(share.name, share.bytes) for share in breakdown(each, peak, "host")]
         seen.append((sites, layout(each, 1, peak).largest_hole))
     assert seen[0] == seen[1] and "memory pattern block" in dict(seen[0][0])
+
+
+def test_a_range_keeps_the_mapped_parts_of_expandable_segments(tmp_path):
+    trace = load(dump(snapshot(Allocator(0, True).churn(1, 80)), tmp_path))
+    part = excerpt(trace, trace.event_count // 2, trace.event_count)
+    whole, cut = (layout(each, 1, each.event_count) for each in (trace, part))
+    assert len(cut.unplaced) == 0 and cut.largest_hole == whole.largest_hole
+    assert sorted(s.size for s in cut.segments) == sorted(s.size for s in whole.segments)

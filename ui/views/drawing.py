@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pyqtgraph.functions import create_qpolygonf, ndarray_from_qpolygonf
-from pyqtgraph.Qt.internals import PrimitiveArray
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter
+from PySide6.QtGui import QColor, QPainter, QPolygonF
+from shiboken6 import VoidPtr
 
 from inspector.units import format_bytes
 
@@ -52,8 +51,11 @@ def fill_band(
     """Fills between two heights that are given for each column between `edges`."""
     lower = _stairs(edges, np.broadcast_to(bottom, top.shape))
     points = np.concatenate((_stairs(edges, top), lower[::-1]))
-    polygon = create_qpolygonf(len(points))
-    ndarray_from_qpolygonf(polygon)[:] = points
+    polygon = QPolygonF()
+    polygon.resize(len(points))
+    # Filled through its own memory: a QPointF for each corner would take longer than painting.
+    memory: Any = VoidPtr(polygon.data(), points.size * 8, True)
+    np.frombuffer(memory, np.float64)[:] = points.ravel()
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)
     painter.drawPolygon(polygon)
@@ -63,12 +65,9 @@ def fill_rects(painter: QPainter, colour: QColor, *sides: ArrayLike) -> None:
     """`sides` are x, y, width and height."""
     table = np.column_stack(np.broadcast_arrays(*sides))
     if len(table):
-        rects = PrimitiveArray(QRectF, 4)
-        rects.resize(len(table))
-        rects.ndarray()[:] = table
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(colour)
-        painter.drawRects(*rects.drawargs())
+        painter.drawRects([QRectF(*sides) for sides in table.tolist()])
 
 
 def write_over(painter: QPainter, corner: QPointF, text: str, colour: QColor) -> None:

@@ -1,0 +1,76 @@
+"""How fluid the window is, with software rendering. Each figure has a process of its own."""
+
+import json
+import statistics
+import sys
+import time
+
+from benchmarks.harness import HERE, Figure, output, python
+
+_BARE = """
+import time, pyqtgraph as pg
+application = pg.mkQApp()
+window = pg.PlotWidget()
+window.resize(1366, 768)
+window.show()
+application.processEvents()
+window.repaint()
+print(time.time())
+"""
+# The real command, up to the first painted frame in place of the event loop.
+_OURS = """
+import os, sys, time
+from PySide6.QtWidgets import QApplication
+
+def first_frame(_):
+    QApplication.processEvents()
+    next(w for w in QApplication.topLevelWidgets() if w.isVisible()).repaint()
+    print(time.time(), flush=True)
+    os._exit(0)
+
+QApplication.exec = first_frame
+from inspector.cli import main
+main()
+"""
+
+
+def _probe(bench, name, *arguments):
+    command = sys.executable, HERE / "window_probes.py", name, *arguments
+    rounds = [json.loads(output(*command)) for _ in range(min(bench.repeats, 3))]
+    return {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
+
+
+def panning(bench):
+    ms = _probe(bench, "pan", bench.snapshot())
+    peer = f"pyqtgraph {ms['peer']:.1f} ms, for one curve"
+    lost = f"{ms['graph']:.1f} ms, {ms['lost']:.0f} spikes lost"
+    yield Figure(
+        "Pan and zoom the graph, p95", lost, peer, "16 ms", ms["graph"] <= 16 and not ms["lost"]
+    )
+    yield Figure("The whole window, p95", f"{ms['window']:.1f} ms", "", "33 ms", ms["window"] <= 33)
+
+
+def large(bench):
+    ms = _probe(bench, "pan", bench.snapshot(10), "alone")
+    name = f"The window on {20 * bench.pairs // 10**6} million events, p95"
+    ours = f"{ms['window']:.1f} ms, in {ms['rss'] / 2**30:.1f} GiB"
+    yield Figure(name, ours, "", "8 GiB", ms["rss"] <= 8 << 30)
+
+
+def live(bench):
+    ms = _probe(bench, "live")
+    name = f"Live at {ms['rate'] / 1e6:.1f} million events a second"
+    ours = f"at most {ms['behind']:.0f} ms behind, blocked {ms['blocked']:.0f} ms"
+    is_met = ms["behind"] < 200 and ms["blocked"] < 100 and ms["rate"] >= 1e6
+    yield Figure(name, ours, "", "200 ms, 100 ms", is_met)
+
+
+def start(bench):
+    def until_usable(code):
+        started = time.time()
+        return float(python(code)) - started
+
+    took = bench.medians(ours=lambda: until_usable(_OURS), bare=lambda: until_usable(_BARE))
+    peer = f"bare PySide6 and pyqtgraph {took['bare']:.2f} s"
+    is_met = took["ours"] <= 1.5 * took["bare"]
+    yield Figure("Start to a usable window", f"{took['ours']:.2f} s", peer, "1.5 times", is_met)

@@ -48,7 +48,14 @@ void Journal::start(const std::string& path) {
     allocation_count_ = segment_count_ = owner_count_ = 0;
     for (const auto& [id, owner] : unreleased_) owner->announce();
   }
-  sampler_ = std::make_unique<Sampler>(*this);
+  try {
+    sampler_ = std::make_unique<Sampler>(*this);
+  } catch (...) {
+    // With no thread to be had, the recording would run on where `stop` cannot end it.
+    const Guard guard(lock_);
+    recorder_.reset();
+    throw;
+  }
 }
 
 void Journal::stop() {

@@ -12,7 +12,6 @@ namespace allocscope::ort {
 namespace {
 
 constexpr uint32_t kApiVersion = 25;  // the first with Shrink
-constexpr uint64_t kAlignment = 64;   // ONNX Runtime's vector kernels need it
 
 struct Allocator {
   allocscope_ort_members members{};

@@ -45,6 +45,7 @@ enum class Fn : uint16_t {
   ReleaseKeyValuePairs = 300,
 };
 
+constexpr uint64_t kAlignment = 64;  // ONNX Runtime's vector kernels need it
 constexpr int kDeviceAllocator = 0;
 constexpr int kArenaAllocator = 1;
 constexpr int kDefaultMemory = 0;

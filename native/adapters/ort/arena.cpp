@@ -8,8 +8,6 @@
 namespace allocscope::ort {
 namespace {
 
-constexpr uint64_t kAlignment = 64;
-
 Address take(OrtAllocator* allocator, const Request& request) {
   const auto function = request.is_lasting ? members(allocator).Reserve : members(allocator).Alloc;
   void* memory = nullptr;

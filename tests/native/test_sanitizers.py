@@ -1,0 +1,64 @@
+"""stress.cpp and the engine, built and run under each sanitizer."""
+
+import os
+import platform
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import inspector
+
+NATIVE = Path(__file__).parents[2] / "native"
+ENGINE = ("core/*", "backends/*", "adapters/c_api", "adapters/ort/*", "adapters/tensorrt/*")
+SEED = os.environ.get("STRESS_SEED", "1")
+PRINTED = (
+    "allocation_count",
+    "free_count",
+    "live_allocation_bytes",
+    "peak_live_allocation_bytes",
+    "reserved_bytes",
+    "rejected_count",
+)
+
+
+def run(*command):
+    environment = os.environ | {"TSAN_OPTIONS": "halt_on_error=1"}
+    result = subprocess.run(command, capture_output=True, text=True, timeout=240, env=environment)
+    assert result.returncode == 0, f"{shlex.join(map(str, command))}\n{result.stderr}"
+    return result.stdout
+
+
+def build(sanitizers, folder):
+    # As one translation unit, the engine compiles several times faster.
+    sources = [path for part in ENGINE for path in sorted(NATIVE.glob(f"{part}.cpp"))]
+    (folder / "engine.cpp").write_text("".join(f'#include "{path}"\n' for path in sources))
+    flags = ["-std=c++20", "-Og", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
+    flags += ["-D_GLIBCXX_ASSERTIONS", f"-I{NATIVE}", f"-I{NATIVE / 'include'}", "-pthread"]
+    files = folder / "engine.cpp", Path(__file__).with_name("stress.cpp")
+    run(*shlex.split(os.environ.get("CXX", "c++")), *flags, *files, "-ldl", "-o", folder / "stress")
+    return folder / "stress"
+
+
+def without_address_randomisation():
+    """Older sanitizers cannot place their shadow memory on kernels that randomise 32 bits."""
+    prefix = ["setarch", platform.machine(), "-R"]
+    is_allowed = subprocess.run([*prefix, "true"], capture_output=True).returncode == 0
+    return prefix if is_allowed else []
+
+
+# One test for all scenarios, so that each build is made by one process only.
+@pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
+def test_the_engine_is_sound_under_many_threads(sanitizers, tmp_path):
+    stress = [*without_address_randomisation(), build(sanitizers, tmp_path)]
+    for scenario in ("dispose", "attach", "exit"):
+        run(*stress, scenario, SEED, tmp_path)
+
+    lines = run(*stress, "churn", SEED, tmp_path).splitlines()
+    assert len(lines) == 8
+    for path, *counters in (line.rsplit(maxsplit=len(PRINTED)) for line in lines):
+        trace = inspector.load(path)
+        assert trace.complete, trace.cause
+        [state] = trace.owner_states()
+        assert [getattr(state, name) for name in PRINTED] == list(map(int, counters))

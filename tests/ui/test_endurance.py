@@ -1,0 +1,96 @@
+"""A window that stays open all day must not grow with the runs that it has closed."""
+
+import ctypes
+import gc
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import QEvent, QObject
+from PySide6.QtWidgets import QApplication
+
+from inspector.ui.dialogs import Button
+
+ENDLESS = 'runtime = "synthetic"\nruns = 100000\nsettings = { interval_ms = 5, allocations = 500 }'
+CYCLES = 500
+# Imports, glyph caches and thread pools fill up during these, which are counted among the cycles.
+WARM_UP = 50
+# For malloc's and Python's part-filled pages. One kept trace a cycle would be many times this.
+MEMORY_SLACK = 4 << 20
+
+
+@dataclass(frozen=True)
+class Footprint:
+    resident_bytes: int
+    python_objects: int
+    qt_objects: int
+    threads: int
+    descriptors: int
+    files: int
+
+
+def count(folder):
+    return len(list(Path(folder).iterdir()))
+
+
+def footprint(user):
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    qt_objects = len(user.window.findChildren(QObject))
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return Footprint(
+        resident_bytes=pages * os.sysconf("SC_PAGESIZE"),
+        python_objects=len(gc.get_objects()),
+        qt_objects=qt_objects,
+        threads=count("/proc/self/task"),
+        descriptors=count("/proc/self/fd"),
+        files=len(list(user.folder.rglob("*"))),
+    )
+
+
+def run_stop_and_close(user):
+    user.press("run")
+    user.until(lambda: user.trace and len(user.trace.born) > 100)
+    user.press("stop")
+    user.wait()
+    close(user)
+
+
+def close(user):
+    if user.workspace.current.would_be_lost:
+        user.will_answer(Button.Discard)
+    user.window.commands.actions["close"].trigger()
+    user.settle()
+    assert not user.workspace.entries
+
+
+@pytest.mark.verify
+@pytest.mark.timeout(1800)
+def test_500_run_stop_and_close_cycles_leave_nothing_behind(user, monkeypatch):
+    (temporary := user.folder / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    (user.folder / "endless.toml").write_text(ENDLESS)
+    user.window.files.open(str(user.folder / "endless.toml"))
+    user.until(lambda: user.trace)
+    user.press("stop")
+    user.wait()
+    close(user)
+
+    for _ in range(WARM_UP):
+        run_stop_and_close(user)
+    before = footprint(user)
+    for _ in range(CYCLES - WARM_UP):
+        run_stop_and_close(user)
+    after = footprint(user)
+
+    print(f"after {WARM_UP}: {before}\nafter {CYCLES}: {after}")
+    assert after.threads <= before.threads
+    assert after.descriptors <= before.descriptors
+    assert after.files <= before.files
+    assert after.qt_objects <= before.qt_objects
+    assert after.python_objects - before.python_objects < CYCLES - WARM_UP  # under one a cycle
+    assert after.resident_bytes - before.resident_bytes < MEMORY_SLACK

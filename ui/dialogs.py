@@ -26,7 +26,8 @@ def inform(parent: QWidget, text: str) -> None:
 
 
 def ask_to_save(parent: QWidget, text: str) -> Button:
-    box = _box(parent, QMessageBox.Icon.Question, "Unsaved run", text)
+    # This is asked after every run, and Qt keeps 12 KB for each box that had an icon.
+    box = _box(parent, QMessageBox.Icon.NoIcon, "Unsaved run", text)
     box.setStandardButtons(Button.Save | Button.Discard | Button.Cancel)
     answer = Button(box.exec())
     box.deleteLater()

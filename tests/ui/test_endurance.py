@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import tempfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,9 +16,9 @@ from inspector.ui.dialogs import Button
 
 ENDLESS = 'runtime = "synthetic"\nruns = 100000\nsettings = { interval_ms = 5, allocations = 500 }'
 CYCLES = 500
-# Imports, glyph caches and thread pools fill up during these, which are counted among the cycles.
+# Imports and glyph caches fill up during these, which are counted among the cycles.
 WARM_UP = 50
-# For malloc's and Python's part-filled pages. One kept trace a cycle would be many times this.
+# For malloc's and Python's part-filled pages. A leak of 10 KB a cycle exceeds it.
 MEMORY_SLACK = 4 << 20
 
 
@@ -41,11 +42,14 @@ def footprint(user):
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     pages = int(Path("/proc/self/statm").read_text().split()[1])
+    # The window's pool starts its threads as it first needs them, which may be in any cycle.
+    pooled = sum(thread.name.startswith("allocscope_") for thread in threading.enumerate())
+    assert pooled <= 4
     return Footprint(
         resident_bytes=pages * os.sysconf("SC_PAGESIZE"),
         python_objects=len(gc.get_objects()),
         qt_objects=qt_objects,
-        threads=count("/proc/self/task"),
+        threads=count("/proc/self/task") - pooled,
         descriptors=count("/proc/self/fd"),
         files=len(list(user.folder.rglob("*"))),
     )

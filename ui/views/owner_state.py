@@ -96,8 +96,9 @@ class OwnerStatePanel(Panel[Moment]):
         rows = state_rows(state, before.state if before else None) if state else []
         set_choices(self.owner, [info.name for info in trace.owners], value.owner - 1)
         phase = phase_at(trace, value.position)
-        text = f"At {format_time(value.time)}{f', in {phase.name}' if phase else ''}"
-        if before and value.has_cursor and any(old for _, _, old in rows):
+        when = format_time(value.time) if trace.info.has_times else f"event {value.position:,}"
+        text = f"At {when}{f', in {phase.name}' if phase else ''}"
+        if before and value.has_cursor and trace.info.has_times and any(old for _, _, old in rows):
             text += f"\n• differs from {format_time(before.time)}"
         self.moment.setText(text)
         refusal = f" Last refusal: {state.diagnostic}." if state and state.diagnostic else ""

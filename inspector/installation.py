@@ -1,6 +1,5 @@
 """What is installed, and where."""
 
-from importlib import metadata
 from pathlib import Path
 
 from inspector import _native
@@ -18,11 +17,13 @@ RESOURCES = (_CHECKOUT if _IS_EDITABLE else _PACKAGE) / "resources"
 
 
 def product_version() -> str:
-    return metadata.version("allocscope")
+    return version_of("allocscope") or "unknown"
 
 
 def version_of(*distributions: str) -> str | None:
     """The version of the first of these that is installed, without importing it."""
+    from importlib import metadata  # slow to import, and the window starts without it
+
     for name in distributions:
         try:
             return metadata.version(name)

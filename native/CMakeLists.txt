@@ -12,6 +12,14 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS core/*.cpp backends/*.cpp ada
 add_library(allocscope SHARED ${engine_sources})
 target_include_directories(allocscope PUBLIC include .)
 target_compile_options(allocscope PRIVATE -Wall -Wextra -fno-semantic-interposition -fno-plt)
+# A request crosses three source files, and should not pay for a call between each.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_lto)
+if(has_lto)
+  # Not through CMake's own property, whose flags clang-tidy does not know.
+  target_compile_options(allocscope PRIVATE -flto=auto)
+  target_link_options(allocscope PRIVATE -flto=auto)
+endif()
 # Runtimes keep pointers into it, so it must never be unloaded.
 target_link_options(allocscope PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,nodelete)
 target_link_libraries(allocscope PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

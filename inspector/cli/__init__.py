@@ -4,23 +4,34 @@ import os
 import signal
 import sys
 
+from inspector.cli.output import complain
 from inspector.errors import InputError
 
 
-def main() -> None:
+def _dispatch(arguments: list[str]) -> int:
+    if not arguments:  # the parser would be a fifth of the window's start
+        from inspector.cli.window import open_window
+
+        return open_window(None, None, ())
     import typer
 
     from inspector.cli.app import app, route
-    from inspector.cli.output import complain
 
+    try:
+        return app(route(arguments), "allocscope", standalone_mode=False) or 0
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+
+
+def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # both leave a snapshot behind
     try:
-        status = app(route(sys.argv[1:]), "allocscope", standalone_mode=False)
+        status = _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except InputError as error:
         complain(" ".join([str(error), *getattr(error, "__notes__", [])]))
         status = 2
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
         complain("Interrupted.")
         status = 1
     except BrokenPipeError:
@@ -35,4 +46,4 @@ def main() -> None:
             raise
         complain(f"{error.format_message()} See: allocscope --help")
         status = 2
-    sys.exit(status or 0)
+    sys.exit(status)

@@ -19,7 +19,10 @@ class Ledger {
   [[nodiscard]] int64_t bytes() const {
     return static_cast<int64_t>(slots_.size() * sizeof(Entry));
   }
-  [[nodiscard]] bool is_full() const { return count_ * 4 >= slots_.size(); }
+  // A collision is a mispredicted branch, so a table stays sparse while that costs little memory.
+  [[nodiscard]] bool is_full() const {
+    return count_ * (slots_.size() < kSparseSlots ? 16 : 3) >= slots_.size();
+  }
 
   void grow() {
     std::vector<Entry> old(std::max<size_t>(slots_.size() * 2, 64));
@@ -81,6 +84,7 @@ class Ledger {
   }
 
  private:
+  static constexpr size_t kSparseSlots = 1 << 14;
   static constexpr size_t kRemembered = 256;
 
   [[nodiscard]] size_t home(Address address) const {

@@ -61,6 +61,14 @@ int64_t Recorder::intern(std::string_view value) {
   return entry->second;
 }
 
+void Recorder::prepare_after(uint64_t chunk_offset) {
+  if (chunk_offset == 0) return;  // most recordings never fill one chunk
+  prepared_until_ = std::max(prepared_until_, chunk_offset + kChunkBytes);
+  for (; prepared_until_ <= chunk_offset + (2 * kChunkBytes); prepared_until_ += kChunkBytes) {
+    file_.prepare(prepared_until_, kChunkBytes);
+  }
+}
+
 void Recorder::close() {
   if (header_->ending == Ending::open) header_->ending = Ending::closed;
 }

@@ -43,6 +43,10 @@ class Recorder {
   // A string that recurs. The empty string is 0.
   int64_t intern(std::string_view value);
 
+  [[nodiscard]] uint64_t chunk_offset() const { return chunk_offset_; }
+  // Takes the page faults of the chunks after one. It is for the sampler, and needs no lock.
+  void prepare_after(uint64_t chunk_offset);
+
   // Marks a clean end.
   void close();
   [[nodiscard]] int64_t now() { return clock_.now(); }
@@ -77,6 +81,7 @@ class Recorder {
   sys::MappedFile file_;
   Slot* chunk_ = nullptr;
   uint64_t chunk_offset_ = 0;
+  uint64_t prepared_until_ = 0;
   int64_t text_count_ = 0;
   std::unordered_map<std::string, int64_t> interned_;
 };

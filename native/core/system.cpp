@@ -111,6 +111,13 @@ void* MappedFile::map(uint64_t offset, size_t bytes) const {
   return address == MAP_FAILED ? nullptr : address;
 }
 
+void MappedFile::prepare(uint64_t offset, size_t bytes) const {
+  constexpr int kPopulateWrite = 23;  // since Linux 5.14; before that this does nothing
+  void* address = map(offset, bytes);
+  if (address != nullptr) madvise(address, bytes, kPopulateWrite);
+  unmap(address, bytes);
+}
+
 void MappedFile::unmap(void* address, size_t bytes) {
   if (address != nullptr) munmap(address, bytes);
 }

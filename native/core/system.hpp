@@ -31,6 +31,8 @@ class MappedFile {
 
   // Reserves the disk space first: a full disk is null here, and not SIGBUS at a later store.
   [[nodiscard]] void* map(uint64_t offset, size_t bytes) const;
+  // Has the kernel make these pages now, so that their first stores are cheap.
+  void prepare(uint64_t offset, size_t bytes) const;
   static void unmap(void* address, size_t bytes);
 
  private:

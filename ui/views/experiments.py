@@ -1,8 +1,9 @@
 """A sweep's or a fault run's results, as they come in."""
 
+import math
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QGuiApplication, QPainter, QPen
 from PySide6.QtWidgets import QPlainTextEdit, QSplitter, QWidget
 
@@ -17,6 +18,8 @@ from ..widgets import RIGHT, Table, button, column, combo, holding, label, row
 from ..workspace import Entry, Workspace
 from .canvas import Canvas
 from .drawing import byte_ticks, write
+
+_LEAST_MS = 0.001
 
 
 class TradeOff(Canvas):
@@ -36,13 +39,13 @@ class TradeOff(Canvas):
         write(
             painter,
             QRectF(6, 2, plot.right() - 6, line),
-            "Filled: the Pareto set",
+            "Filled: Pareto. Orange: as given.",
             colours.muted,
             RIGHT,
         )
         top = max(1024, *(result.figures[self.figure] for result, _ in self.points)) * 1.08
-        latencies = [result.figures[2] for result, _ in self.points]
-        least, most = min(latencies) * 0.95, max(latencies) * 1.05 + 1e-6
+        latencies = [max(result.figures[2], _LEAST_MS) for result, _ in self.points]
+        least, most = min(latencies) * 0.9, max(latencies) * 1.1
         for size, text in byte_ticks(top, int(plot.height() / (1.9 * line))):
             y = plot.bottom() - size / top * plot.height()
             painter.fillRect(QRectF(plot.left(), y, plot.width(), 1), colours.grid)
@@ -51,21 +54,18 @@ class TradeOff(Canvas):
             )
         foot = QRectF(plot.left(), plot.bottom() + 3, plot.width(), line)
         write(painter, foot, f"{least:.3g} ms", colours.muted)
-        write(painter, foot, "latency", colours.muted, Qt.AlignmentFlag.AlignCenter)
         write(painter, foot, f"{most:.3g} ms", colours.muted, RIGHT)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for result, is_pareto in sorted(self.points, key=lambda point: point[0] is self.chosen):
-            x = plot.left() + (result.figures[2] - least) / (most - least) * plot.width()
+            # On a log scale, because one slow setting would crowd the rest into a corner.
+            share = math.log(max(result.figures[2], _LEAST_MS) / least, most / least)
+            x = plot.left() + share * plot.width()
             centre = QPointF(x, plot.bottom() - result.figures[self.figure] / top * plot.height())
             colour = colours.live if result.changes else colours.reserved
             painter.setPen(QPen(colours.text if result is self.chosen else colour, 2))
             painter.setBrush(colour if is_pareto else colours.surface)
             painter.drawEllipse(centre, 5, 5)
             self.boxes.append((QRectF(centre.x() - 7, centre.y() - 7, 14, 14), result))
-            if not result.changes:
-                left = min(max(centre.x() - 3 * line, 0), self.width() - 6 * line)
-                box = QRectF(left, centre.y() + 6, 6 * line, line)
-                write(painter, box, result.name, colours.text, Qt.AlignmentFlag.AlignCenter)
 
     def describe(self, item: Result) -> str:
         reserved, rss, latency = item.figures
@@ -194,6 +194,7 @@ class ExperimentsPanel(QWidget):
                 chosen.name if isinstance(chosen, Result) else f"request {chosen.request} refused"
             )
             self._workspace.add(Entry(title, chosen.trace, is_disposable=True))
+            self._workspace.document.go_to_peak()
 
     def _copy(self) -> None:
         QGuiApplication.clipboard().setText(self._copyable())

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from inspector.analysis import allocations
 from inspector.analysis.leases import lives
@@ -44,7 +45,7 @@ class Renumbering:
         early = np.append(self.carried, 0)[np.minimum(ids, count)]
         return np.where(ids < count, early, ids - count + self.first)
 
-    def keeps(self, ids: Ints) -> Ints:
+    def keeps(self, ids: Ints) -> NDArray[np.bool_]:
         return (ids >= self.first) | np.isin(ids, self.carried)
 
 

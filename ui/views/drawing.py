@@ -54,7 +54,7 @@ def fill_band(
     polygon = QPolygonF()
     polygon.resize(len(points))
     # Filled through its own memory: a QPointF for each corner would take longer than painting.
-    memory: Any = VoidPtr(polygon.data(), points.size * 8, True)
+    memory: Any = VoidPtr(polygon.data(), points.size * 8, True)  # type: ignore[call-arg, arg-type]
     np.frombuffer(memory, np.float64)[:] = points.ravel()
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)

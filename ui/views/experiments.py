@@ -156,11 +156,11 @@ class ExperimentsPanel(QWidget):
             )
         ending = " Running…" if is_running else "" if study.is_complete else " It did not finish."
         self.summary.setText(text + ending)
-        was_top = self._table.currentIndex().row() <= 0
+        # The user's choice stays chosen; otherwise the choice follows the first row.
+        kept = (item for item, row in zip(items, self._rows, strict=True) if row is before)
         if items:
-            self._table.setCurrentItem(
-                items[0 if was_top or before not in self._rows else self._rows.index(before)]
-            )
+            is_on_top = self._table.currentIndex().row() <= 0
+            self._table.setCurrentItem(items[0] if is_on_top else next(kept, items[0]))
         self._show_chosen()
 
     def _pick(self, result: Result) -> None:

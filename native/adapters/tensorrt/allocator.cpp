@@ -15,7 +15,7 @@ thread_local int callback_depth = 0;
 
 // What the lines have in common.
 template <class Interface>
-struct Forwarding : Interface {
+struct Forwarding : Interface {  // NOLINT(*-virtual-class-destructor): never destroyed
   explicit Forwarding(Allocator& target) : to(target) {}
   void* allocate(uint64_t size, uint64_t alignment, uint32_t flags) noexcept override {
     return to_pointer(to.allocate({size, alignment, {}, flags}));

@@ -69,4 +69,8 @@ def route(arguments: list[str]) -> list[str]:
     if arguments[:1] == ["run"]:
         return run.set_program_apart(arguments)
     is_ours = arguments and arguments[0] in (*_COMMANDS, "--version", "--help", "-h")
+    if len(arguments) > 1 and not is_ours and not arguments[0].startswith("-"):
+        from inspector.cli.window import check_source
+
+        check_source(arguments[0], _COMMANDS)  # before the parser complains of the rest
     return arguments if is_ours else [_WINDOW, *arguments]

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -47,6 +48,8 @@ def _pairs(key: str, texts: list[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
             raise InputError(f"{flag} takes {form}, not {text!r}.")
+        if re.search("=.*,.*=", text):
+            raise InputError(f"Give each name in {text!r} a {flag} of its own.")
     return {name.strip(): value for name, _, value in (text.rpartition("=") for text in texts)}
 
 

@@ -23,6 +23,8 @@ def set_program_apart(arguments: list[str]) -> list[str]:
     while (
         at < len(arguments) and arguments[at].startswith("-") and arguments[at] not in ("-m", "--")
     ):
+        if arguments[at].startswith("-m"):  # Python takes -mMODULE too
+            return [*arguments[:at], "--", "-m", arguments[at][2:], *arguments[at + 1 :]]
         at += 2 if arguments[at] in _OPTIONS_WITH_VALUES else 1
     return (
         arguments

@@ -22,13 +22,17 @@ def prepare(screenshot: Path | None) -> None:
         raise InputError(problem)
 
 
-def open_window(source: str | None, screenshot: Path | None, commands: Iterable[str]) -> int:
+def check_source(source: str | None, commands: Iterable[str]) -> None:
     from inspector.workloads.sources import built_ins
 
     if source is not None and source.lower() not in built_ins():
         if not Path(source).exists() and not Path(source).suffix and "/" not in source:
             raise unknown("command or workload", source, [*commands, *built_ins()])
         open_input(Path(source)).close()
+
+
+def open_window(source: str | None, screenshot: Path | None, commands: Iterable[str]) -> int:
+    check_source(source, commands)
     prepare(screenshot)
     from inspector.ui.application import start
 

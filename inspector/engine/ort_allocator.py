@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from inspector import _native
-from inspector.engine.owner import Owner, allocate, create_owner, info_of, state_of, when_collected
+from inspector.engine.owner import (
+    Owner,
+    allocate,
+    create_owner,
+    info_of,
+    state_of,
+    unsigned,
+    when_collected,
+)
 from inspector.errors import DisposedError
 from inspector.trace.state import OwnerState
 from inspector.trace.vocabulary import Borrower
@@ -110,7 +118,7 @@ class OrtAllocator:
     def allocate(self, size: int) -> MemoryAllocation:
         """Raises AllocationError, a MemoryError, if the request is refused."""
         self._check_open()
-        return MemoryAllocation(self._owner, size, self._info)
+        return MemoryAllocation(self._owner, unsigned("size", size), self._info)
 
     def capsule(self) -> object:
         """A PyCapsule named "OrtAllocator", of a struct that is valid until the process ends."""

@@ -81,8 +81,10 @@ def normalise(table: Mapping[str, Any], folder: Path) -> Values:
 def overlay(base: Values, top: Values) -> Values:
     merged = base | top
     if "runtime" in top and "runtime" in base:
-        wanted = runtimes.find(top["runtime"])
-        if wanted is not runtimes.find(base["runtime"]):  # drop what belongs to the other one
+        wanted, own = runtimes.find(top["runtime"]), runtimes.find(base["runtime"])
+        if wanted is not own:  # drop what belongs to the other one
+            if not (merged.get("model") or own.models or own.suffixes):
+                raise InputError(f"A {own.name} workload has no model for {wanted.title} to run.")
             kept = {k: v for k, v in base.get("settings", {}).items() if k in wanted.settings}
             base = base | {"settings": kept}
     if top.get("shapes") or top.get("inputs"):
@@ -175,6 +177,14 @@ def _backend(value: object, runtime: Runtime) -> str:
     return f"{name}:{parse_count(device, 0, 999)}" if colon else name
 
 
+def _line(value: object, runtime: Runtime) -> int:
+    if not runtime.lines:
+        raise InputError(
+            f"{runtime.title} has no API lines. Leave it out, or choose the runtime tensorrt."
+        )
+    return int(choose(f"API line of {runtime.title}", value, map(str, runtime.lines)))
+
+
 def parse(values: Values) -> Workload:
     """Checks all that can be checked without loading the model. Takes normalised values."""
     runtime = _runtime_of(values)
@@ -183,9 +193,7 @@ def parse(values: Values) -> Workload:
         "threads": lambda value: parse_count(value, 1, 1024),
         "backend": lambda value: _backend(value, runtime),
         "pool": lambda value: choose("pool", value, ("none", *POOLS)).replace("none", ""),
-        "line": lambda value: int(
-            choose(f"API line of {runtime.title}", value, map(str, runtime.lines))
-        ),
+        "line": lambda value: _line(value, runtime),
         "modes": lambda value: _modes(value, runtime),
         "budget": _limit,
         "largest_request": _limit,

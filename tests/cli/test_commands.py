@@ -49,6 +49,10 @@ def test_an_exceeded_budget_exits_with_1_and_a_complete_file(tmp_path):
         ("report corrupt.onnx", "not a snapshot file"),
         ("report .", "a folder"),
         ("reprot", "Did you mean 'report'"),
+        ("reprot corrupt.onnx --json", "Did you mean 'report'"),
+        ("record synthetic --runtime tensorrt -o out", "no model for TensorRT"),
+        ("record transformer --line 8 -o out", "choose the runtime tensorrt"),
+        ("record transformer --dim batch=1,sequence=8 -o out", "a --dim of its own"),
     ],
 )
 def test_bad_input_exits_with_2_and_one_line(tmp_path, command, words):
@@ -57,6 +61,10 @@ def test_bad_input_exits_with_2_and_one_line(tmp_path, command, words):
     [line] = result.stderr.splitlines()
     assert words in line
     assert not (tmp_path / "out").exists()
+
+
+def test_a_module_may_follow_its_flag_without_a_space(tmp_path):
+    assert "json.tool" in allocscope("run", "-mjson.tool", "--help", cwd=tmp_path).stdout
 
 
 def test_doctor_tries_each_runtime_and_locates_the_header():

@@ -102,7 +102,10 @@ def run(job: Job) -> None:
     asks = steps[:, 0] == _ALLOCATE
     fitted = int(np.count_nonzero(asks[:done]))
     opening = "All" if done == len(steps) else "The first"
-    journal.remark(f"{opening} {_verdict(owner, fitted, bool(job.workload.pool))}")
+    if fitted or done == len(steps):
+        journal.remark(f"{opening} {_verdict(owner, fitted, bool(job.workload.pool))}")
+    else:
+        journal.remark("The very first request does not fit.")
     journal.remark(f"The requests are those of {trace.info.title} on {space} ({trace.evidence}).")
     if done < len(steps):
         where = f" in {phase.name}" if phase else ""

@@ -150,6 +150,7 @@ snapshot_file.save(made.build(), pathlib.Path(sys.argv[1]))
         pickle.dumps({"a": 1}),
         zipped({"a": b""}),
     ],
+    ids=lambda data: f"{len(data)} bytes",
 )
 def test_a_wrong_kind_of_file_is_named(tmp_path, content):
     (tmp_path / "a.allocs").write_bytes(content)

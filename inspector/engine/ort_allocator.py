@@ -105,6 +105,8 @@ class OrtAllocator:
     """An allocator with ONNX Runtime's interface. It may be closed before its allocations."""
 
     def __init__(self, backend: str = "host") -> None:
+        if not isinstance(backend, str):
+            raise TypeError(f'The backend is a name such as "host", not {backend!r}.')
         self._owner = create_owner("OrtAllocator", backend, runtime="onnxruntime")
         _, _, device = info_of(self._owner).space.partition(":")
         self._info = MemoryInfo("Cuda" if device else "Cpu", int(device or 0))

@@ -22,11 +22,15 @@ def about(recorded, owner_id):
     return {f.kind: f for f in findings(recorded.trace) if f.owner == recorded.number(owner_id)}
 
 
-@pytest.mark.parametrize("name", built_ins())
+def runtime_of(name):
+    return runtimes.find(built_ins()[name].values["runtime"])
+
+
+# tests/gpu has those that need a device.
+@pytest.mark.parametrize("name", [name for name in built_ins() if not runtime_of(name).needs_gpu])
 def test_only_the_built_in_that_plants_an_error_has_one(name):
-    runtime = runtimes.find(built_ins()[name].values["runtime"])
-    if runtime.needs_gpu or not runtime.is_installed:
-        pytest.skip(f"{runtime.title} cannot run here")
+    if not runtime_of(name).is_installed:
+        pytest.skip(f"{runtime_of(name).title} is not installed")
     trace = run_workload(name, settings={"interval_ms": 0})
     if name == "tensorrt-refused":
         assert "refused by the handler" in finding(trace, "allocation-failure").message

@@ -3,6 +3,7 @@
 import pytest
 
 from inspector import _native
+from inspector.analysis.findings import findings
 from inspector.engine.owner import allocate, create_owner, state_of
 from inspector.engine.policy import Policy
 from support.conformance import MIB, Conformance
@@ -105,6 +106,7 @@ def test_a_refusal_is_a_memory_error(cupy):
 def test_a_workload_records_requests_and_reservations(cupy, name, backend):
     trace = run_workload(name, runs=4, backend=backend)
     assert (trace.cause, trace.evidence) == ("", "real-runtime")
+    assert all(finding.severity != "error" for finding in findings(trace))
     (state,) = trace.owner_states()
     assert state.peak_reserved_bytes >= state.peak_live_allocation_bytes >= 2 * 2048 * 2048 * 4
     assert (state.space, state.live_allocation_bytes) == ("device:0", 0)

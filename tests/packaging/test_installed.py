@@ -33,7 +33,8 @@ def home(request, tmp_path_factory):
     """A folder whose `venv` holds the last commit, with the `onnx` extra."""
     home = tmp_path_factory.mktemp(request.param)
     run(sys.executable, "-m", "venv", "venv", cwd=home)
-    source = f"git+{CHECKOUT.as_uri()}"
+    # An older pip takes a named requirement only if its URL has a host.
+    source = f"git+file://localhost{CHECKOUT}"
     if request.param == "wheel":
         run("venv/bin/pip", "wheel", "--no-deps", "--wheel-dir", "dist", source, cwd=home)
         (wheel,) = home.glob("dist/allocscope-*.whl")

@@ -26,6 +26,7 @@ class Clock {
  private:
   static constexpr int kRateBits = 24;
   static constexpr uint64_t kReachCycles = 1 << 17;
+  static constexpr uint64_t kMomentCycles = 1000;
   static constexpr int64_t kCalibrationNs = 5'000'000;
 
   static uint64_t cycles() {
@@ -37,9 +38,14 @@ class Clock {
   }
 
   int64_t anchor() {
+    const uint64_t before = cycles();
     anchor_ns_ = sys::monotonic_ns() - zero_;
     anchor_cycles_ = cycles();
-    if (trusted_ && anchor_ns_ > kCalibrationNs && anchor_cycles_ > zero_cycles_) {
+    // If the thread was interrupted in between, the two readings are not of one moment, and times
+    // taken from them would fall into an earlier node's span.
+    const bool is_one_moment = anchor_cycles_ - before < kMomentCycles;
+    reach_ = 0;
+    if (trusted_ && is_one_moment && anchor_ns_ > kCalibrationNs && anchor_cycles_ > zero_cycles_) {
       rate_ = static_cast<uint64_t>(static_cast<double>(anchor_ns_) * (1 << kRateBits) /
                                     static_cast<double>(anchor_cycles_ - zero_cycles_));
       reach_ = kReachCycles;

@@ -113,7 +113,8 @@ class Run:
         """Asks the worker to stop, and has `poll` kill it if it does not in time."""
         self._stop_cause = self._stop_cause or cause
         self._kill_at = min(self._kill_at or float("inf"), time.monotonic() + grace)
-        self.steer("stop")
+        if grace:  # or the worker might stop in time after all, and give another cause
+            self.steer("stop")
 
     def poll(self, timeout: float = 0) -> bool:
         """Takes in messages, waiting for one this long. True while the worker lives."""

@@ -1,25 +1,24 @@
 #include "core/recorder.hpp"
 
+#include <cerrno>
 #include <stdexcept>
 
 namespace allocscope {
 namespace {
-constexpr size_t kChunkBytes = size_t{2} << 20;
-constexpr size_t kChunkSlots = kChunkBytes / sizeof(Slot);
+// Chunks start small because most processes write little, and stay small because they are resident.
+constexpr size_t kFirstChunkBytes = size_t{64} << 10;
+constexpr size_t kLargestChunkBytes = size_t{512} << 10;
 // Past this the table starts afresh: a string may then have two numbers, but memory is bounded.
 constexpr size_t kMostInterned = 1 << 16;
 }  // namespace
 
-Recorder::Recorder(const std::string& path) : file_(path) {
-  chunk_ = static_cast<Slot*>(file_.map(0, kChunkBytes));
-  header_ = static_cast<Header*>(file_.map(0, kHeaderBytes));
-  if (chunk_ == nullptr || header_ == nullptr) {
-    sys::MappedFile::unmap(chunk_, kChunkBytes);
-    sys::MappedFile::unmap(header_, kHeaderBytes);
+Recorder::Recorder(const std::string& path)
+    : file_(path, kHeaderBytes), chunk_bytes_(kFirstChunkBytes) {
+  header_ = reinterpret_cast<Header*>(file_.header().data());
+  write_into(file_.header().subspan(kHeaderBytes));  // there is room here where pages are larger
+  if (next_ == end_ && !next_chunk()) {
     throw std::runtime_error("there is no room on the disk for the recording " + path);
   }
-  next_ = chunk_ + (kHeaderBytes / sizeof(Slot));
-  end_ = chunk_ + kChunkSlots;
   header_->layout = kRecordingLayout;
   header_->monotonic_ns = clock_.zero();
   header_->realtime_ns = sys::realtime_ns() - (sys::monotonic_ns() - clock_.zero());
@@ -27,19 +26,20 @@ Recorder::Recorder(const std::string& path) : file_(path) {
   std::memcpy(header_->magic, kRecordingMagic, sizeof kRecordingMagic);
 }
 
-Recorder::~Recorder() {
-  sys::MappedFile::unmap(chunk_, kChunkBytes);
-  sys::MappedFile::unmap(header_, kHeaderBytes);
+void Recorder::write_into(std::span<std::byte> chunk) {
+  next_ = reinterpret_cast<Slot*>(chunk.data());
+  end_ = next_ + (chunk.size() / sizeof(Slot));
 }
 
 bool Recorder::next_chunk() {
-  if (chunk_ == nullptr) return false;
-  sys::MappedFile::unmap(chunk_, kChunkBytes);
-  chunk_offset_ += kChunkBytes;
-  next_ = chunk_ = static_cast<Slot*>(file_.map(chunk_offset_, kChunkBytes));
-  end_ = chunk_ == nullptr ? nullptr : chunk_ + kChunkSlots;
-  if (chunk_ == nullptr) header_->ending = Ending::disk_full;
-  return chunk_ != nullptr;
+  if (header_->ending != Ending::open) return false;
+  const int program_errno = errno;
+  const std::span<std::byte> chunk = file_.next_chunk(chunk_bytes_);
+  errno = program_errno;
+  chunk_bytes_ = std::min(2 * chunk_bytes_, kLargestChunkBytes);
+  write_into(chunk);
+  if (chunk.empty()) header_->ending = Ending::disk_full;
+  return !chunk.empty();
 }
 
 int64_t Recorder::text(std::string_view value) {
@@ -61,20 +61,8 @@ int64_t Recorder::intern(std::string_view value) {
   return entry->second;
 }
 
-void Recorder::prepare_after(uint64_t chunk_offset) {
-  if (chunk_offset == 0) return;  // most recordings never fill one chunk
-  prepared_until_ = std::max(prepared_until_, chunk_offset + kChunkBytes);
-  for (; prepared_until_ <= chunk_offset + (2 * kChunkBytes); prepared_until_ += kChunkBytes) {
-    file_.prepare(prepared_until_, kChunkBytes);
-  }
-}
-
 void Recorder::close() {
   if (header_->ending == Ending::open) header_->ending = Ending::closed;
-}
-
-int64_t Recorder::mapped_bytes() const {
-  return (next_ - chunk_) * static_cast<int64_t>(sizeof(Slot));
 }
 
 }  // namespace allocscope

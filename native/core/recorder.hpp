@@ -7,8 +7,8 @@
 
 #include "core/clock.hpp"
 #include "core/event.hpp"
+#include "core/mapped_file.hpp"
 #include "core/recording_layout.hpp"
-#include "core/system.hpp"
 
 namespace allocscope {
 
@@ -19,7 +19,6 @@ class Recorder {
   explicit Recorder(const std::string& path);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  ~Recorder();
 
   void write(const Event& event, uint32_t owner, uint16_t thread) {
     const int64_t now = clock_.now();
@@ -43,14 +42,10 @@ class Recorder {
   // A string that recurs. The empty string is 0.
   int64_t intern(std::string_view value);
 
-  [[nodiscard]] uint64_t chunk_offset() const { return chunk_offset_; }
-  // Takes the page faults of the chunks after one. It is for the sampler, and needs no lock.
-  void prepare_after(uint64_t chunk_offset);
-
   // Marks a clean end.
   void close();
   [[nodiscard]] int64_t now() { return clock_.now(); }
-  [[nodiscard]] int64_t mapped_bytes() const;
+  [[nodiscard]] int64_t mapped_bytes() const { return static_cast<int64_t>(file_.mapped_bytes()); }
 
  private:
   static uint32_t low(uint64_t value) { return static_cast<uint32_t>(value); }
@@ -69,6 +64,7 @@ class Recorder {
       std::atomic_ref(header_->slot_count).store(slot_count_, std::memory_order_release);
     }
   }
+  void write_into(std::span<std::byte> chunk);
   bool next_chunk();
 
   Slot* next_ = nullptr;  // null once the disk is full
@@ -79,9 +75,7 @@ class Recorder {
   uint16_t last_thread_ = 0;
   Clock clock_;
   sys::MappedFile file_;
-  Slot* chunk_ = nullptr;
-  uint64_t chunk_offset_ = 0;
-  uint64_t prepared_until_ = 0;
+  size_t chunk_bytes_;  // of the next chunk
   int64_t text_count_ = 0;
   std::unordered_map<std::string, int64_t> interned_;
 };

@@ -42,11 +42,6 @@ void Sampler::run() {
   std::unique_lock guard(mutex_);
   while (!wake_.wait_for(guard, kInterval, [this] { return stopping_; })) {
     if (paid_until_ns_ <= sys::monotonic_ns() + (kCreditNs / 2)) take();
-    // Under this mutex, so that no sample counts the mapping that preparing makes.
-    journal_.recorder_->prepare_after([this] {
-      const Journal::Guard books(journal_.lock_);
-      return journal_.recorder_->chunk_offset();
-    }());
   }
 }
 

@@ -11,12 +11,10 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <cstdlib>
 #include <ctime>
 #include <span>
 #include <string_view>
-#include <system_error>
 #include <thread>
 
 namespace allocscope::sys {
@@ -93,33 +91,6 @@ void** writable_call_slot(void* library, const char* name) {
     return reinterpret_cast<void**>(slot);
   }
   return nullptr;
-}
-
-MappedFile::MappedFile(const std::string& path)
-    : descriptor_(open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) {
-  if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), path);
-}
-
-MappedFile::~MappedFile() { close(descriptor_); }
-
-void* MappedFile::map(uint64_t offset, size_t bytes) const {
-  const auto start = static_cast<off_t>(offset);
-  int error = EINTR;
-  while (error == EINTR) error = posix_fallocate(descriptor_, start, static_cast<off_t>(bytes));
-  if (error != 0) return nullptr;
-  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_, start);
-  return address == MAP_FAILED ? nullptr : address;
-}
-
-void MappedFile::prepare(uint64_t offset, size_t bytes) const {
-  constexpr int kPopulateWrite = 23;  // since Linux 5.14; before that this does nothing
-  void* address = map(offset, bytes);
-  if (address != nullptr) madvise(address, bytes, kPopulateWrite);
-  unmap(address, bytes);
-}
-
-void MappedFile::unmap(void* address, size_t bytes) {
-  if (address != nullptr) munmap(address, bytes);
 }
 
 ProcessMemory process_memory() {

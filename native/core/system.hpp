@@ -1,9 +1,8 @@
-// Every call into the operating system. A port starts here.
+// Calls into the operating system. A port starts here and in mapped_file.cpp.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 
 namespace allocscope::sys {
 
@@ -20,24 +19,6 @@ void* open_library(const char* name);
 void* find_symbol(void* library, const char* name);
 // Where a library keeps the address by which it calls a function, made writable. Null if nowhere.
 void** writable_call_slot(void* library, const char* name);
-
-// A new private file, written through shared mappings.
-class MappedFile {
- public:
-  explicit MappedFile(const std::string& path);  // throws std::system_error
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
-
-  // Reserves the disk space first: a full disk is null here, and not SIGBUS at a later store.
-  [[nodiscard]] void* map(uint64_t offset, size_t bytes) const;
-  // Has the kernel make these pages now, so that their first stores are cheap.
-  void prepare(uint64_t offset, size_t bytes) const;
-  static void unmap(void* address, size_t bytes);
-
- private:
-  int descriptor_;
-};
 
 struct ProcessMemory {
   int64_t rss = 0;

@@ -133,6 +133,11 @@ def test_a_module_runs_with_its_own_path_tunables_and_sitecustomize(folder, tmp_
     assert observe(folder, "-m both", "return", "--numpy", env=env).info.title == "both"
 
 
+def test_files_that_reuse_closed_descriptors_are_not_written_to(folder):
+    trace = observe(folder, "daemon")
+    assert len(runs(trace)) == 20_002 and trace.complete
+
+
 def test_inherited_descriptors_reach_the_program(folder):
     with open("/dev/zero", "rb") as file:  # noqa: PTH123
         observe(folder, "surroundings", "read", file.fileno(), pass_fds=[file.fileno()])

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace allocscope::sys {
+
+// A new private file, written through a shared mapping that moves forward.
+//
+// It keeps no descriptor. A program may close descriptors that it did not open, as daemons do, and
+// the number would then name one of the program's own files.
+class MappedFile {
+ public:
+  // The header, rounded up to whole pages, stays mapped. Throws std::system_error.
+  MappedFile(const std::string& path, size_t header_bytes);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  [[nodiscard]] std::span<std::byte> header() const { return header_; }
+  // Unmaps the last chunk and maps the next, of a whole number of pages. Its disk space is reserved
+  // first, so a full disk gives an empty span here and not SIGBUS at a later store.
+  std::span<std::byte> next_chunk(size_t bytes);
+  [[nodiscard]] size_t mapped_bytes() const { return header_.size() + chunk_.size(); }
+
+ private:
+  bool lengthen(uint64_t length);
+
+  std::string path_;
+  uint64_t inode_ = 0;
+  uint64_t length_ = 0;
+  uint64_t chunk_end_ = 0;  // as an offset in the file
+  std::span<std::byte> header_;
+  std::span<std::byte> chunk_;
+};
+
+}  // namespace allocscope::sys

@@ -46,7 +46,7 @@ verify: install-dev $(TENSORRT)
 
 lint: lint-python lint-native
 
-lint-python: install-dev inspector/_native.pyi
+lint-python: install-dev inspector/_native.pyi inspector/_reader.pyi
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -97,5 +97,5 @@ build/tensorrt/%/.installed: | $(BIN)/pip
 		tensorrt-dispatch-cu13-bindings==$(TENSORRT_$*) tensorrt-dispatch-cu13-libs==$(TENSORRT_$*)
 	@touch $@
 
-inspector/_native.pyi: $(VENV)/.installed
-	$(BIN)/python -m nanobind.stubgen --quiet --module inspector._native --output-file $@
+inspector/%.pyi: $(VENV)/.installed
+	$(BIN)/python -m nanobind.stubgen --quiet --module inspector.$* --output-file $@

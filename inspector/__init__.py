@@ -11,14 +11,14 @@ _NAMES = {
     "trace.opening": "load",
     "engine.journal": "phase",
     "engine.policy": "Request",
-    "engine.ort_allocator": "MemoryAllocation MemoryInfo OrtAllocator",
-    "engine.tensorrt.gpu_owner": "GpuAllocatorOwner",
-    "engine.tensorrt.scripted": "ScriptedBuilder ScriptedRuntime",
-    "engine.tensorrt.dry_run": "DryRunOwner",
-    "engine.tensorrt.dry_run_values": "DryRunRequest DryRunResult DryRunState "
+    "runtimes.ort.allocator": "MemoryAllocation MemoryInfo OrtAllocator",
+    "runtimes.tensorrt.gpu_owner": "GpuAllocatorOwner",
+    "runtimes.tensorrt.scripted": "ScriptedBuilder ScriptedRuntime",
+    "runtimes.tensorrt.dry_run": "DryRunOwner",
+    "runtimes.tensorrt.dry_run_values": "DryRunRequest DryRunResult DryRunState "
     "LedgerDryRunResult NativeDryRunResult",
     "runtimes.modes": "SessionMode",
-    "workloads.in_process": "record",
+    "capture.in_process": "record",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

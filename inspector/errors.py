@@ -32,11 +32,11 @@ def unknown(what: str, given: object, choices: Iterable[object]) -> InputError:
 
 def choose(what: str, given: object, choices: Iterable[str]) -> str:
     """The choice that `given` spells, in any letter case and with - or _."""
-    spelt = {choice.lower().replace("-", "_"): choice for choice in choices}
+    by_key = {choice.lower().replace("-", "_"): choice for choice in choices}
     try:
-        return spelt[str(given).strip().lower().replace("-", "_")]
+        return by_key[str(given).strip().lower().replace("-", "_")]
     except KeyError:
-        raise unknown(what, given, spelt.values()) from None
+        raise unknown(what, given, by_key.values()) from None
 
 
 def first_line(error: BaseException, limit: int = 400) -> str:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from inspector import _native
+from inspector import _reader
 
-NATIVE = Path(_native.__file__).parent
+NATIVE = Path(_reader.__file__).parent
 LIBRARY = NATIVE / "liballocscope.so"
 HEADER = NATIVE / "include" / "allocscope.h"
 

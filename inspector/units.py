@@ -1,7 +1,7 @@
 """Sizes, shapes and times, as people type and read them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from inspector.errors import InputError, unknown
@@ -54,6 +54,14 @@ def parse_shape(value: object) -> tuple[int, ...]:
 
 def format_shape(shape: Sequence[object]) -> str:
     return "x".join(map(str, shape)) or "scalar"
+
+
+def describe_shapes(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    """Inputs of one shape are listed together: `ids, mask: 1x128`."""
+    groups: dict[str, list[str]] = {}
+    for name, shape in shapes.items():
+        groups.setdefault(format_shape(shape), []).append(str(name))
+    return "; ".join(f"{', '.join(names)}: {shape}" for shape, names in groups.items())
 
 
 def format_bytes(size: float, signed: bool = False) -> str:

@@ -27,12 +27,18 @@ target_link_libraries(allocscope PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
-  file(GLOB module_sources CONFIGURE_DEPENDS python/*.cpp reader/*.cpp)
-  nanobind_add_module(_native NOMINSIZE NB_DOMAIN allocscope ${module_sources})
+  # Opens, reports and exports files. It needs no engine, and nothing in it is specific to Linux.
+  file(GLOB reader_sources CONFIGURE_DEPENDS python/reader/*.cpp reader/*.cpp)
+  nanobind_add_module(_reader NOMINSIZE NB_DOMAIN allocscope ${reader_sources})
+  target_include_directories(_reader PRIVATE include .)
   # Sums over a damaged file may overflow; they must wrap, not be undefined.
-  target_compile_options(_native PRIVATE -Wall -Wextra -fwrapv)
+  target_compile_options(_reader PRIVATE -Wall -Wextra -fwrapv)
+
+  file(GLOB module_sources CONFIGURE_DEPENDS python/*.cpp simulation/*.cpp)
+  nanobind_add_module(_native NOMINSIZE NB_DOMAIN allocscope ${module_sources})
+  target_compile_options(_native PRIVATE -Wall -Wextra)
   target_link_libraries(_native PRIVATE allocscope)
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
-  install(TARGETS allocscope _native LIBRARY DESTINATION inspector)
+  install(TARGETS allocscope _native _reader LIBRARY DESTINATION inspector)
   install(FILES include/allocscope.h DESTINATION inspector/include)
 endif()

@@ -12,9 +12,9 @@ from typing import cast
 from PySide6.QtCore import QSettings, QTimer, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
+from inspector.capture.supervisor import SupervisedProcess
 from inspector.errors import InputError
 from inspector.trace.vocabulary import Outcome
-from inspector.workloads.supervisor import Run
 
 from . import dialogs
 from .exporting import save_picture
@@ -81,7 +81,7 @@ def demonstrate(source: str, screenshot: Path | None) -> int:
     return status or int(bool(problems))
 
 
-def watch(title: str, run: Run, output: Path) -> None:
+def watch(title: str, run: SupervisedProcess, output: Path) -> None:
     """Shows a program that is running already, and saves its trace when it or the window ends."""
 
     def begin(window: MainWindow) -> None:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from inspector.installation import RESOURCES
-from inspector.system import write_text
+from inspector.system.files import write_text
 
 
 def install_entry() -> Path:

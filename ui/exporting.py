@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication, QCheckBox, QWidget
 
 from inspector import export
 from inspector.analysis.findings import findings
-from inspector.system import atomic_write
+from inspector.system.files import atomic_write
 from inspector.trace.trace import Trace
 from inspector.units import format_time
 

@@ -6,9 +6,9 @@ import time
 from inspector.analysis.leases import lives
 from inspector.analysis.phases import phase_edges
 from inspector.analysis.totals import main_space, peak_position
+from inspector.capture.supervisor import SupervisedProcess
 from inspector.errors import InputError
 from inspector.trace.trace import Trace
-from inspector.workloads.supervisor import Run
 
 _INTERVAL = 0.025
 
@@ -22,7 +22,7 @@ def warmed(trace: Trace) -> Trace:
 
 
 class Follower:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: SupervisedProcess) -> None:
         self.run = run
         self.latest: Trace | None = None
         self.error = ""

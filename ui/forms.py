@@ -7,10 +7,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QLineEdit, QSpinBox, QWidget
 
 from inspector.analysis.gate import failures
+from inspector.capture.program import SupervisedProgram, program_name
 from inspector.errors import InputError
 from inspector.trace.trace import Trace
 from inspector.units import parse_size
-from inspector.workloads.program import ProgramRun, program_name
 
 from . import dialogs
 from .background import Progress
@@ -77,7 +77,8 @@ class ScriptDialog(FormDialog):
         program = [*start, *shlex.split(self.arguments.text())]
         options = {"numpy": self.numpy.isChecked(), "stacks": self.stacks.isChecked()}
         self._workspace.start(
-            program_name(program), lambda: ProgramRun(program, shares_terminal=False, **options)
+            program_name(program),
+            lambda: SupervisedProgram(program, shares_terminal=False, **options),
         )
 
 

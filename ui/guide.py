@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QFrame, QWidget
 from inspector.analysis.compare import moment
 from inspector.analysis.findings import findings
 from inspector.errors import InputError
+from inspector.learn import walkthroughs
+from inspector.learn.walkthroughs import BENCH, Figures, Plan, Step
 from inspector.trace.trace import Trace
-from inspector.workloads import walkthroughs
-from inspector.workloads.walkthroughs import BENCH, Figures, Plan, Step
 
 from .widgets import button, column, label, row
 from .workspace import Entry

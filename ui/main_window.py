@@ -9,10 +9,11 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from inspector.experiments.faults import Faults
 from inspector.experiments.sweep import Sweep
-from inspector.runtimes.protocol import POOLS, Workload
-from inspector.workloads import walkthroughs
+from inspector.learn import walkthroughs
+from inspector.runtimes.protocol import POOLS
+from inspector.workloads.launching import launch
 from inspector.workloads.sources import built_ins
-from inspector.workloads.supervisor import Run
+from inspector.workloads.workload import Workload
 
 from . import docks, theme
 from .bench.panel import BenchPanel
@@ -169,7 +170,7 @@ class MainWindow(QMainWindow):
             if workload is not None:
                 self.setup.load(workload)
             chosen = workload or self.setup.workload()
-            return self.workspace.start(chosen.title, lambda: Run.of(chosen))
+            return self.workspace.start(chosen.title, lambda: launch(chosen))
         return None
 
     def experiment(self, kind: type[Sweep] | type[Faults]) -> None:

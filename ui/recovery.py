@@ -4,7 +4,7 @@ import time
 
 from PySide6.QtWidgets import QFrame
 
-from inspector.system import Scratch
+from inspector.capture.scratch import Scratch
 from inspector.trace.opening import open_trace
 from inspector.trace.trace import Trace
 from inspector.units import plural

@@ -10,13 +10,13 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from inspector.capture.scratch import Scratch
+from inspector.capture.supervisor import SupervisedProcess
 from inspector.errors import InputError
-from inspector.system import Scratch
-from inspector.trace.info import Snapshot
+from inspector.trace.info import OwnerSnapshot
 from inspector.trace.opening import open_trace
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Outcome
-from inspector.workloads.supervisor import Run
 
 from .background import CancelledError, Errand, Progress
 from .document import Document
@@ -33,7 +33,7 @@ class Entry:
     scratch: Scratch | None = None  # its recording, kept against a crash until it is saved
     path: Path | None = None
     log: str = ""
-    snapshots: tuple[Snapshot, ...] = ()
+    snapshots: tuple[OwnerSnapshot, ...] = ()
     notes: str = ""
     is_saved: bool = False
     is_paused: bool = False
@@ -101,7 +101,7 @@ class Workspace(QObject):
         self.switch_to(entry)
         return entry
 
-    def start(self, title: str, launch: Callable[[], Run]) -> Entry | None:
+    def start(self, title: str, launch: Callable[[], SupervisedProcess]) -> Entry | None:
         with self.reporting():
             run = launch()
             self._timer.start()
@@ -146,7 +146,7 @@ class Workspace(QObject):
             )
             if has_moved and latest is not None:
                 entry.snapshots = tuple(
-                    Snapshot(old.name, old.time_ns, latest.position_at(old.time_ns))
+                    OwnerSnapshot(old.name, old.time_ns, latest.position_at(old.time_ns))
                     for old in entry.snapshots
                     if old.time_ns >= latest.start_time
                 )
@@ -224,7 +224,7 @@ class Workspace(QObject):
         taken = {snapshot.name for snapshot in entry.snapshots}
         names = (f"Snapshot {number}" for number in itertools.count(len(taken) + 1))
         name = next(name for name in names if name not in taken)
-        self.annotate(snapshots=(*entry.snapshots, Snapshot(name, *moment)))
+        self.annotate(snapshots=(*entry.snapshots, OwnerSnapshot(name, *moment)))
 
     def remove(self, entry: Entry) -> None:
         self.removing.emit(entry)

@@ -107,9 +107,9 @@ def moment(trace: Trace, text: str) -> int:
     named = {"start": 0, "peak": peak_position(trace, main_space(trace)), "end": trace.event_count}
     named |= {phase.name: phase.end for phase in reversed(phases(trace))}
     named |= {s.name: min(s.event_count, trace.event_count) for s in trace.info.snapshots}
-    spelt = {name.lower(): position for name, position in named.items()}
-    if text.strip().lower() in spelt:
-        return spelt[text.strip().lower()]
+    by_key = {name.lower(): position for name, position in named.items()}
+    if text.strip().lower() in by_key:
+        return by_key[text.strip().lower()]
     if match := re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+) ?(s|ms|us|µs)", text.strip().lower()):
         return trace.position_at(float(match[1]) * _NANOSECONDS[match[2]])
     names = [*list(named)[:3], *list(named)[3:][::-1][:20], "a time such as 1.5s"]

@@ -18,13 +18,12 @@ from inspector.analysis.sites import Site, attribution
 from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import SPAN, Events, Ints
 from inspector.trace.curve import LIVE, RESERVED
-from inspector.trace.info import Dropped, Info, Snapshot
+from inspector.trace.info import Dropped, Info, OwnerSnapshot
 from inspector.trace.segments import extents
 from inspector.trace.state import COUNTER_NAMES
 from inspector.trace.trace import Trace
-from inspector.trace.vocabulary import TEXT_IN_REF, TEXT_IN_SIZE, Kind, Outcome
+from inspector.trace.vocabulary import OF_ALLOCATIONS, TEXT_IN_REF, TEXT_IN_SIZE, Kind, Outcome
 
-OF_ALLOCATIONS = (Kind.ALLOCATE, Kind.FREE, Kind.LEFTOVER, Kind.CARRIED)
 # What the restated events set by themselves.
 _IMPLIED = ("live_allocation_count", "live_allocation_bytes", "reserved_bytes", "lease_count")
 
@@ -56,7 +55,7 @@ def _standing(trace: Trace, begin: int) -> Ints:
     held = [lease.begin - 1 for life in lives(trace) for lease in life.holders(begin)]
     for phase in phases(trace):
         if phase.begin < begin and (phase.is_open or begin < phase.end):
-            held += range(phase.begin, phase.begin + 1 + bool(phase.line))
+            held += range(phase.begin, phase.begin + 1 + bool(phase.source_line))
     samples = trace.indices(Kind.SAMPLE, begin)[::-1]
     metrics = events.ref[samples] << 8 | events.detail[samples]
     found.append(samples[np.unique(metrics, return_index=True)[1]])
@@ -135,7 +134,7 @@ def _info(trace: Trace, begin: int, end: int, shift: int) -> Info:
     ]
     count = before.event_count + max(0, begin - before.restated_count)
     snapshots = tuple(
-        Snapshot(snapshot.name, snapshot.time_ns, snapshot.event_count + shift)
+        OwnerSnapshot(snapshot.name, snapshot.time_ns, snapshot.event_count + shift)
         for snapshot in info.snapshots
         if begin <= snapshot.event_count <= end
     )

@@ -15,6 +15,7 @@ from inspector.trace.state import COUNTER_NAMES
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import (
     DIRECT,
+    OF_ALLOCATIONS,
     TEXT_IN_REF,
     AttachmentTarget,
     Kind,
@@ -27,8 +28,7 @@ from inspector.units import format_bytes, format_time, parse_size
 
 ALLOCATION_COLUMNS = (">Id", ">Size", ">Made at", ">Lifetime", "Phase", "Owner", "Site")
 EVENT_COLUMNS = (">Number", ">Time", "Kind", ">Size", "Owner", ">Thread", "Details")
-_OF_ALLOCATIONS = (Kind.ALLOCATE, Kind.FREE, Kind.LEFTOVER, Kind.CARRIED)
-_WITH_SIZE = (*_OF_ALLOCATIONS, Kind.RESERVE, Kind.UNRESERVE, Kind.REFUSE, Kind.CALL, Kind.SAMPLE)
+_WITH_SIZE = (*OF_ALLOCATIONS, Kind.RESERVE, Kind.UNRESERVE, Kind.REFUSE, Kind.CALL, Kind.SAMPLE)
 Mask = NDArray[np.bool_]
 
 
@@ -167,7 +167,7 @@ def _label(kind: type[Named], value: int) -> str:
 
 def _details(trace: Trace, kind: Kind, ref: int, size: int, detail: int) -> str:
     match kind:
-        case _ if kind in _OF_ALLOCATIONS:
+        case _ if kind in OF_ALLOCATIONS:
             stream = detail & ~DIRECT
             return f"allocation {ref:,}" + (f" on stream {stream}" if stream else "")
         case _ if kind in TEXT_IN_REF:
@@ -206,4 +206,4 @@ def event_rows(trace: Trace, indices: Ints) -> list[list[str]]:
 
 
 def allocation_of(trace: Trace, index: int) -> int | None:
-    return int(trace.events.ref[index]) if trace.events.kind[index] in _OF_ALLOCATIONS else None
+    return int(trace.events.ref[index]) if trace.events.kind[index] in OF_ALLOCATIONS else None

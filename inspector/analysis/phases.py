@@ -19,7 +19,7 @@ class Phase:
     is_open: bool
     is_run: bool
     shapes: str
-    line: str
+    source_line: str  # in the user's program
     owner: int
     thread: int
     depth: int

@@ -14,7 +14,12 @@ from inspector.trace.trace import Trace
 
 def _phase_json(row: PhaseTotals) -> dict[str, Any]:
     figures = {field.name: getattr(row, field.name) for field in fields(row)[1:]}
-    return {"name": row.phase.name, **figures, "shapes": row.phase.shapes, "line": row.phase.line}
+    return {
+        "name": row.phase.name,
+        **figures,
+        "shapes": row.phase.shapes,
+        "line": row.phase.source_line,
+    }
 
 
 def _share_json(share: Share, key: str = "site") -> dict[str, Any]:

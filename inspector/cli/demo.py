@@ -17,7 +17,7 @@ def demo(
 ) -> int:
     """List the guided walkthroughs, or start one."""
     from inspector.cli.window import prepare
-    from inspector.workloads import walkthroughs
+    from inspector.learn import walkthroughs
 
     if name is None:
         if screenshot is not None:

@@ -8,11 +8,12 @@ from inspector.errors import InputError
 
 def doctor() -> int:
     """Check what is installed, and say how to get what is not."""
-    from inspector import _native, installation, runtimes, system
+    from inspector import _native, installation, runtimes
     from inspector.cli.qt_check import qt_problem
     from inspector.runtimes.protocol import install_command
+    from inspector.system import machine
+    from inspector.workloads.launching import record_workload
     from inspector.workloads.sources import resolve
-    from inspector.workloads.supervisor import record_workload
 
     def try_out(name: str) -> tuple[bool, str]:
         """Runs a small workload for real, in a worker."""
@@ -23,7 +24,7 @@ def doctor() -> int:
         return not trace.cause, trace.cause or f"recorded `{name}` ({trace.evidence})"
 
     say(f"Allocscope {installation.product_version()}", "bold")
-    say(f"Python {platform.python_version()} on {system.machine_kind()}", "dim")
+    say(f"Python {platform.python_version()} on {machine.machine_kind()}", "dim")
     rows = []
     devices = _native.cuda_device_count()
     for runtime in (runtime for runtime in runtimes.RUNTIMES.values() if runtime.check):
@@ -43,7 +44,7 @@ def doctor() -> int:
     if problem := qt_problem():
         rows.append(["Window", "missing", problem])
     else:
-        shown = "a display is set" if system.has_display() else "no display: --screenshot works"
+        shown = "a display is set" if machine.has_display() else "no display: --screenshot works"
         rows.append(["Window", "ok", shown])
     print_table("Checks", ["", "", ""], rows)
     say()

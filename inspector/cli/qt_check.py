@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from inspector.system import has_display
+from inspector.system.machine import has_display
 
 # Debian's and Ubuntu's names for what Qt loads.
 PACKAGES = (

@@ -15,12 +15,12 @@ def record(source: Source, output: Output, keep: Keep = None, *, flags: dict[str
     """Run a workload without the window, and save a snapshot file."""
     from inspector.cli.supervising import check_output, follow, on_interrupt, save
     from inspector.trace.vocabulary import Outcome
+    from inspector.workloads.launching import launch
     from inspector.workloads.sources import resolve
-    from inspector.workloads.supervisor import Run
 
     workload = resolve(source, flags)
     check_output(output, source, workload.model, workload.inputs)
-    with Run.of(workload) as run, on_interrupt(run.stop):
+    with launch(workload) as run, on_interrupt(run.stop):
         run.keep_latest(keep)
         trace = follow(run, f"Recording {workload.title}")
         save(trace, output, run)

@@ -12,7 +12,7 @@ import typer
 from inspector.cli.flags import Keep
 
 if TYPE_CHECKING:
-    from inspector.workloads.program import ProgramRun
+    from inspector.capture.program import SupervisedProgram
 
 _OPTIONS_WITH_VALUES = ("-o", "--output", "--keep")
 
@@ -45,8 +45,8 @@ def run(
     keep: Keep = None,
 ) -> int:
     """Record your own program, unchanged. The exit status is the program's."""
+    from inspector.capture.program import SupervisedProgram, program_name
     from inspector.cli.supervising import check_output, save
-    from inspector.workloads.program import ProgramRun, program_name
 
     name = program_name(program)
     output = output or Path(f"{name.removesuffix('.py')}.allocs")
@@ -57,7 +57,7 @@ def run(
         prepare(None)
         from inspector.ui.application import watch
 
-    child = ProgramRun(program, numpy=numpy, stacks=stacks, shares_terminal=True)
+    child = SupervisedProgram(program, numpy=numpy, stacks=stacks, shares_terminal=True)
     with child:
         child.keep_latest(keep)
         if gui:
@@ -69,7 +69,7 @@ def run(
     return _end_like(child.process.returncode)
 
 
-def _pass_signals_on(child: "ProgramRun") -> None:
+def _pass_signals_on(child: "SupervisedProgram") -> None:
     def from_keyboard(number: int, _: object) -> None:
         # A terminal has told the program itself. Anyone else may have too, so wait and see.
         if not _is_in_foreground():

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from inspector.analysis.totals import main_space, totals
+from inspector.capture.supervisor import SupervisedProcess
 from inspector.cli.output import complain, plain, progress_bar
 from inspector.errors import InputError
-from inspector.system import check_writable
+from inspector.system.files import check_writable
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Evidence
 from inspector.units import format_bytes, plural
-from inspector.workloads.supervisor import Run
 
 
 def check_output(output: Path, *inputs: str | Path) -> None:
@@ -34,7 +34,7 @@ def on_interrupt(action: Callable[[], object]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def follow(run: Run, title: str) -> Trace:
+def follow(run: SupervisedProcess, title: str) -> Trace:
     with progress_bar(title) as show:
         while run.poll(0.1):
             run.drain()
@@ -42,7 +42,7 @@ def follow(run: Run, title: str) -> Trace:
         return run.finish()
 
 
-def save(trace: Trace, output: Path, run: Run | None = None) -> None:
+def save(trace: Trace, output: Path, run: SupervisedProcess | None = None) -> None:
     """Writes the file and says, on stderr, what it holds and how the run ended."""
     from inspector.trace import snapshot_file
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from inspector.cli.qt_check import qt_problem
 from inspector.errors import InputError, unknown
-from inspector.system import check_writable, has_display, open_input
+from inspector.system.files import check_writable, open_input
+from inspector.system.machine import has_display
 
 
 def prepare(screenshot: Path | None) -> None:

@@ -11,7 +11,7 @@ import msgspec
 from inspector import _native
 from inspector.errors import InputError
 from inspector.installation import product_version
-from inspector.system import machine_kind
+from inspector.system.machine import machine_kind
 from inspector.trace.info import Note
 
 JOURNAL = _native.Journal.instance()

@@ -25,7 +25,7 @@ def _make_backend(name: str, pool: str, budget: int) -> _native.Backend:
             "there is no NVIDIA driver or no CUDA device; host and virtual need no GPU"
         )
     try:
-        from inspector.engine.cupy_pool import PrivatePool
+        from inspector.engine.cupy_backend import PrivatePool
     except ImportError as error:
         raise RuntimeError(
             f"CuPy does not import ({first_line(error)}); use the backend cuda, or "

@@ -12,14 +12,14 @@ from inspector.analysis.totals import main_space, totals
 from inspector.errors import InputError
 from inspector.experiments.trial import Progress, Trial, attempt, changed, unpaced
 from inspector.runtimes.modes import SessionMode, combine
-from inspector.runtimes.protocol import Workload
-from inspector.runtimes.settings import MALLOC_LINES
+from inspector.runtimes.settings import MALLOC_CODE
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Outcome
 from inspector.units import format_bytes
+from inspector.workloads.workload import Workload
 
 Change = Mapping[str, Any]  # settings, and perhaps a "mode" or a "pool"
-_MALLOC_AXIS = tuple({"malloc": name} for name in MALLOC_LINES)
+_MALLOC_AXIS = tuple({"malloc": name} for name in MALLOC_CODE)
 _SLOWEST = 1.25  # the best choice's latency, over that of the workload as given
 _MOST_REPEATED = 5
 _NOTABLE = 1 << 20
@@ -107,8 +107,8 @@ class Sweep:
         same = (
             r
             for r in self.results
-            if (values(r.workload), r.workload.modes, r.workload.pool)
-            == (values(workload), workload.modes, workload.pool)
+            if (values(r.workload.settings), r.workload.modes, r.workload.pool)
+            == (values(workload.settings), workload.modes, workload.pool)
         )
         result = next(same, None)
         if result is not None and not again:
@@ -200,10 +200,10 @@ class Sweep:
     def paste(self, result: Result) -> list[str]:
         """Python that needs no Allocscope."""
         workload = self.workload_for(result)
-        values = self._runtime.values(workload)
+        values = self._runtime.values(workload.settings)
         return [
-            *MALLOC_LINES.get(values["malloc"], ()),
-            *self._runtime.sweep_lines(values, workload.modes),
+            *MALLOC_CODE.get(values["malloc"], ()),
+            *self._runtime.sweep_code(values, workload.modes),
         ]
 
     def as_json(self) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from inspector.runtimes.protocol import Workload
 from inspector.trace.trace import Trace
-from inspector.workloads.supervisor import Run
+from inspector.workloads.launching import launch
+from inspector.workloads.workload import Workload
 
 # Called often with the fraction done. It raises to interrupt, and the results so far remain.
 Progress = Callable[[float], None]
@@ -51,7 +51,7 @@ def unpaced(workload: Workload) -> Workload:
 def attempt(workload: Workload, timeout: float, check: Callable[[], object]) -> Trial:
     """`check` is called while it runs, and may raise."""
     started, timed_out = time.monotonic(), False
-    with Run.of(workload, fingerprints=True) as run:
+    with launch(workload, fingerprints=True) as run:
         while run.poll(0.05):
             check()
             if time.monotonic() - started > timeout:

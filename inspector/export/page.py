@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from inspector.analysis.envelope import column_edges, envelope
 from inspector.analysis.leases import lives
 from inspector.analysis.phases import phases
+from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.report import report
 from inspector.analysis.samples import usage_name
 from inspector.export import Progress
 from inspector.installation import RESOURCES
-from inspector.system import write_text
+from inspector.system.files import write_text
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes, format_time
 

@@ -11,7 +11,7 @@ from inspector.analysis.leases import lives
 from inspector.analysis.phases import phases
 from inspector.analysis.samples import usage, usage_name
 from inspector.export import Progress
-from inspector.system import atomic_write
+from inspector.system.files import atomic_write
 from inspector.trace.curve import END, HIGH, LIVE, LOW, RESERVED, START
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
@@ -60,7 +60,7 @@ def _events(trace: Trace) -> Iterator[Event]:
     yield from _counters(trace)
     for phase in phases(trace):
         times = trace.time_at(phase.begin + 1), trace.time_at(phase.end)
-        details = {"shapes": phase.shapes, "line": phase.line}
+        details = {"shapes": phase.shapes, "line": phase.source_line}
         yield _span(phase.name, "phase", *times, _THREADS, phase.thread, **details)
     spans = trace.spans[trace.spans["end"] > trace.spans["start"]]
     spans = spans[np.lexsort((spans["start"], spans["thread"]))]

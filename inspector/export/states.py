@@ -5,7 +5,7 @@ from pathlib import Path
 
 from inspector.analysis.totals import main_space, peak_position
 from inspector.export import Progress
-from inspector.system import write_text
+from inspector.system.files import write_text
 from inspector.trace.state import state_json
 from inspector.trace.trace import Trace
 

@@ -12,7 +12,7 @@ import pyarrow.parquet
 from inspector.analysis.phases import phases, phases_of
 from inspector.analysis.sites import all_sites, attribution
 from inspector.export import Progress
-from inspector.system import atomic_write
+from inspector.system.files import atomic_write
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import DIRECT
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from inspector.engine import journal
 from inspector.errors import InputError, first_line, unknown
-from inspector.runtimes.protocol import ModelInput, Shape, Workload
-from inspector.system import open_input
+from inspector.runtimes.protocol import InputShapes, ModelInput, Shape
+from inspector.system.files import open_input
 from inspector.units import format_shape
 
 T = TypeVar("T")
@@ -21,22 +21,22 @@ Feed = dict[str, NDArray[Any]]
 
 
 class Feeds:
-    def __init__(self, workload: Workload, inputs: list[ModelInput], seed: int) -> None:
-        workload = check_shapes(workload, inputs)
-        self._workload, self._inputs, self._seed = workload, inputs, seed
-        self._given = _read_npz(Path(workload.inputs)) if workload.inputs else {}
+    def __init__(self, chosen: InputShapes, inputs: list[ModelInput], seed: int) -> None:
+        chosen = check_shapes(chosen, inputs)
+        self._chosen, self._inputs, self._seed = chosen, inputs, seed
+        self._given = _read_npz(Path(chosen.file)) if chosen.file else {}
         by_name = {entry.name: entry for entry in inputs}
         for name, array in self._given.items():
             if name not in by_name:
-                raise InputError(f"{workload.inputs}: {unknown('input', name, by_name)}")
-            if name in workload.shapes:
+                raise InputError(f"{chosen.file}: {unknown('input', name, by_name)}")
+            if name in chosen.shapes:
                 raise InputError(f"The input {name!r} has both an array and a shape. Drop one.")
             _check_shape(by_name[name], array.shape)
             self._given[name] = _as_type(array, by_name[name])
         free = {
             size or f"a dimension of {entry.name}"
             for entry in inputs
-            if entry.name not in self._given and entry.name not in workload.shapes
+            if entry.name not in self._given and entry.name not in chosen.shapes
             for size in entry.shape
             if isinstance(size, str) and size not in self._bound(0)
         }
@@ -44,7 +44,7 @@ class Feeds:
             journal.remark(f"Taken as 1, because no size was given: {', '.join(sorted(free))}.")
 
     def _explicit(self, run: int) -> dict[str, Shape]:
-        stepped = {name: steps[run % len(steps)] for name, steps in self._workload.shapes.items()}
+        stepped = {name: steps[run % len(steps)] for name, steps in self._chosen.shapes.items()}
         return stepped | {name: array.shape for name, array in self._given.items()}
 
     def _bound(self, run: int) -> dict[str, int]:
@@ -56,13 +56,13 @@ class Feeds:
             for symbol, size in zip(entry.shape, explicit.get(entry.name, ()), strict=False)
             if isinstance(symbol, str) and symbol
         }
-        return implied | {name: s[run % len(s)] for name, s in self._workload.dims.items()}
+        return implied | {name: s[run % len(s)] for name, s in self._chosen.dims.items()}
 
     @property
     def period(self) -> int:
         """After this many runs the shapes repeat."""
-        steps = (*self._workload.dims.values(), *self._workload.shapes.values())
-        return min(math.lcm(*map(len, steps)), self._workload.runs)
+        steps = (*self._chosen.dims.values(), *self._chosen.shapes.values())
+        return min(math.lcm(*map(len, steps)), self._chosen.runs)
 
     def shapes(self, run: int) -> dict[str, Shape]:
         bound = self._bound(run)
@@ -130,30 +130,30 @@ def _check_shape(entry: ModelInput, shape: Shape) -> None:
         )
 
 
-def _as_spelt(what: str, table: dict[str, T], names: list[str]) -> dict[str, T]:
+def _with_model_names(what: str, table: dict[str, T], names: list[str]) -> dict[str, T]:
     """Another letter case will do, unless the model's own names differ only by it."""
-    spelt: dict[str, T] = {}
+    renamed: dict[str, T] = {}
     for given, value in table.items():
         like = [given] if given in names else [n for n in names if n.lower() == given.lower()]
         if not like:
             raise unknown(what, given, names)
         if len(like) > 1:
             raise InputError(f"The {what} {given!r} is ambiguous: write {' or '.join(like)}.")
-        if like[0] in spelt:
+        if like[0] in renamed:
             raise InputError(f"The {what} {like[0]!r} is given twice, in different letter case.")
-        spelt[like[0]] = value
-    return spelt
+        renamed[like[0]] = value
+    return renamed
 
 
-def check_shapes(workload: Workload, inputs: list[ModelInput]) -> Workload:
-    """Returns the workload with its names as the model spells them."""
+def check_shapes(chosen: InputShapes, inputs: list[ModelInput]) -> InputShapes:
+    """Returns the same choices, with their names in the model's own letter case."""
     by_name = {entry.name: entry for entry in inputs}
-    dims = _as_spelt("symbolic dimension", workload.dims, symbols(inputs))
-    shapes = _as_spelt("input", workload.shapes, list(by_name))
+    dims = _with_model_names("symbolic dimension", chosen.dims, symbols(inputs))
+    shapes = _with_model_names("input", chosen.shapes, list(by_name))
     for name, steps in shapes.items():
         for shape in steps:
             _check_shape(by_name[name], shape)
-    return msgspec.structs.replace(workload, dims=dims, shapes=shapes)
+    return msgspec.structs.replace(chosen, dims=dims, shapes=shapes)
 
 
 def symbols(inputs: list[ModelInput]) -> list[str]:

@@ -3,22 +3,20 @@
 import contextlib
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
-
-import msgspec
 
 from inspector import _native
 from inspector.engine import journal
 from inspector.engine.owner import Owner, create_owner
 from inspector.engine.policy import Policy
 from inspector.errors import InputError
-from inspector.runtimes import find
-from inspector.runtimes.calls import describe_shapes
-from inspector.runtimes.modes import combine
-from inspector.runtimes.protocol import Workload
+from inspector.runtimes.modes import SessionMode
+from inspector.runtimes.protocol import InputShapes, Runtime
 from inspector.trace.info import Note
 from inspector.trace.vocabulary import Evidence
+from inspector.units import describe_shapes
 
 
 class StoppedError(Exception):
@@ -43,34 +41,47 @@ def _fingerprint(output: Any) -> tuple[list[int], list[float]]:
     return list(output.shape), [norm, *flat[:: flat.size // 61 + 1].astype(float).tolist()]
 
 
+@dataclass
 class Job:
-    def __init__(self, workload: Workload, steering: Steering, recording: Path) -> None:
-        self.workload = workload
-        self.runtime = find(workload.runtime)
-        self.settings = self.runtime.values(workload)
-        self.modes = combine(workload.modes)
-        self.policy = Policy(workload.budget, workload.largest_request, workload.fail_at)
-        self.fingerprints: dict[str, list[Any]] | None = None  # by run
-        self.first_failure: Exception | None = None  # of the runs that it went on after
-        self._run_name = ""
-        self._steering = steering
-        self._recording = recording
-        self.scratch = recording.parent
+    """One workload in its worker, with every default filled in."""
+
+    runtime: Runtime
+    title: str
+    model: str
+    inputs: InputShapes
+    threads: int | None
+    line: int | None  # TensorRT's API line
+    backend: str
+    pool: str
+    policy: Policy
+    settings: dict[str, Any]
+    modes: tuple[SessionMode, ...]
+    description: dict[str, Any]  # of the workload, for the trace
+    recording: Path
+    steering: Steering
+    fingerprints: dict[str, list[Any]] | None = None  # of each run's outputs, if they are wanted
+    first_failure: Exception | None = None  # of the runs that it went on after
+    _run_name: str = field(default="", init=False)
+
+    @property
+    def runs(self) -> int:
+        return self.inputs.runs
 
     def begin(self, evidence: Evidence, versions: Mapping[str, str] = {}) -> None:
         """Starts the recording. Imports and conversions come before, to stay out of the trace."""
-        title, workload = self.workload.title, msgspec.to_builtins(self.workload)
-        journal.start(self._recording, title=title, evidence=evidence, workload=workload)
+        journal.start(
+            self.recording, title=self.title, evidence=evidence, workload=self.description
+        )
         journal.note(Note(versions=dict(versions)))
 
     def create_owner(self, name: str, backend: "str | _native.Backend", line: int = 0) -> Owner:
-        pool, runtime = self.workload.pool, self.runtime.name
+        pool, runtime = self.pool, self.runtime.name
         return create_owner(
             name, backend, pool=pool, runtime=runtime, line=line, policy=self.policy
         )
 
     def idle(self) -> None:
-        self._steering.wait(self.settings["interval_ms"] / 1000)
+        self.steering.wait(self.settings["interval_ms"] / 1000)
 
     def outputs(self, arrays: Iterable[Any]) -> None:
         """Takes a run's outputs' fingerprints, if they are wanted. The arrays are not kept."""
@@ -79,14 +90,14 @@ class Job:
 
     def progress(self, fraction: float) -> None:
         """For work that has no runs."""
-        self._steering.wait(0)
-        self._steering.send(done=fraction)
+        self.steering.wait(0)
+        self.steering.send(done=fraction)
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
         if name != "release":  # which must happen even after a stop
-            self._steering.wait(0)
-        self._steering.send(phase=name)
+            self.steering.wait(0)
+        self.steering.send(phase=name)
         with journal.marked(name):
             yield
 
@@ -95,9 +106,9 @@ class Job:
         self, index: int, owner: Owner | None, shapes: Mapping[str, tuple[int, ...]] = {}
     ) -> Iterator[None]:
         """The phase of one run, counting from 0."""
-        self.idle() if index else self._steering.wait(0)
+        self.idle() if index else self.steering.wait(0)
         name = f"run {index + 1}"
-        self._steering.send(phase=name, done=index / self.workload.runs)
+        self.steering.send(phase=name, done=index / self.runs)
         self._run_name = name
         with journal.marked(name, is_run=True, shapes=describe_shapes(shapes), owner=owner):
             try:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.runtimes.protocol import missing_extra
-from inspector.system import atomic_write, cache_folder
+from inspector.system.cache import cache_folder
+from inspector.system.files import atomic_write
 
 _REVISION = 1  # raise it when a model changes, to leave cached ones behind
 

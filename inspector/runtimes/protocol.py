@@ -1,9 +1,8 @@
-"""What a runtime declares, and what it is asked to run."""
+"""What a runtime declares about itself and about a model's inputs."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -14,30 +13,13 @@ from inspector.runtimes.settings import COMMON, Setting, Value
 Shape = tuple[int, ...]
 
 
-class Workload(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One value, the same from the window, from flags and from a TOML file."""
+class InputShapes(msgspec.Struct, frozen=True):
+    """What the user chose for a model's inputs. A tuple of several steps through the runs."""
 
-    runtime: str
-    model: str = ""  # an absolute path, or the name of one of the runtime's own
     runs: int = 3
-    threads: int | None = None
-    inputs: str = ""  # an .npz file
-    dims: dict[str, tuple[int, ...]] = {}  # a list steps through the runs
+    file: str = ""  # an .npz file
+    dims: dict[str, tuple[int, ...]] = {}
     shapes: dict[str, tuple[Shape, ...]] = {}
-    line: int | None = None
-    modes: tuple[str, ...] = ()
-    settings: dict[str, Value] = {}
-    backend: str = ""
-    pool: str = ""
-    budget: int | None = None
-    largest_request: int | None = None
-    fail_at: int | None = None
-
-    @property
-    def title(self) -> str:
-        if PurePath(self.model).is_absolute() or self.runtime == "onnxruntime":
-            return PurePath(self.model).name
-        return "-".join(filter(None, (self.runtime, self.model)))
 
 
 class ModelInput(msgspec.Struct, frozen=True):
@@ -68,14 +50,14 @@ class Runtime:
     scripts: tuple[str, ...] = ()  # those of `models` that only act the runtime's part
     modes: Mapping[str, str] = field(default_factory=dict)  # what each group that it has does
     lacks: Mapping[str, str] = field(default_factory=dict)  # why it has not some other group
-    lines: tuple[int, ...] = ()  # its API lines
+    api_lines: tuple[int, ...] = ()
     script_line: int | None = None  # the one that its scripts act by default
     module: str = ""  # what must be installed,
     distributions: tuple[str, ...] = ()  # under one of these names,
     extra: str = ""  # and the extra that brings it
     # For a sweep: choices among changes of settings, "mode" or "pool", and the Python for values.
     sweep_axes: tuple[tuple[Mapping[str, Any], ...], ...] = ()
-    sweep_lines: Callable[[Mapping[str, Any], Collection[str]], list[str]] = lambda *_: []
+    sweep_code: Callable[[Mapping[str, Any], Collection[str]], list[str]] = lambda *_: []
     hooks: str = ""  # the module whose `watching()` observes a program,
     hooked: tuple[str, ...] = ()  # once that has imported one of these
     environment: Mapping[str, str] = field(default_factory=dict)  # for its worker
@@ -84,8 +66,8 @@ class Runtime:
     def settings(self) -> dict[str, Setting]:
         return {setting.name: setting for setting in (*self.own_settings, *COMMON)}
 
-    def values(self, workload: Workload) -> dict[str, Any]:
-        return {name: s.default for name, s in self.settings.items()} | workload.settings
+    def values(self, chosen: Mapping[str, Value]) -> dict[str, Any]:
+        return {name: s.default for name, s in self.settings.items()} | dict(chosen)
 
     @property
     def has_inputs(self) -> bool:

@@ -35,7 +35,7 @@ class Setting:
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
 
-    def spell(self, value: Value) -> str:
+    def format(self, value: Value) -> str:
         return exact_size(int(value)) if self.kind == "size" else str(value).lower()
 
 
@@ -45,7 +45,7 @@ MALLOC_ENVIRONMENTS = {
     name: {"MALLOC_TRIM_THRESHOLD_": str(size), "MALLOC_MMAP_THRESHOLD_": str(size)}
     for name, size in _THRESHOLDS.items()
 }
-MALLOC_LINES = {
+MALLOC_CODE = {
     name: (
         "import ctypes",
         f'ctypes.CDLL("libc.so.6").mallopt(-1, {size})  # M_TRIM_THRESHOLD',

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector import _native
-from inspector.trace.columns import EVENT_TYPES, SPAN, TENSOR, Events, Growing
+from inspector import _reader
+from inspector.trace.columns import EVENT_TYPES, SPAN, TENSOR, Events, GrowingArray
 from inspector.trace.curve import BLOCK, Curve
 from inspector.trace.info import Info
 from inspector.trace.state import OwnerInfo
@@ -30,13 +30,17 @@ class TraceBuilder:
         self.info = info or Info()
         self.strings = [""]
         self.owners: list[OwnerInfo] = []
-        self.spans = Growing(SPAN)
-        self.tensors = Growing(TENSOR)
+        self.spans = GrowingArray(SPAN)
+        self.tensors = GrowingArray(TENSOR)
         self._interned = {"": 0}
-        self._columns = [Growing(kind) for kind in EVENT_TYPES.values()]
-        self._born, self._died, self._rare = Growing(np.int32), Growing(np.int32), Growing(np.int64)
-        self._blocks: dict[str, Growing] = {}
-        self._checkpoints = [(0, np.zeros((1, _native.COUNTER_COUNT), np.int64))]
+        self._columns = [GrowingArray(kind) for kind in EVENT_TYPES.values()]
+        self._born, self._died, self._indexed = (
+            GrowingArray(np.int32),
+            GrowingArray(np.int32),
+            GrowingArray(np.int64),
+        )
+        self._blocks: dict[str, GrowingArray] = {}
+        self._checkpoints = [(0, np.zeros((1, _reader.COUNTER_COUNT), np.int64))]
 
     def add_string(self, text: str) -> int:
         self.strings.append(text)
@@ -65,14 +69,14 @@ class TraceBuilder:
         if room > _WORTH_A_THREAD:
             with ThreadPoolExecutor(1) as pool:
                 pool.submit(self._checkpoint)  # it stops at what `pair` then reports
-                end, count, problem = _native.pair(events, *sizes, *lifetimes)
+                end, count, problem = _reader.pair(events, *sizes, *lifetimes)
             self._checkpoints = [entry for entry in self._checkpoints if entry[0] <= end]
         else:
-            end, count, problem = _native.pair(events, *sizes, *lifetimes)
+            end, count, problem = _reader.pair(events, *sizes, *lifetimes)
         self._born.count = self._died.count = count
         for column in self._columns:
             column.count = end
-        self._rare.extend(begin + np.flatnonzero(more.kind[: end - begin] >= int(Kind.RESERVE)))
+        self._indexed.extend(begin + np.flatnonzero(more.kind[: end - begin] >= int(Kind.RESERVE)))
         self._checkpoint()
         if problem:
             raise UnsoundEventError(f"event {end:,} cannot be true, because {problem}")
@@ -83,9 +87,9 @@ class TraceBuilder:
         step = max(_CHUNK, 256 * len(self.owners))
         position, saved = self._checkpoints[-1]
         while position + step <= len(events):
-            counters = np.zeros((len(self.owners) + 1, _native.COUNTER_COUNT), np.int64)
+            counters = np.zeros((len(self.owners) + 1, _reader.COUNTER_COUNT), np.int64)
             counters[: len(saved)] = saved
-            _native.fold(events[position : position + step], counters)
+            _reader.fold(events[position : position + step], counters)
             position, saved = position + step, counters
             self._checkpoints.append((position, saved))
 
@@ -94,9 +98,9 @@ class TraceBuilder:
         selected: NDArray[np.uint8] = np.array(
             [False, *(owner.space == space for owner in self.owners)], np.uint8
         )
-        blocks = self._blocks.setdefault(space, Growing(np.int64, (2, 4)))
+        blocks = self._blocks.setdefault(space, GrowingArray(np.int64, (2, 4)))
         summary = blocks.room(len(events) // BLOCK - blocks.count)
-        _native.summarise(events, selected, summary, blocks.count)
+        _reader.summarise(events, selected, summary, blocks.count)
         blocks.count = len(summary)
         return Curve(events, selected, summary)
 
@@ -112,6 +116,6 @@ class TraceBuilder:
             born=self._born.view,
             died=self._died.view,
             curves={space: self._curve(space) for space in spaces},
-            rare=self._rare.view,
+            indexed=self._indexed.view,
             checkpoints=tuple(self._checkpoints),
         )

@@ -63,7 +63,7 @@ class Events:
         return type(self)(*(getattr(self, name)[rows] for name in EVENT_TYPES))
 
 
-class Growing:
+class GrowingArray:
     """An array that grows at its end. Views taken earlier stay valid, so readers need no lock."""
 
     def __init__(self, dtype: DTypeLike, row: tuple[int, ...] = ()) -> None:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from inspector import _native
+from inspector import _reader
 from inspector.trace.columns import Events, Ints
 
 LIVE, RESERVED = 0, 1
 START, LOW, HIGH, END = 0, 1, 2, 3
-BLOCK: int = _native.BLOCK_EVENTS
+BLOCK: int = _reader.BLOCK_EVENTS
 
 
 class Peak(NamedTuple):
@@ -29,7 +29,7 @@ class Curve:
         """An array indexed by range, then LIVE or RESERVED, then START, LOW, HIGH or END."""
         first, last = (np.ascontiguousarray(edge, np.int64) for edge in (begins, ends))
         levels = np.empty((len(first), 2, 4), np.int64)
-        _native.measure(self.events, self.selected, self.blocks, first, last, levels)
+        _reader.measure(self.events, self.selected, self.blocks, first, last, levels)
         return levels
 
     def at(self, position: int) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from inspector.trace.state import Bytes
 from inspector.trace.vocabulary import Evidence, Outcome
 
 
-class Snapshot(msgspec.Struct, frozen=True):
+class OwnerSnapshot(msgspec.Struct, frozen=True):
     """A moment that the user took the owners' states at: after this many events."""
 
     name: str
@@ -37,7 +37,7 @@ class Info(msgspec.Struct, frozen=True):
     remarks: tuple[str, ...] = ()  # what the figures leave out, and why
     dropped: Dropped | None = None
     has_times: bool = True  # otherwise time only counts events
-    snapshots: tuple[Snapshot, ...] = ()
+    snapshots: tuple[OwnerSnapshot, ...] = ()
     notes: str = ""  # the user's own
 
     @property

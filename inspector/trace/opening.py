@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from inspector.errors import InputError
-from inspector.system import open_input
+from inspector.system.files import open_input
 from inspector.trace import recording
 from inspector.trace.trace import Trace
 

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from inspector import _native
+from inspector import _reader
 from inspector.errors import InputError
 from inspector.trace.builder import TraceBuilder, UnsoundEventError
-from inspector.trace.columns import SPAN, TENSOR, Events, Growing, Ints
+from inspector.trace.columns import SPAN, TENSOR, Events, GrowingArray, Ints
 from inspector.trace.info import Info, Note
 from inspector.trace.state import OwnerInfo
 from inspector.trace.trace import Trace
@@ -30,12 +30,12 @@ class RecordingReader:
     def __init__(self, path: Path, info: Info | None = None) -> None:
         self._path = path
         self._builder = TraceBuilder(info)
-        self._decoder = _native.Decoder()
+        self._decoder = _reader.Decoder()
         self._slots_read = 0
         self._ending = 0
         self._loss = ""
         # From the recorder's numbers for strings to the trace's, which has others among them.
-        self._string_numbers = Growing(np.int64)
+        self._string_numbers = GrowingArray(np.int64)
         self._string_numbers.extend(np.zeros(1, np.int64))
         self._owner_numbers: dict[int, int] = {}
 
@@ -80,7 +80,7 @@ class RecordingReader:
         if len(data) < _HEADER.size or not data.startswith(MAGIC):
             return 0  # its writer is still making it
         _, layout, self._ending, started_at, _, written = _HEADER.unpack(data)
-        if layout != _native.RECORDING_LAYOUT:
+        if layout != _reader.RECORDING_LAYOUT:
             raise InputError(
                 f"{self._path} is a raw recording of another version of Allocscope. "
                 "Open it with that version and save a snapshot file."

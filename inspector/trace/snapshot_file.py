@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from inspector.errors import InputError, first_line
-from inspector.system import atomic_write
+from inspector.system.files import atomic_write
 from inspector.trace import tables
 from inspector.trace.builder import MOST_EVENTS, MOST_OWNERS, TraceBuilder
 from inspector.trace.columns import EVENT_TYPES, SPAN, TENSOR, Events, Table

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector import _native
+from inspector import _reader
 from inspector.trace.columns import Events, Ints, Table
 from inspector.trace.curve import Curve
 from inspector.trace.info import Info
@@ -37,7 +37,7 @@ class Trace:
     born: Ints  # by allocation, the index of its event
     died: Ints  # and of its free; at least len(events) while it is live
     curves: Mapping[str, Curve]  # by space
-    rare: Ints  # the indices of the events that are not about single allocations
+    indexed: Ints  # where the events are that `indices` finds: all from RESERVE on
     checkpoints: Sequence[tuple[int, NDArray[np.int64]]]  # position, and counters by owner
     results: dict[Hashable, Any] = field(default_factory=dict)  # see `per_trace`
 
@@ -72,15 +72,15 @@ class Trace:
 
     def counters(self, position: int) -> NDArray[np.int64]:
         start, saved = next(entry for entry in reversed(self.checkpoints) if entry[0] <= position)
-        counters = np.zeros((len(self.owners) + 1, _native.COUNTER_COUNT), np.int64)
+        counters = np.zeros((len(self.owners) + 1, _reader.COUNTER_COUNT), np.int64)
         counters[: len(saved)] = saved
-        _native.fold(self.events[start:position], counters)
+        _reader.fold(self.events[start:position], counters)
         return counters
 
     def indices(self, kind: Kind, position: int | None = None) -> Ints:
-        """Where the events of one of the rare kinds are, before `position`."""
+        """Where the events of a kind are, before `position`. Only for kinds from RESERVE on."""
         if kind not in self.results:
-            self.results[kind] = self.rare[self.events.kind[self.rare] == kind]
+            self.results[kind] = self.indexed[self.events.kind[self.indexed] == kind]
         found: Ints = self.results[kind]
         return found if position is None else found[: np.searchsorted(found, position)]
 

@@ -34,6 +34,8 @@ class Kind(Named):
     NOTE = 22
 
 
+# The kinds whose `ref` is an allocation's id.
+OF_ALLOCATIONS = (Kind.ALLOCATE, Kind.FREE, Kind.LEFTOVER, Kind.CARRIED)
 # The kinds whose `ref`, and whose `size`, is the number of a string.
 TEXT_IN_REF = (
     Kind.SITE,

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 from inspector import runtimes
 from inspector.errors import InputError, choose
 from inspector.runtimes.modes import combine
-from inspector.runtimes.protocol import POOLS, Runtime, Shape, Workload
-from inspector.system import open_input
+from inspector.runtimes.protocol import POOLS, Runtime, Shape
+from inspector.system.files import open_input
 from inspector.trace.opening import holds_trace
 from inspector.units import parse_count, parse_shape, parse_size
+from inspector.workloads.workload import Workload
 
 T = TypeVar("T")
 Values = dict[str, Any]
@@ -31,12 +32,12 @@ def about(subject: object) -> Iterator[None]:
         raise InputError(f"{subject}: {error}") from None
 
 
-def _respelt(table: Mapping[str, Any], spell: Callable[[str], str]) -> Values:
+def _with_canonical_keys(table: Mapping[str, Any], canonical: Callable[[str], str]) -> Values:
     values: Values = {}
     for key, value in table.items():
-        if spell(key) in values:
-            raise InputError(f"{spell(key)!r} is given twice, the second time as {key!r}.")
-        values[spell(key)] = value
+        if canonical(key) in values:
+            raise InputError(f"{canonical(key)!r} is given twice, the second time as {key!r}.")
+        values[canonical(key)] = value
     return values
 
 
@@ -53,7 +54,7 @@ def _flattened(table: Mapping[str, Any]) -> Values:
 
 def normalise(table: Mapping[str, Any], folder: Path) -> Values:
     """Spells keys one way and makes paths absolute, so that values can be laid over others."""
-    values = _respelt(
+    values = _with_canonical_keys(
         table,
         lambda key: (
             _OTHER_SPELLINGS.get(key.lower()) or choose("key", key, Workload.__struct_fields__)
@@ -64,7 +65,9 @@ def normalise(table: Mapping[str, Any], folder: Path) -> Values:
             raise InputError(f"{key} must be a table of NAME = VALUE.")
     values |= {key: _flattened(values[key]) for key in _NAMED_BY_MODEL if key in values}
     if "settings" in values:
-        values["settings"] = _respelt(values["settings"], lambda k: k.lower().replace("-", "_"))
+        values["settings"] = _with_canonical_keys(
+            values["settings"], lambda k: k.lower().replace("-", "_")
+        )
     named = {model for runtime in runtimes.RUNTIMES.values() for model in runtime.models}
     for key in ("model", "inputs"):
         text = values.get(key, "")
@@ -90,9 +93,9 @@ def overlay(base: Values, top: Values) -> Values:
     if top.get("shapes") or top.get("inputs"):
         base = base | {"dims": {}}
     for key in _NAMED_BY_MODEL:
-        respelt = {name.lower() for name in top.get(key, {}) if name not in base.get(key, {})}
+        replaced = {name.lower() for name in top.get(key, {}) if name not in base.get(key, {})}
         base = base | {
-            key: {k: v for k, v in base.get(key, {}).items() if k.lower() not in respelt}
+            key: {k: v for k, v in base.get(key, {}).items() if k.lower() not in replaced}
         }
     return merged | {key: base.get(key, {}) | top.get(key, {}) for key in TABLES}
 
@@ -178,11 +181,11 @@ def _backend(value: object, runtime: Runtime) -> str:
 
 
 def _line(value: object, runtime: Runtime) -> int:
-    if not runtime.lines:
+    if not runtime.api_lines:
         raise InputError(
             f"{runtime.title} has no API lines. Leave it out, or choose the runtime tensorrt."
         )
-    return int(choose(f"API line of {runtime.title}", value, map(str, runtime.lines)))
+    return int(choose(f"API line of {runtime.title}", value, map(str, runtime.api_lines)))
 
 
 def parse(values: Values) -> Workload:

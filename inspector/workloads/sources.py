@@ -10,9 +10,9 @@ from pathlib import Path
 from inspector.errors import InputError, unknown
 from inspector.installation import RESOURCES
 from inspector.runtimes import RUNTIMES
-from inspector.runtimes.protocol import Workload
-from inspector.system import open_input
+from inspector.system.files import open_input
 from inspector.workloads.parsing import Values, about, model_suffix, normalise, overlay, parse
+from inspector.workloads.workload import Workload
 
 _MOST_TOML_BYTES = 1 << 20
 

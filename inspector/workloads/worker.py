@@ -13,13 +13,15 @@ from typing import Any
 
 import msgspec
 
-from inspector import _native
+from inspector import _native, runtimes
+from inspector.capture.channel import Channel, Message
 from inspector.engine import journal
+from inspector.engine.policy import Policy
 from inspector.errors import InputError, first_line
 from inspector.runtimes.job import Job, StoppedError
-from inspector.runtimes.protocol import Workload
+from inspector.runtimes.modes import combine
 from inspector.trace.vocabulary import Outcome
-from inspector.workloads.channel import Channel, Message
+from inspector.workloads.workload import Workload
 
 _PROGRESS_INTERVAL = 0.02
 
@@ -59,8 +61,30 @@ def _explain(error: Exception) -> str:
     return first_line(Exception(f"In the {node[1]} node {node[2]!r}: {node[3]}" if node else text))
 
 
+def job_for(workload: Workload, steering: Steering, recording: Path) -> Job:
+    runtime = runtimes.find(workload.runtime)
+    return Job(
+        runtime=runtime,
+        title=workload.title,
+        model=workload.model,
+        inputs=workload.input_shapes,
+        threads=workload.threads,
+        line=workload.line,
+        backend=workload.backend,
+        pool=workload.pool,
+        policy=Policy(workload.budget, workload.largest_request, workload.fail_at),
+        settings=runtime.values(workload.settings),
+        modes=combine(workload.modes),
+        description=msgspec.to_builtins(workload),
+        recording=recording,
+        steering=steering,
+    )
+
+
 def _perform(task: Message, channel: Channel) -> None:
-    job = Job(msgspec.convert(task["workload"], Workload), Steering(channel), Path(task["path"]))
+    job = job_for(
+        msgspec.convert(task["workload"], Workload), Steering(channel), Path(task["path"])
+    )
     job.runtime.require()
     try:
         driver = import_module(job.runtime.driver)

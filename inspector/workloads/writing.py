@@ -7,15 +7,15 @@ import msgspec
 import tomli_w
 
 from inspector import runtimes
-from inspector.runtimes.protocol import Workload
-from inspector.system import write_text
+from inspector.system.files import write_text
 from inspector.units import exact_size, format_shape
 from inspector.workloads.parsing import TABLES, Values
+from inspector.workloads.workload import Workload
 
 _FLAGS = {"dims": "--dim", "shapes": "--shape", "settings": "--set"}
 
 
-def spelt(workload: Workload) -> Values:
+def formatted(workload: Workload) -> Values:
     """Values that `parse` makes the same workload of."""
     values: Values = msgspec.to_builtins(workload) | {"runs": workload.runs}
     settings = runtimes.find(workload.runtime).settings
@@ -24,7 +24,7 @@ def spelt(workload: Workload) -> Values:
     values["dims"] = {name: list(sizes) for name, sizes in workload.dims.items()}
     values["shapes"] = {name: list(map(format_shape, s)) for name, s in workload.shapes.items()}
     values["settings"] = {
-        name: settings[name].spell(value) if settings[name].kind == "size" else value
+        name: settings[name].format(value) if settings[name].kind == "size" else value
         for name, value in workload.settings.items()
     }
     return {key: value for key, value in values.items() if value != {}}
@@ -38,7 +38,7 @@ def as_text(value: object) -> str:
 
 def save_toml(workload: Workload, path: Path) -> None:
     """Files beside it or below it are named relative to it, so the folder can move."""
-    values, folder = spelt(workload), path.absolute().parent
+    values, folder = formatted(workload), path.absolute().parent
     for key in ("model", "inputs"):
         if Path(values.get(key, "")).is_relative_to(folder):
             values[key] = f"./{Path(values[key]).relative_to(folder)}"
@@ -47,7 +47,7 @@ def save_toml(workload: Workload, path: Path) -> None:
 
 def arguments(workload: Workload) -> list[str]:
     """The source and flags that give exactly this workload."""
-    values = spelt(workload)
+    values = formatted(workload)
     source = values.pop("model", "")
     if not Path(source).is_absolute():
         # A built-in's own values would shine through, so name only its model.

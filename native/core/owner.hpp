@@ -70,7 +70,7 @@ class Owner final : public Reservations {
 
   // For an adapter that keeps counters of its own: runs `edit(counters, emit)` under the lock.
   template <class Edit>
-  void edit_books(Edit edit) {
+  void update_counters(Edit edit) {
     const Guard guard(journal_.lock_);
     edit(state_, [this](const Event& event) { emit(event); });
   }

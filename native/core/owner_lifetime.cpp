@@ -106,7 +106,7 @@ uint64_t Owner::begin_lease(allocscope_borrower borrower, std::string_view name,
 }
 
 void Owner::end_lease(uint64_t lease) {
-  edit_books([&](auto&&...) { remove_lease(lease); });
+  update_counters([&](auto&&...) { remove_lease(lease); });
   settle();
 }
 

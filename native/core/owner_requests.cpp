@@ -82,7 +82,7 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
     return {block.address};
   } catch (const std::exception& error) {
     if (block.address != 0) backend_->free(block, request.stream);
-    edit_books([&](auto&&...) { promised_bytes_ -= promised; });
+    update_counters([&](auto&&...) { promised_bytes_ -= promised; });
     const auto* refusal = dynamic_cast<const Refusal*>(&error);
     return refuse({refusal != nullptr ? refusal->status : ALLOCSCOPE_OUT_OF_MEMORY, error.what()},
                   request.size);

@@ -9,8 +9,6 @@ namespace nb = nanobind;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_engine(nb::module_& module);
-void bind_pickle(nb::module_& module);
-void bind_reader(nb::module_& module);
 void bind_ort(nb::module_& module);
 void bind_replay(nb::module_& module);
 void bind_numpy(nb::module_& module);

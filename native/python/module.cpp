@@ -5,8 +5,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   // Owners outlive the interpreter on purpose.
   nb::set_leak_warnings(false);
   bind_engine(module);
-  bind_reader(module);
-  bind_pickle(module);
   bind_ort(module);
   bind_replay(module);
   bind_numpy(module);

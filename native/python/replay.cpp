@@ -2,8 +2,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "adapters/replay/player.hpp"
 #include "python/bindings.hpp"
+#include "simulation/player.hpp"
 
 namespace allocscope::python {
 

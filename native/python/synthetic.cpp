@@ -1,5 +1,5 @@
-#include "adapters/synthetic/churn.hpp"
 #include "python/bindings.hpp"
+#include "simulation/churn.hpp"
 
 namespace allocscope::python {
 

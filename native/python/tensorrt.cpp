@@ -1,8 +1,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
-#include "adapters/tensorrt/caller.hpp"
 #include "python/bindings.hpp"
+#include "simulation/caller.hpp"
 
 namespace allocscope::python {
 

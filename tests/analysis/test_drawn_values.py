@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from inspector.analysis import listing
-from inspector.analysis.address_map import address_map
-from inspector.analysis.bands import bands
-from inspector.analysis.envelope import column_edges, envelope
-from inspector.analysis.histogram import histogram
-from inspector.analysis.stacking import layers
+from inspector.analysis.plot_data.address_map import address_map
+from inspector.analysis.plot_data.bands import bands
+from inspector.analysis.plot_data.envelope import column_edges, envelope
+from inspector.analysis.plot_data.histogram import histogram
+from inspector.analysis.plot_data.stacking import layers
 from inspector.analysis.states import state_rows
 from inspector.trace.vocabulary import Kind
 from support.known_trace import MIB, MS, known_trace

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import reading, recording, window
 from benchmarks.harness import Bench
 
-from inspector.system import has_display, machine_kind
+from inspector.system.machine import has_display, machine_kind
 
 BENCHMARKS = {
     function.__name__: function

@@ -12,14 +12,14 @@ import json, sys, tempfile, time, contextlib
 from pathlib import Path
 import numpy as np, onnxruntime as ort
 from inspector.engine import journal
-from inspector.runtimes import calls
+from inspector.runtimes.observing import patching, phases, recording, stacks
 from inspector.runtimes.ort import hooks
 
 def session(folder=None, is_observed=True):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     if is_observed:
-        calls.program = calls.Program(folder=folder)
+        recording.current = recording.Recording(folder=folder)
         watches.enter_context(hooks.watching())
     made = ort.InferenceSession(sys.argv[1], options)
     feed = {entry.name: np.ones((1, 128), np.int64) for entry in made.get_inputs()}

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import QEventLoop, QSettings, QTimer
 
-from inspector.analysis.envelope import column_edges, envelope
+from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.trace.vocabulary import Kind
 from inspector.ui.application import application, settle
 from inspector.ui.main_window import MainWindow

@@ -216,9 +216,9 @@ def test_a_workload_records_its_phases_with_allocation_in_place_of_kernels(
 
     from inspector.engine import journal
     from inspector.runtimes.cupy import driver
-    from inspector.runtimes.job import Job
     from inspector.trace.recording import RecordingReader
     from inspector.workloads.sources import resolve
+    from inspector.workloads.worker import job_for
 
     monkeypatch.setattr(driver, "_input", lambda side, seed: cupy.empty((side, side), "float32"))
     monkeypatch.setitem(driver._MODELS, "array", cupy.empty_like)
@@ -226,7 +226,7 @@ def test_a_workload_records_its_phases_with_allocation_in_place_of_kernels(
     workload = resolve("cupy-array", {"backend": backend, "runs": 4, "settings": {"side": 512}})
     with cupy.cuda.Device(0):
         try:
-            driver.run(Job(workload, Mock(), tmp_path / "recording"))
+            driver.run(job_for(workload, Mock(), tmp_path / "recording"))
         finally:
             journal.JOURNAL.stop()
     state = RecordingReader(tmp_path / "recording").finish().owner_states()[-1]

@@ -151,7 +151,7 @@ import sys, numpy as np, types
 from inspector.engine.owner import create_owner
 from inspector.runtimes.mnn import extension, runners
 from inspector.runtimes.modes import combine
-from inspector.runtimes.protocol import Workload
+from inspector.workloads.workload import Workload
 job = types.SimpleNamespace(
     workload=Workload("mnn", threads=1), modes=combine([5]), settings={"eager_allocator": False}
 )

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inspector import InputError, load
-from inspector.analysis.address_map import address_map
 from inspector.analysis.gate import failures
+from inspector.analysis.plot_data.address_map import address_map
 from inspector.analysis.report import report
 from inspector.trace.trace import Trace
 

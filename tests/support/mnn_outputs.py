@@ -16,11 +16,11 @@ import numpy as np
 from inspector import InputError
 from inspector.engine.journal import JOURNAL
 from inspector.runtimes.feeds import Feeds
-from inspector.runtimes.job import Job
 from inspector.runtimes.mnn import driver
 from inspector.runtimes.mnn.convert import converted
 from inspector.runtimes.models import model_file
 from inspector.workloads.sources import resolve
+from inspector.workloads.worker import job_for
 
 
 class Unsteered:
@@ -34,7 +34,7 @@ class Unsteered:
 def stock_outputs(workload):
     """In MNN's default modes. One session serves all runs, as its first shape picks kernels."""
     path, inputs = converted(model_file(workload.model), MNN.version())
-    feeds, arrays = Feeds(workload, inputs, 0), []
+    feeds, arrays = Feeds(workload.input_shapes, inputs, 0), []
     net = MNN.Interpreter(str(path))
     session = net.createSession({"numThread": workload.threads})
     for run in range(workload.runs):
@@ -58,7 +58,7 @@ def stock_outputs(workload):
 def our_outputs(workload):
     arrays = []
     with tempfile.TemporaryDirectory() as folder:
-        job = Job(workload, Unsteered(), Path(folder) / "recording")
+        job = job_for(workload, Unsteered(), Path(folder) / "recording")
         job.outputs = arrays.extend
         try:
             driver.run(job)

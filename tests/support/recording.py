@@ -11,8 +11,8 @@ from inspector.trace.recording import RecordingReader
 from inspector.trace.state import OwnerState
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Evidence
+from inspector.workloads.launching import record_workload
 from inspector.workloads.sources import resolve
-from inspector.workloads.supervisor import record_workload
 
 
 class Recorded:

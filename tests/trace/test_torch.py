@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspector import InputError, _native, load
+from inspector import InputError, _reader, load
 from inspector.analysis.layout import layout
 from inspector.analysis.phases import phases
 from inspector.analysis.report import report
@@ -226,4 +226,4 @@ PLAIN = st.recursive(
 
 @given(value=PLAIN, protocol=st.integers(2, 5))
 def test_plain_values_are_read_as_python_reads_them(value, protocol):
-    assert _native.unpickle(pickle.dumps([value, value], protocol)) == [value, value]
+    assert _reader.unpickle(pickle.dumps([value, value], protocol)) == [value, value]

@@ -5,7 +5,8 @@ import stat
 from PySide6.QtCore import Qt
 
 from inspector.analysis.compare import moment
-from inspector.system import Scratch, cache_folder
+from inspector.capture.scratch import Scratch
+from inspector.system.cache import cache_folder
 from inspector.ui.exporting import ExportDialog
 from inspector.ui.recovery import RecoveryBar
 from support.cli import python

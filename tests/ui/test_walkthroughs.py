@@ -1,7 +1,7 @@
 import pytest
 
+from inspector.learn import walkthroughs
 from inspector.runtimes.protocol import Runtime
-from inspector.workloads import walkthroughs
 from support.cli import allocscope
 
 OWN = """

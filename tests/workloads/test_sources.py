@@ -1,8 +1,8 @@
 import pytest
 
 from inspector import InputError
-from inspector.runtimes.protocol import Workload
 from inspector.workloads.sources import resolve
+from inspector.workloads.workload import Workload
 
 
 def test_a_toml_file_and_flags_give_the_same_workload(tmp_path):

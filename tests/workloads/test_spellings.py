@@ -1,11 +1,13 @@
 """A workload file as people type it gives the clean file's workload."""
 
+import msgspec
 import pytest
 
 from inspector import InputError
 from inspector.runtimes.feeds import check_shapes
-from inspector.runtimes.protocol import ModelInput, Workload
+from inspector.runtimes.protocol import ModelInput
 from inspector.workloads.sources import resolve
+from inspector.workloads.workload import Workload
 
 CLEAN = """runtime = "onnxruntime"
 model = "mes modèles/a b.onnx"
@@ -37,7 +39,9 @@ def read(tmp_path, monkeypatch):
 
     def read(text, encoding="utf-8", name="w.toml", **flags):
         (tmp_path / name).write_bytes(text.encode(encoding))
-        return check_shapes(resolve(str(tmp_path / name), flags), INPUTS)
+        workload = resolve(str(tmp_path / name), flags)
+        checked = check_shapes(workload.input_shapes, INPUTS)
+        return msgspec.structs.replace(workload, dims=checked.dims, shapes=checked.shapes)
 
     return read
 

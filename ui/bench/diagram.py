@@ -3,7 +3,7 @@
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPen
 
-from inspector.workloads.bench import Node
+from inspector.runtimes.bench_page import Node
 
 from .. import theme
 from ..views.canvas import Canvas

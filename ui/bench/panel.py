@@ -5,8 +5,9 @@ import functools
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QPushButton, QTabWidget, QWidget
 
-from inspector.system import write_text
-from inspector.workloads.bench import Action, BenchRun, Reply, Verb
+from inspector.learn.bench import BenchProcess, Reply
+from inspector.runtimes.bench_page import Action, Verb
+from inspector.system.files import write_text
 
 from .. import dialogs
 from ..widgets import button, column, combo, label, restyle, row, scrolling, tip
@@ -45,7 +46,7 @@ class BenchPanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self.entry: Entry | None = None
-        self.run: BenchRun | None = None
+        self.run: BenchProcess | None = None
         self.reply = Reply()
         self.buttons: dict[str, QPushButton] = {}
         self.diagram, self.message = Diagram(), label(_WELCOME, wraps=True)
@@ -130,9 +131,9 @@ class BenchPanel(QWidget):
             self._workspace.end(self.entry)
             if self.entry.is_disposable:
                 self._workspace.remove(self.entry)
-        self.entry = self._workspace.start("bench", BenchRun)
+        self.entry = self._workspace.start("bench", BenchProcess)
         follower = self.entry.follower if self.entry else None
-        self.run = follower.run if follower and isinstance(follower.run, BenchRun) else None
+        self.run = follower.run if follower and isinstance(follower.run, BenchProcess) else None
         self.reply = Reply()
         self.answer.setCurrentIndex(0)
 

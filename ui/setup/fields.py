@@ -46,7 +46,7 @@ def for_setting(setting: Setting, changed: Changed) -> Field:
     if setting.kind == "choice":
         return Choice(setting.choices, changed)
     if setting.kind != "switch":
-        return entry(setting.spell(setting.default), changed)
+        return entry(setting.format(setting.default), changed)
     box = QCheckBox()
     box.toggled.connect(lambda: changed())
     return box

@@ -13,11 +13,12 @@ from inspector.errors import InputError
 from inspector.runtimes import RUNTIMES
 from inspector.runtimes.feeds import check_shapes, symbols
 from inspector.runtimes.modes import GROUPS
-from inspector.runtimes.protocol import POOLS, ModelInput, Runtime, Workload
+from inspector.runtimes.protocol import POOLS, ModelInput, Runtime
 from inspector.workloads import writing
+from inspector.workloads.launching import read_inputs
 from inspector.workloads.parsing import Values, normalise, parse
 from inspector.workloads.sources import resolve
-from inspector.workloads.supervisor import read_inputs
+from inspector.workloads.workload import Workload
 
 from .. import dialogs
 from ..widgets import button, column, holding, label, restyle, row, scrolling, tip
@@ -79,8 +80,8 @@ class SetupPanel(QWidget):
 
     def _allocator_form(self) -> Form:
         form, runtime, changed = Form(), self.runtime, self._on_edit
-        if runtime.lines:
-            lines = Choice([_DEFAULT, *map(str, runtime.lines)], changed)
+        if runtime.api_lines:
+            lines = Choice([_DEFAULT, *map(str, runtime.api_lines)], changed)
             self._add(form, "line", "API line", lines, "The version of the allocator interface.")
         backends = Choice([_DEFAULT, *runtime.backends], changed)
         self._add(
@@ -174,7 +175,7 @@ class SetupPanel(QWidget):
         self._on_edit()
 
     def load(self, workload: Workload) -> None:
-        self._fill(writing.spelt(workload))
+        self._fill(writing.formatted(workload))
 
     def load_stored(self, stored: Values | None) -> None:
         """A file's workload, if this version can still run its kind."""
@@ -219,7 +220,7 @@ class SetupPanel(QWidget):
         """Raises InputError."""
         workload = parse(normalise(self.values(), Path.cwd()))
         if isinstance(inputs := self._inputs.get(self._subject), list):
-            check_shapes(workload, inputs)
+            check_shapes(workload.input_shapes, inputs)
         return workload
 
     def _current_subject(self) -> tuple[str, str]:

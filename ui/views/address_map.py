@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPen
 
-from inspector.analysis.address_map import AddressMap, Piece, address_map
+from inspector.analysis.plot_data.address_map import AddressMap, Piece, address_map
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes
 

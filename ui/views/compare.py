@@ -9,7 +9,7 @@ from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
 from inspector.analysis.compare import compare, compare_moments, row_texts
-from inspector.analysis.envelope import column_edges, envelope
+from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.totals import main_space
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes, format_time

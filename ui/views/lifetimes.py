@@ -6,8 +6,8 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QImage, QPainter, QResizeEvent
 
-from inspector.analysis.bands import Bands, bands
 from inspector.analysis.listing import describe_allocation
+from inspector.analysis.plot_data.bands import Bands, bands
 from inspector.trace.trace import Trace
 
 from .. import theme

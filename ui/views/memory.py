@@ -6,11 +6,11 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
-from inspector.analysis.envelope import Band, Envelope, column_edges, envelope
 from inspector.analysis.findings import Finding
 from inspector.analysis.phases import phase_at, phase_edges, phases
+from inspector.analysis.plot_data.envelope import Band, Envelope, column_edges, envelope
+from inspector.analysis.plot_data.stacking import Layer
 from inspector.analysis.samples import usage, usage_name
-from inspector.analysis.stacking import Layer
 from inspector.analysis.totals import budget, peak_position
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
@@ -243,7 +243,7 @@ class MemoryGraph(Timeline):
         live, reserved = trace.curves[space].at(position)
         phase = phase_at(trace, position)
         lines = [format_time(time) + (f" · {phase.name}" if phase else "")]
-        lines += filter(None, (phase.shapes, phase.line) if phase else ())
+        lines += filter(None, (phase.shapes, phase.source_line) if phase else ())
         lines.append(f"{format_bytes(live)} live, {format_bytes(reserved)} reserved")
         if len((sampled := usage(trace, space)).values):
             used = int(sampled.at(position))

@@ -6,8 +6,8 @@ from PySide6.QtCore import QEvent, QRectF, Qt
 from PySide6.QtGui import QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QToolButton, QWidget
 
+from inspector.analysis.plot_data.stacking import Layer, layers
 from inspector.analysis.samples import usage, usage_name
-from inspector.analysis.stacking import Layer, layers
 from inspector.units import format_bytes
 
 from .. import theme

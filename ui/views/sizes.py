@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QPainter
 
-from inspector.analysis.histogram import Bucket, histogram
+from inspector.analysis.plot_data.histogram import Bucket, histogram
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes, plural
 

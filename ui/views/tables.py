@@ -180,7 +180,7 @@ class PhasesPanel(Panel[list[PhaseTotals]]):
         def texts(totals: PhaseTotals) -> list[str]:
             phase = totals.phase
             sizes = totals.peak_live_bytes, totals.end_live_bytes, totals.end_reserved_bytes
-            details = "; ".join(filter(None, (phase.shapes, phase.line)))
+            details = "; ".join(filter(None, (phase.shapes, phase.source_line)))
             figures = f"{totals.allocation_count:,}", *map(format_bytes, sizes)
             return [
                 "  " * phase.depth + phase.name,

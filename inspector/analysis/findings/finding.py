@@ -35,5 +35,5 @@ def when(trace: Trace, position: int) -> str:
     if phase is None:
         time = trace.time_at(position)
         return f"at {format_time(time)}" if trace.info.has_times else f"at event {position:,}"
-    details = "; ".join(filter(None, (phase.shapes, phase.line)))
+    details = "; ".join(filter(None, (phase.shapes, phase.source_line)))
     return f"in {phase.name} ({details})" if details else f"in {phase.name}"

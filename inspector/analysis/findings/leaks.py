@@ -41,7 +41,9 @@ def _are_like_earlier(trace: Trace, repeats: list[Phase]) -> Ints:
     found = []
     for phase in repeats:
         owner = trace.owners[phase.owner - 1] if phase.owner else None
-        keys: set[object] = {(owner and owner.name, phase.shapes, "" if owner else phase.line)}
+        keys: set[object] = {
+            (owner and owner.name, phase.shapes, "" if owner else phase.source_line)
+        }
         if owner and owner.runtime == "onnxruntime":  # only outputs outlive its runs
             keys.add(phase.owner)
         found.append(bool(keys & seen))
@@ -64,12 +66,12 @@ def _leak(trace: Trace, ids: Ints, opening: str, position: int, since: int, step
         message += f" Leases: {', '.join(names)}{more}."
     top = phases_of(trace, trace.born[[by_site[0].largest]])[0]
     phase = phases(trace)[top] if top >= 0 else None
-    if phase and phase.line and phase.is_run:
-        lines = Counter(p.line for p in made_in if p.is_run and p.line).most_common(2)
+    if phase and phase.source_line and phase.is_run:
+        lines = Counter(p.source_line for p in made_in if p.is_run and p.source_line).most_common(2)
         message += f" The outputs were received at {' and '.join(line for line, _ in lines)}."
         step = "Each output pins a region of its arena: drop it once used, or keep a copy."
-    elif phase and phase.line:
-        message += f" They were made at {phase.line}."
+    elif phase and phase.source_line:
+        message += f" They were made at {phase.source_line}."
     if len(owners) > 2 and any(lease.borrower == Borrower.SESSION for lease in holders):
         step = "Create the session once and reuse it, or drop every reference to the old ones."
     return Finding(

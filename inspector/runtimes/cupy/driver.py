@@ -63,7 +63,7 @@ def _on_cupy_pool(job: Job) -> Iterator[Owner]:
 @contextlib.contextmanager
 def _on_engine(job: Job) -> Iterator[Owner]:
     """With no pool: each array is one request to the driver."""
-    owner = job.create_owner("CuPy", job.workload.backend)
+    owner = job.create_owner("CuPy", job.backend)
     allocator = cupy.cuda.CFunctionAllocator(*_native.cupy_functions(owner), owner)
     try:
         with cupy.cuda.using_allocator(allocator.malloc):
@@ -73,20 +73,20 @@ def _on_engine(job: Job) -> Iterator[Owner]:
 
 
 def _serve(job: Job, owner: Owner) -> None:
-    for index in range(job.workload.runs):
+    for index in range(job.runs):
         side = job.settings["side"] * _QUARTERS[index % len(_QUARTERS)] // 4
         with job.run(index, owner, {"x": (side, side)}):
-            _MODELS[job.workload.model](_input(side, job.settings["seed"] + index))
+            _MODELS[job.model](_input(side, job.settings["seed"] + index))
             cupy.cuda.get_current_stream().synchronize()
             if job.settings["shrinkage"]:
                 cupy.get_default_memory_pool().free_all_blocks()
 
 
 def run(job: Job) -> None:
-    has_pool = not job.workload.backend.startswith("cuda")
+    has_pool = not job.backend.startswith("cuda")
     if not has_pool and (job.settings["pool_limit"] or job.settings["shrinkage"]):
         raise InputError("`pool_limit` and `shrinkage` need CuPy's pool: use the backend cupy.")
-    _select_device(job.workload.backend)
+    _select_device(job.backend)
     job.begin(Evidence.REAL_RUNTIME, {"CuPy": cupy.__version__})
     with contextlib.ExitStack() as stack:
         with job.phase("create"):
@@ -98,6 +98,6 @@ def run(job: Job) -> None:
             raise
         finally:
             with job.phase("release"):
-                if job.workload.model == "fft":  # cached plans hold their work areas
+                if job.model == "fft":  # cached plans hold their work areas
                     cupy.fft.config.get_plan_cache().clear()
                 stack.close()

@@ -16,9 +16,9 @@ from cupy.cuda import memory
 
 from inspector import _native
 from inspector.engine import journal
-from inspector.engine.cupy_pool import LOCK, MemoryPool, Source
+from inspector.engine.cupy_backend import LOCK, MemoryPool, Source
 from inspector.engine.owner import Owner, create_owner, when_collected
-from inspector.runtimes import calls
+from inspector.runtimes.observing import patching, stacks
 from inspector.trace.info import Note
 from inspector.trace.vocabulary import Evidence
 
@@ -111,7 +111,7 @@ class ObservedPool(MemoryPool):  # type: ignore[misc]
         watch = _Watch.current
         if watch is None or watch.process != os.getpid() or not 0 < size < 1 << 64:
             return self._real.malloc(size)
-        with LOCK, calls.located():
+        with LOCK, stacks.located():
             if watch is not _Watch.current:
                 return self._real.malloc(size)
             return self._on_this_device(watch).request(self._real, size)
@@ -232,12 +232,12 @@ def watching(make_owner: MakeOwner = _plain_owner) -> Iterator[None]:
     _Watch.current = watch
     try:
         with (
-            calls.replaced(cupy, "_default_memory_pool", default),
-            calls.replaced(cupy.cuda, "MemoryPool", ObservedPool),
-            calls.replaced(memory, "MemoryPool", ObservedPool),
-            calls.replaced(cupy.cuda, "set_allocator", set_allocator),
-            calls.replaced(memory, "set_allocator", set_allocator),
-            calls.replaced(memory, "_set_thread_local_allocator", set_thread_allocator),
+            patching.replaced(cupy, "_default_memory_pool", default),
+            patching.replaced(cupy.cuda, "MemoryPool", ObservedPool),
+            patching.replaced(memory, "MemoryPool", ObservedPool),
+            patching.replaced(cupy.cuda, "set_allocator", set_allocator),
+            patching.replaced(memory, "set_allocator", set_allocator),
+            patching.replaced(memory, "_set_thread_local_allocator", set_thread_allocator),
         ):
             yield
     finally:

@@ -15,7 +15,8 @@ import msgspec
 
 from inspector.errors import InputError, first_line
 from inspector.runtimes.protocol import ModelInput, install_command
-from inspector.system import cache_folder, describe_exit
+from inspector.system.cache import cache_folder
+from inspector.system.processes import describe_exit
 
 _MODEL, _INPUTS = "model.mnn", "inputs.json"
 

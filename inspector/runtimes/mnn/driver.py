@@ -1,13 +1,11 @@
 """Runs a workload on real MNN."""
 
-import math
 import traceback
 from pathlib import Path
 
 from inspector.engine import journal
 from inspector.engine.owner import Owner
 from inspector.errors import InputError
-from inspector.runtimes.calls import describe_shapes
 from inspector.runtimes.feeds import Feeds
 from inspector.runtimes.job import Job
 from inspector.runtimes.mnn import extension, tensors
@@ -17,8 +15,9 @@ from inspector.runtimes.mnn.runners import ModuleRunner, Runner, SessionRunner, 
 from inspector.runtimes.models import model_file
 from inspector.runtimes.modes import STEPS, SessionMode
 from inspector.runtimes.protocol import ModelInput
-from inspector.system import open_input
+from inspector.system.files import open_input
 from inspector.trace.vocabulary import Evidence
+from inspector.units import describe_shapes
 
 _NEED_LAYOUT = (
     SessionMode.Session_Input_User,
@@ -43,7 +42,7 @@ def _declared_inputs(path: Path) -> list[ModelInput]:
 
 
 def _model(job: Job) -> tuple[Path, list[ModelInput]]:
-    path = model_file(job.workload.model)
+    path = model_file(job.model)
     open_input(path).close()
     if path.suffix.lower() == ".mnn":
         return path, _declared_inputs(path)
@@ -89,9 +88,9 @@ def run(job: Job) -> None:
             raise InputError(f"{mode.name} cannot be used, because {problem}")
     path, declared = _model(job)
     job.begin(Evidence.REAL_RUNTIME, {"MNN": extension.version()})
-    feeds = Feeds(job.workload, declared, job.settings["seed"])
+    feeds = Feeds(job.inputs, declared, job.settings["seed"])
     _remark_on_modes(job, declared)
-    owner = job.create_owner(job.workload.title, job.workload.backend or "host")
+    owner = job.create_owner(job.title, job.backend or "host")
     runner = (ModuleRunner if _is_module(job) else SessionRunner)(job, owner, path)
     with extension.routed_to(owner):
         try:
@@ -114,10 +113,8 @@ def run(job: Job) -> None:
 def _take_resize_steps(job: Job, runner: Runner, feeds: Feeds) -> None:
     if SessionMode.Session_Resize_Check not in job.modes:
         return
-    workload = job.workload
-    period = math.lcm(*map(len, (*workload.dims.values(), *workload.shapes.values())))
     # After Fix, a shape that Check has not seen silently gives another shape's output.
-    runs = {describe_shapes(feeds.shapes(run)): run for run in range(min(period, workload.runs))}
+    runs = {describe_shapes(feeds.shapes(run)): run for run in range(feeds.period)}
     with job.phase("check"):
         runner.plan(feeds.arrays(0))
         runner.take_step(SessionMode.Session_Resize_Check)
@@ -133,7 +130,7 @@ def _take_resize_steps(job: Job, runner: Runner, feeds: Feeds) -> None:
 
 def _serve(job: Job, runner: Runner, feeds: Feeds, owner: Owner) -> None:
     ops = OpRecorder(owner)
-    for index in range(job.workload.runs):
+    for index in range(job.runs):
         feed, shapes = feeds.arrays(index), feeds.shapes(index)
         # Under Session_Release too: it is MNN that then reports nothing.
         with job.run(index, owner, shapes):

@@ -19,10 +19,10 @@ import MNN
 from inspector.engine import journal
 from inspector.engine.owner import create_owner, state_of, when_collected
 from inspector.errors import InputError
-from inspector.runtimes import calls
 from inspector.runtimes.mnn import extension
 from inspector.runtimes.mnn.ops import NO_OPS, OpRecorder
 from inspector.runtimes.modes import SessionMode
+from inspector.runtimes.observing import phases, recording, stacks
 from inspector.trace.info import Note
 from inspector.trace.vocabulary import Borrower, Evidence
 
@@ -85,7 +85,7 @@ class _Claim:
 
 
 def _site(name: str) -> contextlib.AbstractContextManager[None]:
-    return calls.located() if calls.program.takes_stacks else journal.site(name)
+    return stacks.located() if recording.current.takes_stacks else journal.site(name)
 
 
 class _Alike(type):
@@ -108,7 +108,7 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
         self._path = arguments[0]
         self._name = journal.printable(Path(self._path).name)
         claim = watch.cached.get(self._path) or _Claim(watch, self._name)
-        with calls.step("load"), _site(f"{self._name}: model buffer"):
+        with phases.step("load"), _site(f"{self._name}: model buffer"):
             super().__init__(*arguments, **keywords)
         self._watch, self._claim = watch, claim
         # By id, since sessions take no weak references: the session, its runtime and its inputs.
@@ -145,7 +145,7 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
     def createSession(self, *arguments: Any) -> Any:
         if not (watch := self._active()):
             return super().createSession(*arguments)
-        with calls.step("create"), _site(f"{self._name}: session"):
+        with phases.step("create"), _site(f"{self._name}: session"):
             session = super().createSession(*arguments)
             self._claim.add_session()
         runtime = arguments[1] if len(arguments) > 1 else session  # sessions may share one
@@ -158,7 +158,7 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
     def resizeSession(self, *arguments: Any) -> Any:
         if not (watch := self._known(arguments)):
             return super().resizeSession(*arguments)
-        with calls.step("resize"), _site(f"{self._name}: resize"):
+        with phases.step("resize"), _site(f"{self._name}: resize"):
             result = super().resizeSession(*arguments)
         self._measure(watch, arguments[0])
         return result
@@ -172,7 +172,7 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
             return super().runSession(*arguments)
         (session,), shapes = arguments, self._shapes(arguments[0])
         with (
-            calls.inference(watch.owner, shapes),
+            phases.inference(watch.owner, shapes),
             watch.ops.log((id(session), *shapes.values())) as log,
         ):
             return log.run(self, session) if log else super().runSession(session)
@@ -181,7 +181,7 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
         if not (watch := self._known(arguments)):
             return method(*arguments)
         journal.remark("MNN runs with the program's own callbacks have no op spans.")
-        with calls.inference(watch.owner, self._shapes(arguments[0])):
+        with phases.inference(watch.owner, self._shapes(arguments[0])):
             return method(*arguments)
 
     def runSessionWithCallBack(self, *arguments: Any) -> Any:
@@ -202,7 +202,7 @@ def watching() -> Iterator[None]:
         yield
         return
     watch = _Watch()
-    calls.program.before_stop.append(watch.remark_on_other_use)
+    recording.current.before_stop.append(watch.remark_on_other_use)
     Interpreter._current = weakref.ref(watch)
     MNN.Interpreter = _mnncengine.Interpreter = Interpreter
     try:

@@ -13,12 +13,12 @@ from inspector import _native
 from inspector.engine import journal
 from inspector.engine.owner import Owner, state_of
 from inspector.errors import AllocationError, InputError
-from inspector.runtimes.calls import describe_shapes
 from inspector.runtimes.feeds import Feed
 from inspector.runtimes.job import Job
 from inspector.runtimes.mnn import extension, tensors
 from inspector.runtimes.modes import SessionMode
 from inspector.trace.vocabulary import Borrower
+from inspector.units import describe_shapes
 
 _ALLOCATOR_HINT, _EAGER = 2, 1
 _DEFAULT_THREADS = 4  # MNN's own
@@ -27,11 +27,11 @@ _DEFAULT_THREADS = 4  # MNN's own
 class Runner:
     def __init__(self, job: Job, owner: Owner, path: Path) -> None:
         self._owner, self._path = owner, str(path)
-        self._title = journal.printable(job.workload.title)
+        self._title = journal.printable(job.title)
         self._modes = job.modes
         self._setup_modes = [mode for mode in job.modes if mode < SessionMode.Session_Resize_Check]
         self._is_eager = job.settings["eager_allocator"]
-        self._config = {"backend": "CPU", "numThread": job.workload.threads or _DEFAULT_THREADS}
+        self._config = {"backend": "CPU", "numThread": job.threads or _DEFAULT_THREADS}
         self._leases: list[int] = []
 
     def _lease(self, borrower: Borrower) -> None:

@@ -13,7 +13,7 @@ AXES = (
 )
 
 
-def lines(values: Mapping[str, Any], modes: Collection[str]) -> list[str]:
+def code(values: Mapping[str, Any], modes: Collection[str]) -> list[str]:
     chosen = (SessionMode[name] for name in modes)
     found = [
         f"interpreter.setSessionMode({mode.value})  # {mode.name}" for mode in chosen if mode < 14

@@ -25,7 +25,7 @@ Plan = list[tuple[tuple[int, ...], Any]]  # the shape and type of each output
 def _options(job: Job) -> Any:
     values, options = job.settings, ort.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = job.workload.threads or 0
+    options.intra_op_num_threads = job.threads or 0
     options.enable_cpu_mem_arena = values["arena"]
     options.enable_mem_pattern = values["memory_pattern"]
     level = tuning.LEVEL_NAMES[tuning.LEVELS.index(values["optimization"])]
@@ -63,7 +63,7 @@ def _inputs_of(session: Any) -> list[ModelInput]:
 
 
 def inputs(job: Job) -> list[ModelInput]:
-    path, options = model_file(job.workload.model), ort.SessionOptions()
+    path, options = model_file(job.model), ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
     try:
@@ -73,20 +73,20 @@ def inputs(job: Job) -> list[ModelInput]:
 
 
 def run(job: Job) -> None:
-    path, config = model_file(job.workload.model), _arena_config(job.settings)
+    path, config = model_file(job.model), _arena_config(job.settings)
     owners: list[Owner] = []
 
     def make_owner(name: str, has_arena: bool) -> Owner:
-        is_theirs = job.workload.backend in ("", "arena")
-        backend = sessions.default_backend(has_arena, config) if is_theirs else job.workload.backend
+        is_theirs = job.backend in ("", "arena")
+        backend = sessions.default_backend(has_arena, config) if is_theirs else job.backend
         owners.append(job.create_owner(name, backend))
         return owners[-1]
 
     session = None
     kept: list[Any] = []
     plans = _plan_outputs(job, path) if SessionMode.Session_Output_User in job.modes else []
-    profiles = None if SessionMode.Session_Release in job.modes else job.scratch
-    watch = sessions.Watch(make_owner, job.phase, profiles=profiles, name=job.workload.title)
+    profiles = None if SessionMode.Session_Release in job.modes else job.recording.parent
+    watch = sessions.Watch(make_owner, job.phase, profiles=profiles, name=job.title)
     with sessions.watching(watch):
         job.begin(Evidence.REAL_RUNTIME, {"ONNX Runtime": ort.__version__})
         if profiles is None:
@@ -112,9 +112,9 @@ def _serve(job: Job, session: Any, owner: Owner, plans: list[Plan], kept: list[A
             "The arena limit has no effect: the weights alone exceed it, and ONNX Runtime then "
             "stops enforcing it. Raise it, or use a budget."
         )
-    feeds = Feeds(job.workload, _inputs_of(session), job.settings["seed"])
+    feeds = Feeds(job.inputs, _inputs_of(session), job.settings["seed"])
     shrinks = job.settings["shrinkage"] or SessionMode.Session_Memory_Collect in job.modes
-    for index in range(job.workload.runs):
+    for index in range(job.runs):
         feed = feeds.arrays(index)
         with job.run(index, owner, feeds.shapes(index)):
             outputs = (
@@ -135,7 +135,7 @@ def _plan_outputs(job: Job, path: Path) -> list[Plan]:
         session = _open(path, _options(job))
     except Exception as error:
         raise _unreadable(path, error) from None
-    feeds = Feeds(job.workload, _inputs_of(session), job.settings["seed"])
+    feeds = Feeds(job.inputs, _inputs_of(session), job.settings["seed"])
     runs = (session.run(None, feeds.arrays(index)) for index in range(feeds.period))
     try:
         return [[(output.shape, output.dtype) for output in outputs] for outputs in runs]

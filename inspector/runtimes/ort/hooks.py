@@ -9,7 +9,7 @@ import onnxruntime as ort
 
 from inspector.engine import journal
 from inspector.engine.owner import Owner, create_owner
-from inspector.runtimes import calls
+from inspector.runtimes.observing import phases, recording
 from inspector.runtimes.ort import sessions
 from inspector.trace.info import Note
 from inspector.trace.vocabulary import Evidence
@@ -18,7 +18,7 @@ from inspector.trace.vocabulary import Evidence
 def _step(name: str) -> sessions.Context:
     journal.describe(evidence=Evidence.REAL_RUNTIME)
     journal.note(Note(versions={"ONNX Runtime": ort.__version__}))
-    return calls.step(name)
+    return phases.step(name)
 
 
 def _make_owner(name: str, has_arena: bool) -> Owner:
@@ -31,12 +31,12 @@ def _run(owner: Owner, feed: Any) -> sessions.Context:
         with contextlib.suppress(Exception):  # a list, a map or a sequence has none
             shape = value if isinstance(value, sessions.BoundShape) else value.shape
             shapes[name] = tuple(shape() if callable(shape) else shape)
-    return calls.inference(owner, shapes)
+    return phases.inference(owner, shapes)
 
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    program = calls.program
+    program = recording.current
     # In the collector's eyes, an instance refers to its class.
     if not program.supervised and any(
         issubclass(type(each), ort.InferenceSession)
@@ -48,5 +48,5 @@ def watching() -> Iterator[None]:
         )
     watch = sessions.Watch(_make_owner, _step, _run, profiles=program.folder)
     with sessions.watching(watch):
-        program.before_stop.append(lambda: watch.wind_up(program.supervised is not None))
+        program.before_stop.append(lambda: watch.finish(program.supervised is not None))
         yield

@@ -20,7 +20,7 @@ from onnxruntime.capi import _pybind_state as extension
 from inspector import _native
 from inspector.engine import journal
 from inspector.engine.owner import Owner, state_of, when_collected
-from inspector.runtimes import calls
+from inspector.runtimes.observing import patching, stacks
 from inspector.runtimes.ort import environment, profile
 from inspector.trace.vocabulary import Borrower
 
@@ -60,9 +60,9 @@ class Watch:
             self.names[key] = next(each for each in choices if each not in self.names.values())
         return self.names[key]
 
-    def wind_up(self, is_last_use: bool) -> None:
+    def finish(self, is_last_use: bool) -> None:
         for session in list(self.sessions):
-            session.wind_up(is_last_use)
+            session.finish(is_last_use)
 
 
 def default_backend(has_arena: bool, config: dict[str, int]) -> _native.Backend:
@@ -216,7 +216,7 @@ class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
         # The callback must not hold the session, which cannot be destroyed on its own thread.
         run = contextlib.ExitStack()
         given = run.enter_context(_run_phase(*self._run_setting(), feed, options))
-        calls.locate("")  # it is this thread's, and the phase ends on another
+        stacks.locate("")  # it is this thread's, and the phase ends on another
 
         def finish(*results: Any) -> None:
             run.close()
@@ -280,13 +280,13 @@ class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
                 Path(name).unlink()
         return name
 
-    def wind_up(self, is_last_use: bool) -> None:
+    def finish(self, is_last_use: bool) -> None:
         """Ends profiling, unless it is the program's own and the program may go on with it."""
         if self._is_profiling and self._watch.is_on and (self._profile_is_ours or is_last_use):
             self.finish_profile()
 
     def __del__(self) -> None:
-        self.wind_up(is_last_use=True)
+        self.finish(is_last_use=True)
 
 
 @contextlib.contextmanager
@@ -295,10 +295,10 @@ def watching(watch: Watch) -> Iterator[None]:
     ObservedSession.current = watch
     try:
         with (
-            calls.replaced(extension, "InferenceSession", ObservedSession),
-            calls.replaced(extension, "SessionIOBinding", ObservedBinding),
+            patching.replaced(extension, "InferenceSession", ObservedSession),
+            patching.replaced(extension, "SessionIOBinding", ObservedBinding),
         ):
             yield
     finally:
-        watch.wind_up(is_last_use=False)
+        watch.finish(is_last_use=False)
         watch.is_over = True

@@ -30,7 +30,7 @@ def arena_config(values: Mapping[str, Any]) -> dict[str, int]:
     }
 
 
-def lines(values: Mapping[str, Any], modes: Collection[str]) -> list[str]:
+def code(values: Mapping[str, Any], modes: Collection[str]) -> list[str]:
     found = [
         "import onnxruntime as ort",
         "options = ort.SessionOptions()",

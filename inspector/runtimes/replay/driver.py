@@ -21,7 +21,7 @@ from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Evidence, Kind, Status
 from inspector.units import format_bytes, plural
 
-_ALLOCATE, _FREE, _TRIM = range(3)  # native/adapters/replay/player.hpp
+_ALLOCATE, _FREE, _TRIM = range(3)  # native/simulation/player.hpp
 _FOR_WANT_OF_ROOM = (Status.OVER_BUDGET, Status.OUT_OF_MEMORY, Status.FRAGMENTED)
 _PIECE = 1 << 20
 
@@ -73,12 +73,12 @@ def _verdict(owner: Owner, count: int, has_pool: bool) -> str:
 
 
 def run(job: Job) -> None:
-    trace = open_trace(Path(job.workload.model))
+    trace = open_trace(Path(job.model))
     space = main_space(trace)
     indices, steps = _steps(trace, space)
     sites = attribution(trace).sites
     job.begin(Evidence.REPLAYED)
-    owner = job.create_owner("replay", job.workload.backend or "virtual")
+    owner = job.create_owner("replay", job.backend or "virtual")
     player = _native.Player(
         owner, [journal.printable(site_text(s)) for s in sites], len(trace.born) + 1
     )
@@ -90,7 +90,7 @@ def run(job: Job) -> None:
     for (_, phase), end in zip(marks, edges[1:], strict=True):
         with contextlib.ExitStack() as stack:
             if phase is not None:
-                details = {"shapes": phase.shapes, "line": phase.line}
+                details = {"shapes": phase.shapes, "line": phase.source_line}
                 stack.enter_context(
                     journal.marked(phase.name, is_run=phase.is_run, owner=owner, **details)
                 )
@@ -103,7 +103,7 @@ def run(job: Job) -> None:
     fitted = int(np.count_nonzero(asks[:done]))
     opening = "All" if done == len(steps) else "The first"
     if fitted or done == len(steps):
-        journal.remark(f"{opening} {_verdict(owner, fitted, bool(job.workload.pool))}")
+        journal.remark(f"{opening} {_verdict(owner, fitted, bool(job.pool))}")
     else:
         journal.remark("The very first request does not fit.")
     journal.remark(f"The requests are those of {trace.info.title} on {space} ({trace.evidence}).")

@@ -21,7 +21,7 @@ RUNTIME = Runtime(
         ({"mode": "Session_Memory_Collect"},),
         ({"mode": "Session_Resize_Defer"},),
     ),
-    sweep_lines=lambda _, modes: (
+    sweep_code=lambda _, modes: (
         [
             "context = engine.create_execution_context(trt.ExecutionContextAllocationStrategy.USER_MANAGED)",  # noqa: E501
             "size = context.update_device_memory_size_for_shapes()  # then call set_device_memory",
@@ -34,7 +34,7 @@ RUNTIME = Runtime(
     scripts=SCRIPTS,
     backends=("host", "cuda", "cupy", "virtual"),
     backend_rule="cuda, else host",
-    lines=(8, 10, 11),
+    api_lines=(8, 10, 11),
     script_line=DEFAULT_LINE,
     distributions=("tensorrt", "tensorrt-cu13", "tensorrt-cu12", "tensorrt-rtx"),
     modes={

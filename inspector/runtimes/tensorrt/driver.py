@@ -6,8 +6,8 @@ from inspector.runtimes.tensorrt import SCRIPTS, real, scripts
 
 
 def inputs(job: Job) -> list[ModelInput]:
-    return [] if job.workload.model in SCRIPTS else real.inputs(job)
+    return [] if job.model in SCRIPTS else real.inputs(job)
 
 
 def run(job: Job) -> None:
-    (scripts.run if job.workload.model in SCRIPTS else real.run)(job)
+    (scripts.run if job.model in SCRIPTS else real.run)(job)

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.engine import journal
-from inspector.engine.tensorrt import attachment, bindings
-from inspector.engine.tensorrt.gpu_owner import GpuAllocatorOwner
 from inspector.errors import InputError
-from inspector.runtimes import calls
-from inspector.runtimes.tensorrt import RUNTIME
+from inspector.runtimes.observing import patching, phases
+from inspector.runtimes.tensorrt import RUNTIME, attachment, bindings
+from inspector.runtimes.tensorrt.gpu_owner import GpuAllocatorOwner
 from inspector.trace.info import Note
 
 _MARK = "_allocscope_observed"
@@ -42,7 +41,7 @@ def _observed_target(trt: Any, base: Any) -> type:
     def phased(name: str) -> Any:
         def method(self: Any, *args: Any, **kwargs: Any) -> Any:
             theirs = functools.partial(getattr(base, name), self, *args, **kwargs)
-            with calls.step("build" if name.startswith("build") else "create"):
+            with phases.step("build" if name.startswith("build") else "create"):
                 is_engine = name in attachment.ENGINE_MAKERS
                 return attachment.make_engine(self, theirs) if is_engine else theirs()
 
@@ -61,7 +60,7 @@ def _observed_execute(theirs: Any) -> Any:
         engine = context.engine
         names = map(engine.get_tensor_name, range(engine.num_io_tensors))
         inputs = (name for name in names if engine.get_tensor_mode(name).name == "INPUT")
-        with calls.inference(None, {n: tuple(context.get_tensor_shape(n)) for n in inputs}):
+        with phases.inference(None, {n: tuple(context.get_tensor_shape(n)) for n in inputs}):
             return theirs(context, *args, **kwargs)
 
     setattr(execute, _MARK, True)
@@ -84,7 +83,7 @@ def watching() -> Iterator[None]:
         def replace(holder: Any, name: str, wrap: Any) -> None:
             theirs = getattr(holder, name, None)
             if theirs is not None and not hasattr(theirs, _MARK):
-                stack.enter_context(calls.replaced(holder, name, wrap(theirs)))
+                stack.enter_context(patching.replaced(holder, name, wrap(theirs)))
 
         for trt in filter(None, map(sys.modules.get, RUNTIME.hooked)):
             stack.callback(_restore_copies, trt)

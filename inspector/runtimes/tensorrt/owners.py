@@ -4,17 +4,16 @@ import dataclasses
 
 from inspector.engine import journal
 from inspector.engine.policy import Handler
-from inspector.engine.tensorrt.gpu_owner import GpuAllocatorOwner
 from inspector.runtimes.job import Job
 from inspector.runtimes.modes import SessionMode
+from inspector.runtimes.tensorrt.gpu_owner import GpuAllocatorOwner
 
 
 def open_owner(job: Job, line: int, handler: Handler | None = None) -> GpuAllocatorOwner:
-    workload = job.workload
-    if not workload.pool and any(mode.group == "Memory" for mode in job.modes):
+    if not job.pool and any(mode.group == "Memory" for mode in job.modes):
         journal.remark("The Memory modes have no effect without a pool. Choose the pool best-fit.")
     policy = dataclasses.replace(job.policy, handler=handler)
-    return GpuAllocatorOwner._with_policy(line, policy, workload.backend, workload.pool)
+    return GpuAllocatorOwner._with_policy(line, policy, job.backend, job.pool)
 
 
 def after_run(job: Job, owner: GpuAllocatorOwner) -> None:

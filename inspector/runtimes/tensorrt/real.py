@@ -12,15 +12,14 @@ import numpy as np
 from inspector import _native
 from inspector.engine import journal
 from inspector.engine.owner import Owner, allocate, info_of
-from inspector.engine.tensorrt import bindings
-from inspector.engine.tensorrt.gpu_owner import GpuAllocatorOwner
 from inspector.errors import InputError
 from inspector.runtimes.feeds import Feed, Feeds
 from inspector.runtimes.job import Job
 from inspector.runtimes.models import model_file
 from inspector.runtimes.modes import SessionMode
 from inspector.runtimes.protocol import ModelInput, missing_extra
-from inspector.runtimes.tensorrt import building
+from inspector.runtimes.tensorrt import bindings, building
+from inspector.runtimes.tensorrt.gpu_owner import GpuAllocatorOwner
 from inspector.runtimes.tensorrt.owners import after_run, open_owner
 from inspector.trace.vocabulary import Evidence
 
@@ -66,7 +65,7 @@ def _deserialise(runtime: Any, plan: Any, path: Path) -> Any:
 
 def inputs(job: Job) -> list[ModelInput]:
     trt, _ = _modules()
-    path, logger = model_file(job.workload.model), trt.Logger(trt.Logger.ERROR)
+    path, logger = model_file(job.model), trt.Logger(trt.Logger.ERROR)
     if _is_plan(path):
         return _engine_inputs(trt, _deserialise(trt.Runtime(logger), path.read_bytes(), path))
     network, _parser = building.parse(trt, trt.Builder(logger), logger, path)
@@ -155,17 +154,17 @@ def _build(
     with owner.attach(trt.Builder(logger)) as builder:
         with job.phase("load"):
             network, _parser = building.parse(trt, builder, logger, path)
-        feeds = Feeds(job.workload, building.network_inputs(trt, network), job.settings["seed"])
+        feeds = Feeds(job.inputs, building.network_inputs(trt, network), job.settings["seed"])
         with job.phase("build"):
             return building.build(trt, builder, network, feeds, job.settings["workspace"]), feeds
 
 
 def run(job: Job) -> None:
     trt, cupy = _modules()
-    line = bindings.api_line(job.workload.line or bindings.lines_of(trt)[0])
+    line = bindings.api_line(job.line or bindings.lines_of(trt)[0])
     bindings.check_line(line, bindings.lines_of(trt), f"the installed TensorRT {trt.__version__}")
-    cupy.cuda.Device(int(job.workload.backend.partition(":")[2] or 0)).use()
-    path, logger = model_file(job.workload.model), trt.Logger(trt.Logger.WARNING)
+    cupy.cuda.Device(int(job.backend.partition(":")[2] or 0)).use()
+    path, logger = model_file(job.model), trt.Logger(trt.Logger.WARNING)
     job.begin(Evidence.REAL_RUNTIME, {"TensorRT": trt.__version__})
     owner = open_owner(job, line)
     engine = context = None
@@ -176,8 +175,8 @@ def run(job: Job) -> None:
         with job.phase("create"):
             engine = _deserialise(owner.attach(trt.Runtime(logger)), plan, path)
             context = _Context(job, trt, cupy, engine, owner._core.native)
-        feeds = feeds or Feeds(job.workload, _engine_inputs(trt, engine), job.settings["seed"])
-        for index in range(job.workload.runs):
+        feeds = feeds or Feeds(job.inputs, _engine_inputs(trt, engine), job.settings["seed"])
+        for index in range(job.runs):
             feed = feeds.arrays(index)
             with job.run(index, owner._core.native, feeds.shapes(index)):
                 job.outputs(context.execute(feed))

@@ -6,20 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 from inspector.engine import journal
 from inspector.engine.policy import Request
-from inspector.engine.tensorrt.dry_run import DryRunOwner
-from inspector.engine.tensorrt.dry_run_values import DryRunRequest, DryRunResult
-from inspector.engine.tensorrt.gpu_owner import GpuAllocatorOwner
-from inspector.engine.tensorrt.scripted import (
+from inspector.errors import AllocationError, InputError
+from inspector.runtimes.job import Job
+from inspector.runtimes.modes import SessionMode
+from inspector.runtimes.tensorrt import DEFAULT_LINE
+from inspector.runtimes.tensorrt.dry_run import DryRunOwner
+from inspector.runtimes.tensorrt.dry_run_values import DryRunRequest, DryRunResult
+from inspector.runtimes.tensorrt.gpu_owner import GpuAllocatorOwner
+from inspector.runtimes.tensorrt.owners import after_run, open_owner
+from inspector.runtimes.tensorrt.scripted import (
     ScriptedBlock,
     ScriptedBuilder,
     ScriptedEngine,
     ScriptedRuntime,
 )
-from inspector.errors import AllocationError, InputError
-from inspector.runtimes.job import Job
-from inspector.runtimes.modes import SessionMode
-from inspector.runtimes.tensorrt import DEFAULT_LINE
-from inspector.runtimes.tensorrt.owners import after_run, open_owner
 from inspector.trace.vocabulary import Evidence
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -63,7 +63,7 @@ class _Context:
 @contextlib.contextmanager
 def _owner(job: Job, **options: object) -> Iterator[tuple[GpuAllocatorOwner, contextlib.ExitStack]]:
     """The owner, and a stack of what to dispose of in the phase `release`."""
-    owner = open_owner(job, job.workload.line or DEFAULT_LINE, **options)  # type: ignore[arg-type]
+    owner = open_owner(job, job.line or DEFAULT_LINE, **options)  # type: ignore[arg-type]
     stack = contextlib.ExitStack()
     stack.enter_context(owner)
     try:
@@ -82,7 +82,7 @@ def _serve(job: Job, disposes_early: bool = False) -> None:
                 for _ in range(job.settings["engines"])
             ]
         with job.phase("create"):
-            numbers = range(1, (job.workload.threads or 1) + 1)
+            numbers = range(1, (job.threads or 1) + 1)
             threads = [[_Context(job, engine, number) for engine in engines] for number in numbers]
 
         def work(contexts: list[_Context], batch: int) -> None:
@@ -90,8 +90,8 @@ def _serve(job: Job, disposes_early: bool = False) -> None:
                 context.execute(batch)
 
         with ThreadPoolExecutor(len(threads)) as pool:
-            for index in range(job.workload.runs):
-                if disposes_early and index == job.workload.runs // 3:
+            for index in range(job.runs):
+                if disposes_early and index == job.runs // 3:
                     with job.phase("dispose"):
                         owner.dispose()
                         runtime.dispose()
@@ -112,7 +112,7 @@ def _build(job: Job, **options: object) -> None:
             scratch = builder.allocate(MIB, flags=_RESIZABLE)
         with contextlib.ExitStack() as building:
             building.callback(scratch.free)
-            for index in range(job.workload.runs):
+            for index in range(job.runs):
                 with job.run(index, owner._core.native):
                     with journal.site("builder scratch"):
                         scratch.reallocate((1 + index % 3) * MIB)
@@ -131,7 +131,7 @@ def _at_most_8_mib(request: Request) -> bool:
 
 
 def _dry_run(job: Job) -> None:
-    line = job.workload.line or DEFAULT_LINE
+    line = job.line or DEFAULT_LINE
     request = DryRunRequest(MIB, 256, "engine weights")
     with DryRunOwner(lambda asked: DryRunResult(True, f"allowed {asked.reason}")) as owner:
         for name, diagnostic, arguments in (
@@ -146,9 +146,8 @@ def _dry_run(job: Job) -> None:
 
 
 def run(job: Job) -> None:
-    workload = job.workload
-    script = workload.model
-    if workload.dims or workload.shapes or workload.inputs:
+    script = job.model
+    if job.inputs.dims or job.inputs.shapes or job.inputs.file:
         raise InputError(f"The script {script!r} has no inputs, dimensions or shapes.")
     job.begin(Evidence.DRY_RUN if script == "dry-run" else Evidence.SCRIPTED)
     if script == "dry-run":

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from inspector import _native
+from inspector import _reader
 from inspector.errors import InputError, first_line
-from inspector.system import open_input
+from inspector.system.files import open_input
 from inspector.trace.torch.contents import Allowance, contents_of
 from inspector.trace.torch.importer import Importer
 from inspector.trace.trace import Trace
@@ -21,7 +21,7 @@ def read(path: Path, progress: Callable[[float], None] = lambda _: None) -> Trac
         )
     try:
         with open_input(path) as file:
-            value = _native.unpickle(file.read())
+            value = _reader.unpickle(file.read())
             allowance = Allowance(file.tell())
         return Importer(contents_of(value, allowance), allowance).trace(path.name, progress)
     except ValueError as error:

@@ -72,7 +72,7 @@ Outcome Allocator::callback(allocscope_request_kind kind, const Request& request
   return or_else(Outcome{0, ALLOCSCOPE_ERROR}, [&] {
     const Owner::Busy busy(owner_);
     size_t era = 0;
-    owner_.edit_books([&](Counters& state, auto emit) {
+    owner_.update_counters([&](Counters& state, auto emit) {
       ++in_flight_[era = era_];
       if (++state.in_flight_callback_count > state.max_in_flight_callback_count) {
         emit(set_counter(offsetof(Counters, max_in_flight_callback_count),
@@ -82,7 +82,7 @@ Outcome Allocator::callback(allocscope_request_kind kind, const Request& request
     ++callback_depth;
     const Outcome outcome = or_else(Outcome{0, ALLOCSCOPE_ERROR}, body);
     --callback_depth;
-    owner_.edit_books([&](Counters& state, auto emit) {
+    owner_.update_counters([&](Counters& state, auto emit) {
       --in_flight_[era];
       --state.in_flight_callback_count;
       if (state.last_alignment != clipped(request.alignment)) {
@@ -126,7 +126,7 @@ uint64_t Allocator::attach(allocscope_borrower target, std::string_view name) {
   check(owner_.state());
   const uint64_t lease = owner_.begin_lease(target, name);
   try {
-    owner_.edit_books([&](Counters& state, auto emit) {
+    owner_.update_counters([&](Counters& state, auto emit) {
       check(state);
       target_lease_ = lease;
       emit({Kind::attach, static_cast<uint8_t>(target)});
@@ -140,7 +140,7 @@ uint64_t Allocator::attach(allocscope_borrower target, std::string_view name) {
 
 uint64_t Allocator::detach() {
   uint64_t lease = 0;
-  owner_.edit_books([&](Counters& /*state*/, auto emit) {
+  owner_.update_counters([&](Counters& /*state*/, auto emit) {
     lease = std::exchange(target_lease_, 0);
     if (lease != 0) emit({Kind::detach});
   });
@@ -150,13 +150,32 @@ uint64_t Allocator::detach() {
 void Allocator::drain() {
   const std::lock_guard guard(drain_mutex_);
   size_t era = 0;
-  owner_.edit_books([&](auto&&...) { era = std::exchange(era_, 1 - era_); });
+  owner_.update_counters([&](auto&&...) { era = std::exchange(era_, 1 - era_); });
   for (;;) {
     int64_t count = 0;
-    owner_.edit_books([&](auto&&...) { count = in_flight_[era]; });
+    owner_.update_counters([&](auto&&...) { count = in_flight_[era]; });
     if (count == 0) return;
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
+}
+
+Address call_allocate(const Allocator& allocator, const Request& request) {
+  const auto [size, alignment, flags] = std::tie(request.size, request.alignment, request.flags);
+  if (allocator.owner().line() == 8) {
+    return to_address(static_cast<Line8*>(allocator.interface())->allocate(size, alignment, flags));
+  }
+  auto* table = static_cast<Line10*>(allocator.interface());
+  if (!request.stream) return to_address(table->allocate(size, alignment, flags));
+  return to_address(table->allocate_async(size, alignment, flags, to_pointer(*request.stream)));
+}
+
+bool call_deallocate(const Allocator& allocator, Address address, Stream stream) {
+  void* memory = to_pointer(address);
+  if (allocator.owner().line() == 8) {
+    return static_cast<Line8*>(allocator.interface())->deallocate(memory);
+  }
+  auto* table = static_cast<Line10*>(allocator.interface());
+  return stream ? table->deallocate_async(memory, to_pointer(*stream)) : table->deallocate(memory);
 }
 
 }  // namespace allocscope::tensorrt

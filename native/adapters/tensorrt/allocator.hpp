@@ -44,4 +44,9 @@ class Allocator {
   std::array<int64_t, 2> in_flight_{};  // by the era in which they began
 };
 
+// Calls through the virtual table of the owner's API line, as TensorRT does. Line 8 has no
+// asynchronous calls, and ignores the stream.
+Address call_allocate(const Allocator& allocator, const Request& request);
+bool call_deallocate(const Allocator& allocator, Address address, Stream stream);
+
 }  // namespace allocscope::tensorrt

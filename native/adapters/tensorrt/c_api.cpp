@@ -1,6 +1,6 @@
 #include "adapters/c_api.hpp"
 
-#include "adapters/tensorrt/caller.hpp"
+#include "adapters/tensorrt/allocator.hpp"
 #include "backends/cuda_driver.hpp"
 
 namespace allocscope::tensorrt {
@@ -71,8 +71,8 @@ allocscope_status allocscope_tensorrt_detach(allocscope_owner* owner) {
 allocscope_status allocscope_tensorrt_dry_run(int line, uint64_t size, uint64_t alignment,
                                               allocscope_state* state, size_t state_size) {
   return tensorrt::dry_run(line, "native dry run", state, state_size, [&](Allocator& allocator) {
-    const auto block = tensorrt::Caller(allocator).allocate({size, alignment});
-    allocator.owner().free(block.address);  // tidying up, and no callback
+    const Address block = tensorrt::call_allocate(allocator, {size, alignment});
+    allocator.owner().free(block);  // tidying up, and no callback
     return allocator.owner().state();
   });
 }
@@ -81,11 +81,10 @@ allocscope_status allocscope_tensorrt_ledger_dry_run(int line, uint64_t size, ui
                                                      const char* target_name, uint64_t stream,
                                                      allocscope_state* state, size_t state_size) {
   return tensorrt::dry_run(line, "ledger dry run", state, state_size, [&](Allocator& allocator) {
-    const tensorrt::Caller caller(allocator);
     const Stream on = stream == 0 ? Stream{} : Stream{stream};
     allocator.attach(ALLOCSCOPE_RUNTIME, target_name == nullptr ? "IGpuAllocator" : target_name);
-    const auto block = caller.allocate({size, alignment, on});
-    if (block.address != 0) std::ignore = caller.deallocate(block, on);
+    const Address block = tensorrt::call_allocate(allocator, {size, alignment, on});
+    if (block != 0) tensorrt::call_deallocate(allocator, block, on);
     allocator.owner().end_lease(allocator.detach());
     return allocator.owner().state();
   });

@@ -1,0 +1,1 @@
+"""Starts the processes that are recorded, follows their recordings, and bounds what is kept."""

@@ -1,1 +1,0 @@
-"""TensorRT's allocator owners. Nothing here imports TensorRT: its module is handed in."""

@@ -1,0 +1,1 @@
+"""What teaches the product: the lifecycle bench and the walkthroughs."""

@@ -1,0 +1,41 @@
+"""The lifecycle bench: single actions on a real owner, in a worker."""
+
+from typing import Any
+
+import msgspec
+
+from inspector.capture.supervisor import SupervisedProcess
+from inspector.runtimes.bench_page import Action, Node
+from inspector.trace.info import Info
+from inspector.trace.vocabulary import Evidence, Outcome
+
+
+class Reply(msgspec.Struct, frozen=True):
+    """The bench after `count` actions."""
+
+    count: int = 0
+    message: str = ""
+    was_refused: bool = False
+    script: str = ""
+    time_ns: int = 0
+    # By page: the owner, and then its borrowers.
+    diagrams: dict[str, list[Node]] = {}
+    result: dict[str, Any] = {}  # of the last dry run
+
+
+class BenchProcess(SupervisedProcess):
+    can_pause = False
+    ending_if_saved_early = Outcome.FINISHED, ""
+
+    def __init__(self) -> None:
+        super().__init__(Info("bench", Evidence.SCRIPTED))
+        self.actions: list[Action] = []
+        self.launch("inspector.learn.bench_worker", {})
+
+    def act(self, action: Action) -> None:
+        self.actions.append(action)
+        self.steer("act", action=action)
+
+    @property
+    def reply(self) -> Reply:
+        return msgspec.convert(self.status.get("bench", {}), Reply)

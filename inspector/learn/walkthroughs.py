@@ -1,0 +1,190 @@
+"""Walkthroughs: steps that run real work and explain it with that work's own figures."""
+
+import operator
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from inspector import runtimes
+from inspector.analysis.report import report
+from inspector.errors import InputError, unknown
+from inspector.installation import RESOURCES
+from inspector.runtimes.bench_page import Action
+from inspector.trace.state import state_json
+from inspector.trace.trace import Trace
+from inspector.units import format_bytes
+from inspector.workloads.parsing import about, normalise, overlay, parse
+from inspector.workloads.sources import built_ins, read_table
+from inspector.workloads.workload import Workload
+
+BENCH = "bench"  # what figures and `show` call the bench's run
+Figures = dict[str, Any]
+View = Literal[
+    "Memory",
+    "Leases",
+    "Owner state",
+    "Bench",
+    "Findings",
+    "At the peak",
+    "Lifetimes",
+    "Address map",
+    "Sizes",
+    "Allocations",
+    "Events",
+    "Phases",
+    "Compare",
+    "Log",
+]
+_RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "~": lambda a, b: abs(a - b) <= 0.25 * max(abs(a), abs(b)),
+    "has": operator.contains,
+}
+_CLAIM = re.compile(rf"(.+?) ({'|'.join(_RELATIONS)}) (.+)")
+
+
+class Step(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    title: str
+    text: str
+    view: View = "Memory"
+    show: str = ""  # the run to show; by default the one of the step before
+    against: str = ""  # the run that Compare sets it against
+    bench: tuple[Action, ...] = ()
+    cursor: str = "peak"  # a moment, or a finding's kind
+    claims: tuple[str, ...] = ()
+
+
+class Walkthrough(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    title: str
+    summary: str
+    step: Annotated[tuple[Step, ...], msgspec.Meta(min_length=1)]
+    runs: dict[str, dict[str, Any]] = {}
+
+    def shown(self, number: int) -> str:
+        """The name of the run that a step is about."""
+        names = (BENCH if step.bench else step.show for step in reversed(self.step[: number + 1]))
+        return next(filter(None, names), "")
+
+    def bench_actions(self, number: int) -> list[Action]:
+        return [action for step in self.step[: number + 1] for action in step.bench]
+
+
+class Plan(msgspec.Struct, frozen=True):
+    walkthrough: Walkthrough
+    workloads: dict[str, Workload]
+
+    def runs_needed(self, number: int) -> list[str]:
+        """Those that a step shows or quotes, with the one that it shows last."""
+        step, shown = self.walkthrough.step[number], self.walkthrough.shown(number)
+        words = re.findall(
+            r"([\w-]+)\.", " ".join([*re.findall(r"\{[^{}]+", step.text), *step.claims])
+        )
+        names = [name for name in (step.against, *words) if name != shown]
+        return [name for name in dict.fromkeys([*names, shown]) if name in self.workloads]
+
+    def require(self) -> None:
+        """Says which extra it needs, if that is missing."""
+        with about(f"The walkthrough {self.walkthrough.title!r} cannot run"):
+            for workload in self.workloads.values():
+                runtimes.find(workload.runtime).require()
+
+
+def files() -> dict[str, Path]:
+    """The project's own, by name, in their order."""
+    paths = sorted((RESOURCES / "walkthroughs").glob("*.toml"))
+    return {path.stem.partition("-")[2]: path for path in paths}
+
+
+def load(source: str) -> Plan:
+    """By name or from a file."""
+    path = files().get(source.lower(), Path(source))
+    if not path.suffix and not path.exists():
+        raise unknown("walkthrough", source, files())
+    table = read_table(path)
+    with about(path):
+        try:
+            walkthrough = msgspec.convert(table, Walkthrough)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{error}.") from None
+        workloads = {}
+        for name, values in walkthrough.runs.items():
+            own = {key: value for key, value in values.items() if key != "like"}
+            like = built_ins().get(values.get("like", ""))
+            if "like" in values and like is None:
+                raise unknown("built-in workload", values["like"], built_ins())
+            workloads[name] = parse(
+                overlay(like.values if like else {}, normalise(own, path.parent))
+            )
+        for number, step in enumerate(walkthrough.step):
+            for name in (walkthrough.shown(number), *filter(None, [step.against])):
+                if name not in workloads and not (
+                    name == BENCH and walkthrough.bench_actions(number)
+                ):
+                    raise InputError(f"step {number + 1}: {unknown('run', name, workloads)}")
+            for claim in step.claims:
+                if not _CLAIM.fullmatch(claim):
+                    raise InputError(f"The claim {claim!r} needs one of: {' '.join(_RELATIONS)}")
+    return Plan(walkthrough, workloads)
+
+
+def figures_of(trace: Trace) -> Figures:
+    """The report, with phases by name, findings by kind, and the newest owner."""
+    data = report(trace)
+    owners = [s for s in trace.owner_states() if "dry run" not in s.name]
+    return data | {
+        "phases": {phase["name"]: phase for phase in data["phases"]},
+        "findings": {finding["kind"]: finding for finding in reversed(data["findings"])},
+        "finding_kinds": [finding["kind"] for finding in data["findings"]],
+        "owner": state_json(owners[-1]) if owners else {},
+        "span_count": len(trace.spans),
+    }
+
+
+def _look_up(figures: Figures, path: str) -> Any:
+    value: Any = figures
+    for key in path.strip().split("."):
+        try:
+            value = value[int(key) if isinstance(value, list) else key]
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise InputError(f"This run has no figure {path.strip()!r}.") from None
+    return value
+
+
+def _operand(figures: Figures, text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return _look_up(figures, text)
+
+
+def unmet(step: Step, figures: Figures) -> list[str]:
+    """The step's claims that these runs do not bear out."""
+    found = []
+    for claim in step.claims:
+        left, relation, right = _CLAIM.findall(claim)[0]
+        try:
+            values = _operand(figures, left), _operand(figures, right)
+            if not _RELATIONS[relation](*values):
+                found.append(f"{claim} (here {values[0]!r} and {values[1]!r})")
+        except (InputError, TypeError) as error:
+            found.append(f"{claim} ({error})")
+    return found
+
+
+def narrate(step: Step, figures: Figures) -> str:
+    def format_figure(match: re.Match[str]) -> str:
+        value = _look_up(figures, match[1])
+        if isinstance(value, int) and not isinstance(value, bool):
+            return format_bytes(value) if match[1].endswith(("bytes", "size")) else f"{value:,}"
+        return str(value)
+
+    return re.sub(r"\{([^{}]+)\}", format_figure, " ".join(step.text.split()))

@@ -1,0 +1,1 @@
+"""NumPy's arrays, which are recorded on request. It runs no workloads."""

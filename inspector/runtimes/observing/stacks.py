@@ -1,0 +1,68 @@
+"""Where in the user's own program a call into a runtime came from."""
+
+import contextlib
+import itertools
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+
+from inspector.engine import journal
+from inspector.runtimes.observing import recording
+
+_NOT_THE_PROGRAM = {
+    *("inspector", "sitecustomize", "contextlib", "runpy"),
+    *("importlib", "_frozen_importlib", "_frozen_importlib_external"),
+    *("onnxruntime", "MNN", "cupy", "numpy"),
+}
+_MOST_FRAMES = 64
+
+
+def _frames() -> Iterator[str]:
+    """The program's own, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_PROGRAM:
+            code = frame.f_code
+            yield f"{code.co_filename.rpartition('/')[2]}:{frame.f_lineno} in {code.co_name}"
+        frame = frame.f_back
+
+
+def calling_line() -> str:
+    """The innermost frame that is the program's own."""
+    return next(_frames(), "")
+
+
+def stack() -> str:
+    """One frame a line, outermost first."""
+    return "\n".join(reversed(list(itertools.islice(_frames(), _MOST_FRAMES))))
+
+
+class _Location(threading.local):
+    site = ""
+
+
+located_at = _Location()
+
+
+@contextlib.contextmanager
+def located() -> Iterator[None]:
+    """Gives allocations inside the caller's stack as their site, if stacks were asked for.
+
+    The stack cannot change during a native call, so it is taken once, and without the GIL after.
+    """
+    if not recording.current.takes_stacks:
+        yield
+        return
+    outer = locate(journal.printable(stack()))
+    try:
+        yield
+    finally:
+        locate(outer)
+
+
+def locate(site: str) -> str:
+    """Sets this thread's site, and returns the one before."""
+    outer, located_at.site = located_at.site, site
+    journal.JOURNAL.set_site(site)
+    return outer

@@ -1,0 +1,178 @@
+"""Stand-ins for TensorRT's runtime, builder and engine, for machines that have none.
+
+They make real calls through an owner's virtual table, from native code that writes each block's
+bytes and verifies them later. They show how the owner behaves, and nothing about TensorRT.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Self
+
+from inspector import _native
+from inspector.engine import journal
+from inspector.engine.owner import unsigned, when_collected
+from inspector.errors import AllocationError, AttachmentError, DisposedError, InputError
+from inspector.runtimes.tensorrt.bindings import api_line
+from inspector.trace.vocabulary import ApiLine
+
+ALIGNMENT = 256
+
+
+def refuse_inside_callback(action: str) -> None:
+    if _native.GpuAllocator.is_inside_callback():
+        raise AttachmentError(
+            f"Cannot {action} inside a callback: that would wait for the callback itself."
+        )
+
+
+def _refused(size: int) -> AllocationError:
+    return AllocationError(f"A request for {size:,} bytes was refused: {_native.last_error()}.")
+
+
+class ScriptedBlock:
+    """Memory that a stand-in has asked for. It shows no address."""
+
+    def __init__(
+        self, user: "_Usage", allocator: _native.GpuAllocator, marked: _native.MarkedBlock
+    ) -> None:
+        self._user, self._allocator, self._marked = user, allocator, marked
+        user.blocks[self] = None
+
+    @property
+    def size(self) -> int:
+        return self._marked.size
+
+    def _caller(self) -> _native.Caller:
+        if self not in self._user.blocks:
+            raise DisposedError("This block is already freed.")
+        return _native.Caller(self._allocator)
+
+    def reallocate(self, size: int, alignment: int = ALIGNMENT) -> None:
+        """A refusal raises AllocationError, and leaves the block as it was."""
+        moved = self._caller().reallocate(self._marked, alignment, unsigned("size", size))
+        if size and not moved.address:
+            raise _refused(size)
+        self._marked = moved
+
+    def free(self, stream: int | None = None) -> None:
+        caller, handle = self._caller(), self._user.stream(self._allocator, stream)
+        del self._user.blocks[self]
+        caller.deallocate(self._marked, handle)
+
+
+class _Usage:
+    """What a stand-in holds. It is apart from the stand-in so that a finaliser can end it."""
+
+    def __init__(self, line: ApiLine, allocator: _native.GpuAllocator | None) -> None:
+        self.line, self.allocator = line, allocator
+        self.blocks: dict[ScriptedBlock, None] = {}
+        self.afterwards: list[Callable[[], object]] = []
+        self._streams: dict[tuple[_native.GpuAllocator, int], int] = {}
+
+    def stream(self, allocator: _native.GpuAllocator, number: int | None) -> int | None:
+        if number is None:
+            return None
+        if self.line == 8:
+            raise InputError("API line 8 has no asynchronous calls. They came with line 10.")
+        if number and (allocator, number) not in self._streams:
+            self._streams[allocator, number] = allocator.create_stream()
+        return self._streams.get((allocator, number), 0)
+
+    def end(self, frees: bool) -> None:
+        try:
+            for block in list(self.blocks) if frees else ():
+                block.free()
+            for (allocator, _), stream in self._streams.items():
+                allocator.destroy_stream(stream)
+        finally:
+            for action in self.afterwards:
+                action()
+
+
+class StandIn:
+    _noun = ""
+    _frees_at_end = True
+
+    def __init__(self, line: int, allocator: _native.GpuAllocator | None = None) -> None:
+        self._usage = _Usage(api_line(line), allocator)
+        self._end = when_collected(self, functools.partial(self._usage.end, self._frees_at_end))
+
+    @property
+    def line(self) -> ApiLine:
+        return self._usage.line
+
+    @property
+    def is_disposed(self) -> bool:
+        return not self._end.alive
+
+    def _check_alive(self) -> None:
+        if self.is_disposed:
+            raise DisposedError(f"This {self._noun} is disposed.")
+
+    def allocate(
+        self, size: int, alignment: int = ALIGNMENT, flags: int = 0, stream: int | None = None
+    ) -> ScriptedBlock:
+        """Asynchronous if a stream is named, by any small number; 0 is the default stream."""
+        self._check_alive()
+        usage, allocator = self._usage, self._usage.allocator
+        if allocator is None:
+            raise AttachmentError(f"This {self._noun} has no owner to allocate from.")
+        request = (
+            unsigned("size", size),
+            unsigned("alignment", alignment),
+            unsigned("flags", flags, 32),
+        )
+        marked = _native.Caller(allocator).allocate(*request, usage.stream(allocator, stream))
+        if size and not marked.address:
+            raise _refused(size)
+        return ScriptedBlock(usage, allocator, marked)
+
+    def dispose(self) -> None:
+        self._end()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.dispose()
+
+
+class ScriptedEngine(StandIn):
+    """It keeps the allocator that its creator had, and frees its blocks when it ends."""
+
+    _noun = "engine"
+
+
+class ScriptedTarget(StandIn):
+    """What it allocates and does not free is left over, as a leak of TensorRT's would be."""
+
+    _frees_at_end = False
+
+    def __init__(self, line: int) -> None:
+        super().__init__(line)
+        journal.remark("TensorRT's calls came from a script of Allocscope's, not from TensorRT.")
+
+    def dispose(self) -> None:
+        refuse_inside_callback(f"dispose of a {self._noun}")
+        super().dispose()
+
+    def _create_engine(self, weight_bytes: int) -> ScriptedEngine:
+        self._check_alive()
+        engine = ScriptedEngine(self.line, self._usage.allocator)
+        if weight_bytes and engine._usage.allocator is not None:
+            engine.allocate(weight_bytes)
+        return engine
+
+
+class ScriptedRuntime(ScriptedTarget):
+    _noun = "runtime"
+
+    def deserialize_cuda_engine(self, weight_bytes: int = 0) -> ScriptedEngine:
+        return self._create_engine(weight_bytes)
+
+
+class ScriptedBuilder(ScriptedTarget):
+    _noun = "builder"
+
+    def build_engine_with_config(self, weight_bytes: int = 0) -> ScriptedEngine:
+        return self._create_engine(weight_bytes)

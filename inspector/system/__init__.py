@@ -1,0 +1,1 @@
+"""What the Python side asks of the operating system."""

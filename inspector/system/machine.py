@@ -1,0 +1,14 @@
+"""What kind of machine this is."""
+
+import os
+import platform
+
+
+def machine_kind() -> str:
+    """No host or user name: this goes into files that travel."""
+    libc = " ".join(platform.libc_ver()).strip()
+    return f"{platform.system()} {platform.machine()}, {os.cpu_count()} processors, {libc}"
+
+
+def has_display() -> bool:
+    return any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))

@@ -1,0 +1,23 @@
+"""Child processes and how they ended."""
+
+import contextlib
+import resource
+import signal
+from pathlib import Path
+
+
+def describe_exit(status: int) -> str:
+    """What ended a child process, to follow its name in a sentence."""
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {member.value: member.name for member in signal.Signals}
+    return f"was killed by {names.get(-status, -status)} ({signal.strsignal(-status)})"
+
+
+def children_usage() -> tuple[object, ...]:
+    """A value that changes when this process starts another."""
+    running: set[str] = set()
+    for path in Path("/proc/self/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            running.update(path.read_text().split())
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt, running

@@ -1,0 +1,45 @@
+"""Runs a workload in a worker process."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from inspector import runtimes
+from inspector.capture.supervisor import SupervisedProcess
+from inspector.errors import InputError
+from inspector.runtimes.protocol import ModelInput
+from inspector.runtimes.settings import MALLOC_ENVIRONMENTS
+from inspector.trace.info import Info
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Evidence
+from inspector.workloads.workload import Workload
+
+
+def launch(workload: Workload, kind: str = "run", **task: Any) -> SupervisedProcess:
+    runtime = runtimes.find(workload.runtime)
+    runtime.require()
+    evidence = Evidence.REAL_RUNTIME if runtime.module else Evidence.SCRIPTED
+    worker = SupervisedProcess(
+        Info(workload.title, evidence, workload=msgspec.to_builtins(workload))
+    )
+    task |= {"kind": kind, "workload": workload}
+    malloc = MALLOC_ENVIRONMENTS.get(runtime.values(workload.settings)["malloc"], {})
+    worker.launch("inspector.workloads.worker", task, {**runtime.environment, **malloc})
+    return worker
+
+
+def record_workload(workload: Workload, timeout: float | None = None) -> Trace:
+    with launch(workload) as worker:
+        worker.wait(timeout)
+        return worker.finish()
+
+
+def read_inputs(workload: Workload, is_cancelled: Callable[[], bool] = bool) -> list[ModelInput]:
+    """Has a worker load the workload's model."""
+    with launch(workload, "inputs") as worker:
+        while worker.poll(0.05) and not is_cancelled():
+            pass
+    if "inputs" not in worker.status:
+        raise InputError(worker.status.get("bad_input") or worker.ending()[1])
+    return msgspec.convert(worker.status["inputs"], list[ModelInput])

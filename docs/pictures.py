@@ -11,9 +11,9 @@ from pathlib import Path
 
 from PySide6.QtCore import QSettings
 
-from inspector.ui.application import application, settle
-from inspector.ui.exporting import save_picture
-from inspector.ui.main_window import MainWindow
+from inspector.ui.shell.application import application, settle
+from inspector.ui.shell.exporting import save_picture
+from inspector.ui.shell.main_window import MainWindow
 
 
 def draw(window: MainWindow, path: Path, theme: str = "light", view: str = "Findings") -> None:

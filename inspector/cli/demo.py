@@ -27,6 +27,6 @@ def demo(
         return 0
     walkthroughs.load(name).require()
     prepare(screenshot)
-    from inspector.ui.application import demonstrate
+    from inspector.ui.shell.application import demonstrate
 
     return int(demonstrate(name, screenshot))

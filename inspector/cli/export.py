@@ -33,7 +33,7 @@ def export(
         from inspector.cli.window import prepare
 
         prepare(output)
-        from inspector.ui.exporting import draw_graphs_alone
+        from inspector.ui.shell.exporting import draw_graphs_alone
 
         draw_graphs_alone(trace, output)
         return

@@ -55,7 +55,7 @@ def run(
         from inspector.cli.window import prepare
 
         prepare(None)
-        from inspector.ui.application import watch
+        from inspector.ui.shell.application import watch
 
     child = SupervisedProgram(program, numpy=numpy, stacks=stacks, shares_terminal=True)
     with child:

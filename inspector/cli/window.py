@@ -35,6 +35,6 @@ def check_source(source: str | None, commands: Iterable[str]) -> None:
 def open_window(source: str | None, screenshot: Path | None, commands: Iterable[str]) -> int:
     check_source(source, commands)
     prepare(screenshot)
-    from inspector.ui.application import start
+    from inspector.ui.shell.application import start
 
     return int(start(lambda window: source and window.files.open(source), screenshot))

@@ -13,8 +13,8 @@ from PySide6.QtCore import QEventLoop, QSettings, QTimer
 
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.trace.vocabulary import Kind
-from inspector.ui.application import application, settle
-from inspector.ui.main_window import MainWindow
+from inspector.ui.shell.application import application, settle
+from inspector.ui.shell.main_window import MainWindow
 from inspector.workloads.sources import resolve
 
 FRAMES = 200

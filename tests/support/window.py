@@ -4,8 +4,8 @@ from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
-from inspector.ui.application import settle
-from inspector.ui.workspace import Entry
+from inspector.ui.shell.application import settle
+from inspector.ui.state.workspace import Entry
 
 LEFT = Qt.MouseButton.LeftButton
 

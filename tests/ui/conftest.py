@@ -9,7 +9,7 @@ import pytest
 from PySide6.QtCore import QEvent, QSettings
 from PySide6.QtWidgets import QApplication
 
-from inspector.ui.main_window import MainWindow
+from inspector.ui.shell.main_window import MainWindow
 from support.window import User
 
 if not os.environ.get("DISPLAY"):

@@ -12,7 +12,7 @@ import pytest
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
 
-from inspector.ui.dialogs import Button
+from inspector.ui.common.dialogs import Button
 
 ENDLESS = 'runtime = "synthetic"\nruns = 100000\nsettings = { interval_ms = 5, allocations = 500 }'
 CYCLES = 500

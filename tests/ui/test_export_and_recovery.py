@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt
 from inspector.analysis.compare import moment
 from inspector.capture.scratch import Scratch
 from inspector.system.cache import cache_folder
-from inspector.ui.exporting import ExportDialog
-from inspector.ui.recovery import RecoveryBar
+from inspector.ui.shell.exporting import ExportDialog
+from inspector.ui.shell.recovery import RecoveryBar
 from support.cli import python
 
 SMALL = 'runtime = "synthetic"\nsettings = { allocations = 10, live = 1, interval_ms = 5 }'

@@ -5,8 +5,8 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 
 from inspector.analysis.report import report
-from inspector.ui import theme
-from inspector.ui.dialogs import Button
+from inspector.ui.common import theme
+from inspector.ui.common.dialogs import Button
 
 ENDLESS = 'runtime = "synthetic"\nruns = 100000\nsettings = { interval_ms = 10, allocations = 50 }'
 

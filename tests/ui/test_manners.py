@@ -28,10 +28,10 @@ from inspector.cli.window import prepare
 from inspector.errors import InputError
 from inspector.trace import snapshot_file
 from inspector.trace.opening import open_trace
-from inspector.ui import theme
-from inspector.ui.main_window import MainWindow
-from inspector.ui.views.canvas import Canvas
-from inspector.ui.views.timeline import Timeline
+from inspector.ui.common import theme
+from inspector.ui.plots.canvas import Canvas
+from inspector.ui.plots.timeline import Timeline
+from inspector.ui.shell.main_window import MainWindow
 from support.cli import allocscope, start, wait_for
 from support.known_trace import known_trace
 
@@ -140,7 +140,7 @@ def test_long_work_shows_progress_and_can_be_cancelled(user):
         go_on.wait(60)
         progress(0.5)
 
-    user.workspace.errand("Opening big.allocs", work, results.append)
+    user.workspace.start_task("Opening big.allocs", work, results.append)
     user.until(lambda: status.bar.value() == 250 and status.cancel.isVisible())
     assert status.activity.text() == "Opening big.allocs"
     user.click(status.cancel)

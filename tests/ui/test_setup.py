@@ -6,7 +6,7 @@ import pytest
 from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from inspector.ui.forms import CheckDialog, ScriptDialog
+from inspector.ui.shell.forms import CheckDialog, ScriptDialog
 from inspector.workloads import writing
 from inspector.workloads.sources import built_ins, resolve
 from support.cli import allocscope

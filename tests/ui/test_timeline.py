@@ -5,7 +5,7 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication
 
-from inspector.ui import theme
+from inspector.ui.common import theme
 from support.known_trace import MIB, MS, known_trace
 from support.window import LEFT
 

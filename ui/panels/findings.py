@@ -1,0 +1,90 @@
+"""The findings. A click takes every view to the evidence."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QModelIndex, QRect, QSize, Qt
+from PySide6.QtGui import QFont, QPainter
+from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
+
+from inspector.analysis.findings import Finding, Severity, findings
+from inspector.trace.trace import Trace
+
+from ..common import theme
+from ..common.widgets import Index, column
+from ..plots.severity import colour_of, heading
+from ..state.document import Document
+from .panel import Panel
+
+_WRAP = int(Qt.TextFlag.TextWordWrap)
+_MARGIN = 7
+
+
+class _Delegate(QStyledItemDelegate):
+    def __init__(self, view: QListWidget) -> None:
+        super().__init__(view)
+        self._view = view
+
+    def _paragraphs(self, index: Index, top: int) -> list[tuple[QRect, str]]:
+        found = []
+        for text in index.data().split("\n", 2):
+            room = QRect(14, top, self._view.viewport().width() - 28, 10_000)
+            room.setHeight(self._view.fontMetrics().boundingRect(room, _WRAP, text).height())
+            found.append((room, text))
+            top = room.bottom() + 2
+        return found
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        return QSize(10, self._paragraphs(index, _MARGIN)[-1][0].bottom() + _MARGIN)
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        colours, box = theme.current(), option.rect
+        colour = colour_of(Severity(index.data(Qt.ItemDataRole.UserRole)))
+        if option.state & (QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver):
+            painter.fillRect(box, theme.mix(colours.accent, 0.12))
+        painter.fillRect(QRect(4, box.top() + _MARGIN, 3, box.height() - 2 * _MARGIN), colour)
+        pens = (colour, colours.text, colours.muted)
+        for (room, text), pen in zip(
+            self._paragraphs(index, box.top() + _MARGIN), pens, strict=True
+        ):
+            font = QFont(self._view.font())
+            font.setBold(pen is colour)
+            painter.setFont(font)
+            painter.setPen(pen)
+            painter.drawText(room, _WRAP, text)
+
+
+class FindingsPanel(Panel[list[Finding]]):
+    empty_text = "Leaks, refusals, idle caches and misuse are listed here, each with a next step."
+    live_interval_ms = 1000
+    works_hidden = True  # the memory graph marks them too
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document)
+        self.list = QListWidget()
+        self.list.setAccessibleName("Findings")
+        self.list.setItemDelegate(_Delegate(self.list))
+        self.list.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setWordWrap(True)
+        self.list.setMouseTracking(True)
+        for signal in (self.list.clicked, self.list.activated):
+            signal.connect(self._reveal)
+        self.set_content(column(self.list))
+
+    def _reveal(self, index: QModelIndex) -> None:
+        if index.row() < len(self.document.findings):
+            self.document.reveal(self.document.findings[index.row()])
+
+    def plan(self, trace: Trace) -> Callable[[], list[Finding]]:
+        return lambda: findings(trace)
+
+    def present(self, trace: Trace, value: list[Finding]) -> str | None:
+        if value != self.document.findings:
+            self.document.set_findings(value)
+            self.list.clear()
+            for at, finding in enumerate(value):
+                message = " ".join(finding.message.split("\n"))
+                self.list.addItem(f"{heading(finding)}\n{message}\nNext: {finding.next_step}")
+                self.list.item(at).setData(Qt.ItemDataRole.UserRole, finding.severity.value)
+        return None if value else "No findings: no leak, refusal, misuse or large idle cache."

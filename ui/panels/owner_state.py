@@ -1,0 +1,113 @@
+"""One owner's state at the cursor. Fields that differ from the moment shown before are marked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from PySide6.QtCore import QRect
+from PySide6.QtGui import QBrush, QPainter
+from PySide6.QtWidgets import QComboBox, QStyle, QStyledItemDelegate, QStyleOptionViewItem
+
+from inspector.analysis.leases import lives, what_keeps
+from inspector.analysis.phases import phase_at
+from inspector.analysis.states import state_rows
+from inspector.trace.state import OwnerState
+from inspector.trace.trace import Trace
+from inspector.units import format_time
+
+from ..common import theme
+from ..common.widgets import Index, Table, column, combo, label, set_choices, tip
+from ..state.document import Document
+from .panel import Panel
+
+
+@dataclass(frozen=True)
+class Moment:
+    epoch: int
+    owner: int
+    position: int
+    time: float
+    has_cursor: bool
+    state: OwnerState | None
+
+    def follows(self, earlier: "Moment") -> bool:
+        """The first placing of the cursor is a jump from the end, and no change to speak of."""
+        is_same_owner = (self.epoch, self.owner) == (earlier.epoch, earlier.owner)
+        return is_same_owner and self.has_cursor == earlier.has_cursor
+
+
+class _SharedRow(QStyledItemDelegate):
+    """Divides each row by its own value, so that one long value shortens no other row's label."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table)
+        self._table = table
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        value, whole = index.sibling(index.row(), 1).data(), self._table.viewport().width()
+        split = whole - self._table.fontMetrics().horizontalAdvance(value) - 18
+        left, right = (split, whole) if index.column() else (0, split)
+        cell = QStyleOptionViewItem(option)
+        cell.rect = QRect(left, option.rect.top(), right - left, option.rect.height())
+        cell.state &= ~QStyle.StateFlag.State_MouseOver
+        super().paint(painter, cell, index)
+
+
+class OwnerStatePanel(Panel[Moment]):
+    empty_text = "An owner's counters at the cursor appear here."
+    live_interval_ms = 100
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, document.cursor_changed, document.selection_changed)
+        self.owner = combo("Owner")
+        self.owner.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.owner.activated.connect(lambda index: document.select(index + 1))
+        self.moment = label(role="muted", wraps=True)
+        self.keeps = label(wraps=True)
+        self.table = Table("Owner state", ["", ">"])
+        self.table.setHeaderHidden(True)
+        self.table.setSelectionMode(Table.SelectionMode.NoSelection)
+        self.table.setItemDelegate(_SharedRow(self.table))
+        top = column(self.owner, self.moment, self.keeps, margin=8, spacing=5)
+        self.set_content(column(top, (self.table, 1), spacing=4))
+        self._shown: Moment | None = None
+        self._before: Moment | None = None
+
+    def plan(self, trace: Trace) -> Callable[[], Moment]:
+        document = self.document
+        owner, position = document.shown_owner, document.position
+        where = document.epoch, owner, position, document.cursor_time, document.has_cursor
+
+        def work() -> Moment:
+            states = trace.owner_states(position)
+            return Moment(*where, states[owner - 1] if owner <= len(states) else None)
+
+        return work
+
+    def present(self, trace: Trace, value: Moment) -> str | None:
+        if not trace.owners:
+            return "This trace has no owner yet."
+        if self._shown is None or not value.follows(self._shown):
+            self._before = None
+        elif self._shown.position != value.position:
+            self._before = self._shown
+        self._shown, state, before = value, value.state, self._before
+        rows = state_rows(state, before.state if before else None) if state else []
+        set_choices(self.owner, [info.name for info in trace.owners], value.owner - 1)
+        phase = phase_at(trace, value.position)
+        when = format_time(value.time) if trace.info.has_times else f"event {value.position:,}"
+        text = f"At {when}{f', in {phase.name}' if phase else ''}"
+        if before and value.has_cursor and trace.info.has_times and any(old for _, _, old in rows):
+            text += f"\n• differs from {format_time(before.time)}"
+        self.moment.setText(text)
+        refusal = f" Last refusal: {state.diagnostic}." if state and state.diagnostic else ""
+        life = lives(trace)[value.owner - 1]
+        self.keeps.setText(what_keeps(trace, life, value.position) + refusal)
+        marked = QBrush(theme.translucent(theme.current().reserved, 50))
+        items = self.table.set_rows([(name, f"• {new}" if old else new) for name, new, old in rows])
+        for item, (_, _, old) in zip(items, rows, strict=True):
+            item.setToolTip(1, tip(f"It was {old} at the moment shown before." if old else ""))
+            for at in (0, 1):
+                item.setBackground(at, marked if old else QBrush())
+        return None

@@ -1,0 +1,80 @@
+"""The base of views whose values are computed off the UI thread."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Generic, TypeVar
+
+from PySide6.QtCore import Qt, QTimer, SignalInstance
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QLayout, QStackedLayout, QWidget
+
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Outcome
+
+from ..common.widgets import holding, label
+from ..state.document import Document
+
+V = TypeVar("V")
+
+
+class Panel(QWidget, Generic[V]):
+    """It works only while it is visible, and says what it is for while it has nothing to show."""
+
+    empty_text = ""
+    works_hidden = False
+    live_interval_ms = 400  # how often it follows a growing trace
+
+    def __init__(self, document: Document, *triggers: SignalInstance) -> None:
+        super().__init__()
+        self.document = document
+        self._epoch = -1  # of the run that it last worked on
+        self.empty = label(self.empty_text, "muted", wraps=True)
+        self.empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.empty.setMargin(12)
+        self._pages = QStackedLayout(self)
+        self._pages.addWidget(self.empty)
+        self._throttle = QTimer(self, singleShot=True, interval=self.live_interval_ms)
+        self._throttle.timeout.connect(self.refresh)
+        document.trace_changed.connect(self._on_trace)
+        for trigger in triggers:
+            trigger.connect(self.refresh)
+
+    def set_content(self, layout: QLayout) -> None:
+        self._pages.addWidget(holding(layout))
+
+    def plan(self, trace: Trace) -> Callable[[], V]:
+        """Reads the controls, and returns the work to do."""
+        raise NotImplementedError
+
+    def present(self, trace: Trace, value: V) -> str | None:
+        """Shows the work's result, or returns why there is nothing to show."""
+        raise NotImplementedError
+
+    def _on_trace(self) -> None:
+        trace = self.document.trace
+        is_growing = trace is not None and trace.info.outcome == Outcome.RUNNING
+        if not is_growing or self._epoch != self.document.epoch:
+            self.refresh()
+        elif not self._throttle.isActive():
+            self._throttle.start()
+
+    def refresh(self, *_: object) -> None:
+        self._throttle.stop()
+        trace, epoch = self.document.trace, self.document.epoch
+        self._epoch = -1 if trace is None else epoch
+        if trace is None:
+            self._show_reason(self.empty_text)
+        elif self.works_hidden or self.isVisible():
+
+            def deliver(future: Future[Any]) -> None:
+                if epoch == self.document.epoch:
+                    self._show_reason(self.present(trace, future.result()))
+
+            self.document.background.submit(id(self), self.plan(trace), deliver)
+
+    def _show_reason(self, reason: str | None) -> None:
+        self.empty.setText(reason or "")
+        self._pages.setCurrentIndex(0 if reason else 1)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()

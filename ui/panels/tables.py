@@ -1,0 +1,194 @@
+"""The tables of allocations, events and phases."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from inspector.analysis import listing
+from inspector.analysis.phases import PhaseTotals, phase_totals
+from inspector.analysis.sites import attribution
+from inspector.errors import InputError
+from inspector.trace.columns import Ints
+from inspector.trace.trace import Trace
+from inspector.units import format_bytes, format_time, plural
+
+from ..common.widgets import column, label, restyle, row
+from ..state.document import Document
+from .long_table import LongTable
+from .panel import Panel
+from .scope import Scope
+
+
+class _Listing(Panel[Ints]):
+    noun = ""
+    live_interval_ms = 700
+
+    def __init__(self, document: Document, headers: Sequence[str], hint: str) -> None:
+        super().__init__(document)
+        self.filter = QLineEdit(
+            placeholderText=f"Filter by {hint}, >1MiB or <4KiB", clearButtonEnabled=True
+        )
+        self.filter.setAccessibleName(f"Filter {self.noun}s")
+        self.filter.textChanged.connect(self.refresh)
+        self.total = label(role="muted")
+        self.table = LongTable(f"{self.noun.title()}s", headers)
+        self.table.sorted.connect(self.refresh)
+        self.table.chosen.connect(lambda number: self.choose(int(self.rows[number])))
+        self.rows: Ints = np.zeros(0, np.int64)
+        self._problem = ""
+
+    def lay_out(self, *controls: QWidget) -> None:
+        self.set_content(
+            column(row((self.filter, 1), *controls, self.total, margin=8), (self.table, 1))
+        )
+
+    def query(self) -> listing.Query:
+        try:
+            self._problem, query = "", listing.Query.parse(self.filter.text())
+        except InputError as error:
+            self._problem, query = str(error), listing.Query()
+        restyle(self.filter, "invalid", bool(self._problem))
+        return query
+
+    def texts(self, trace: Trace, rows: Ints) -> list[list[str]]:
+        raise NotImplementedError
+
+    def choose(self, value: int) -> None:
+        raise NotImplementedError
+
+    def marked(self) -> int | None:
+        """The id or index that the document's selection stands for."""
+        raise NotImplementedError
+
+    def mark(self) -> None:
+        if self.isVisible():
+            marked = self.marked()
+            found = self.rows[:0] if marked is None else np.flatnonzero(self.rows == marked)
+            self.table.reveal(int(found[0]) if len(found) else -1)
+
+    def present(self, trace: Trace, value: Ints) -> str | None:
+        self.rows = value
+        self.total.setText(
+            "Write a size like >1MiB" if self._problem else plural(len(value), self.noun)
+        )
+        self.table.show_rows(len(value), lambda first, last: self.texts(trace, value[first:last]))
+        self.mark()
+        return None
+
+
+class AllocationsPanel(_Listing):
+    empty_text = "Every allocation is listed here, to sort and filter."
+    noun = "allocation"
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, listing.ALLOCATION_COLUMNS, "site, owner, phase")
+        self.scope = Scope(document, self.refresh)
+        self.lay_out(self.scope)
+        document.selection_changed.connect(self.mark)
+
+    def plan(self, trace: Trace) -> Callable[[], Ints]:
+        ids, query, order = self.scope.plan(trace), self.query(), self.table.order
+
+        def work() -> Ints:
+            attribution(trace)  # the rows' texts need it
+            return listing.list_allocations(trace, ids(), query, *order)
+
+        return work
+
+    def texts(self, trace: Trace, rows: Ints) -> list[list[str]]:
+        return listing.allocation_rows(trace, rows)
+
+    def marked(self) -> int | None:
+        return self.document.allocation
+
+    def choose(self, value: int) -> None:
+        document = self.document
+        document.select_allocation(value)
+        if document.trace and self.scope.currentIndex() == 0:
+            document.go_to(int(document.trace.born[value]) + 1)
+
+
+class EventsPanel(_Listing):
+    empty_text = "Every event is listed here, to sort and filter."
+    noun = "event"
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, listing.EVENT_COLUMNS, "kind, owner, text")
+        self.lay_out()
+        self._range: tuple[int, int] | None = None
+        document.cursor_changed.connect(self.mark)
+        document.selection_changed.connect(self._follow_range)
+
+    def _follow_range(self) -> None:
+        if self._range != self.document.range_positions:
+            self.refresh()
+
+    def plan(self, trace: Trace) -> Callable[[], Ints]:
+        self._range = self.document.range_positions
+        (begin, end), query, order = (
+            self._range or (0, trace.event_count),
+            self.query(),
+            self.table.order,
+        )
+        return lambda: listing.list_events(trace, begin, end, query, *order)
+
+    def texts(self, trace: Trace, rows: Ints) -> list[list[str]]:
+        return listing.event_rows(trace, rows)
+
+    def marked(self) -> int | None:
+        return self.document.position - 1 if self.document.has_cursor else None
+
+    def choose(self, value: int) -> None:
+        if self.document.trace:
+            self.document.go_to(value + 1)
+            self.document.select_allocation(listing.allocation_of(self.document.trace, value))
+
+
+class PhasesPanel(Panel[list[PhaseTotals]]):
+    empty_text = "Each phase's allocations and peak are listed here."
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document)
+        headers = (
+            "Phase",
+            ">Allocations",
+            ">Peak live",
+            ">Live at end",
+            ">Reserved",
+            ">Took",
+            "Shapes and line",
+        )
+        self.table = LongTable("Phases", headers, sorts=False)
+        self.table.chosen.connect(self._select)
+        self._rows: list[PhaseTotals] = []
+        self.set_content(column(self.table))
+
+    def _select(self, number: int) -> None:
+        document, phase = self.document, self._rows[number].phase
+        if trace := document.trace:
+            document.select_range((trace.time_at(phase.begin + 1), trace.time_at(phase.end)))
+            document.go_to(
+                trace.curves[document.space].peak(begin=phase.begin + 1, end=phase.end).position
+            )
+
+    def plan(self, trace: Trace) -> Callable[[], list[PhaseTotals]]:
+        space = self.document.space
+        return lambda: phase_totals(trace, space)
+
+    def present(self, trace: Trace, value: list[PhaseTotals]) -> str | None:
+        def texts(totals: PhaseTotals) -> list[str]:
+            phase = totals.phase
+            sizes = totals.peak_live_bytes, totals.end_live_bytes, totals.end_reserved_bytes
+            details = "; ".join(filter(None, (phase.shapes, phase.source_line)))
+            figures = f"{totals.allocation_count:,}", *map(format_bytes, sizes)
+            return [
+                "  " * phase.depth + phase.name,
+                *figures,
+                format_time(totals.duration_ns),
+                details,
+            ]
+
+        self._rows = value
+        self.table.show_rows(len(value), lambda first, last: list(map(texts, value[first:last])))
+        return None if value else "This trace has no phases. Name spans with inspector.phase()."

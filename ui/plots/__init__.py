@@ -1,0 +1,1 @@
+"""The graphs that the panels and the main page show."""

@@ -1,0 +1,131 @@
+"""Starts the window, or renders it to a picture."""
+
+import functools
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import cast
+
+from PySide6.QtCore import QSettings, QTimer, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication
+
+from inspector.capture.supervisor import SupervisedProcess
+from inspector.errors import InputError
+from inspector.trace.vocabulary import Outcome
+
+from ..common import dialogs
+from ..state.workspace import Entry
+from .exporting import save_picture
+from .main_window import MainWindow
+
+
+def application() -> QApplication:
+    instance = cast(QApplication | None, QApplication.instance()) or QApplication(["allocscope"])
+    instance.setApplicationName("Allocscope")
+    instance.setDesktopFileName("allocscope")
+    return instance
+
+
+def settle(is_done: Callable[[], bool]) -> None:
+    """Handles events until `is_done` has held for a few rounds, since one result starts another."""
+    quiet = 0
+    while quiet < 4:
+        QApplication.processEvents()
+        quiet = quiet + 1 if is_done() else 0
+        time.sleep(0.005)
+
+
+def start(begin: Callable[[MainWindow], object], screenshot: Path | None = None) -> int:
+    """Opens the window and has `begin` set it going. Returns the exit status."""
+    instance = application()
+    if screenshot is not None:
+        return _render(begin, screenshot)
+    window = MainWindow(QSettings("allocscope", "allocscope"))
+    window.workspace.failed.connect(functools.partial(dialogs.tell, window))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: instance.exit(1))
+    heartbeat = QTimer(window, interval=250)  # Python handles signals only while it runs
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start()
+    window.show()
+    try:
+        begin(window)
+        return instance.exec()
+    finally:
+        window.workspace.close()
+
+
+def demonstrate(source: str, screenshot: Path | None) -> int:
+    """With a screenshot it plays to the end, and fails if a step's claims do not hold."""
+    problems: list[str] = []
+
+    def begin(window: MainWindow) -> None:
+        guide = window.guide
+        guide.start(source)
+        while screenshot is not None:
+            settle(lambda: not guide.is_working and window.document.background.is_idle)
+            if guide.is_at_end:
+                problems.extend(guide.problems)
+                if window.bench.entry is not None:
+                    window.workspace.end(window.bench.entry)
+                    window.document.go_to(2**62)
+                break
+            guide.go(guide.number + 1)
+
+    status = start(begin, screenshot)
+    for problem in problems:
+        print(f"allocscope: A claim did not hold: {problem}", file=sys.stderr)
+    return status or int(bool(problems))
+
+
+def watch(title: str, run: SupervisedProcess, output: Path) -> None:
+    """Shows a program that is running already, and saves its trace when it or the window ends."""
+
+    def begin(window: MainWindow) -> None:
+        workspace = window.workspace
+        entry = workspace.start(title, lambda: run)
+        assert entry is not None
+        entry.is_disposable = True  # it is saved below in any case
+
+        def save(ended: Entry) -> None:
+            if ended is entry and entry.trace is not None:
+                snapshot_file.save(entry.whole(), output)
+                entry.path, entry.is_saved, entry.is_disposable = output, True, False
+
+        workspace.ended.connect(save)
+        workspace.removing.connect(workspace.end)
+
+    from inspector.trace import snapshot_file
+
+    start(begin)
+
+
+def _render(begin: Callable[[MainWindow], object], path: Path) -> int:
+    qInstallMessageHandler(lambda *_: None)  # the offscreen platform remarks on what it lacks
+    with tempfile.TemporaryDirectory() as folder:  # the picture does not depend on saved layouts
+        window = MainWindow(QSettings(f"{folder}/settings", QSettings.Format.IniFormat))
+        workspace = window.workspace
+        errors: list[str] = []
+        workspace.failed.connect(lambda text: errors.append(text))
+        window.recovery.let_go()
+        window.recovery.hide()
+        window.resize(1600, 900)
+        window.show()
+        try:
+            begin(window)
+            settle(lambda: workspace.is_idle or bool(errors))
+            if errors:
+                raise InputError(errors[0])
+            if not window.document.has_cursor:
+                window.document.go_to_peak()
+                settle(lambda: workspace.is_idle)
+            save_picture(window, path)
+            entry = workspace.current
+            has_run = entry is not None and entry.scratch is not None and not entry.is_disposable
+            trace = window.document.trace
+            return int(has_run and trace is not None and trace.info.outcome != Outcome.FINISHED)
+        finally:
+            workspace.close()

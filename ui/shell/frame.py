@@ -1,0 +1,161 @@
+"""The window's pages and docks, and the actions that menus and walkthroughs perform on them."""
+
+from PySide6.QtCore import QByteArray, QSettings, Qt, Signal
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
+
+from inspector.experiments.faults import Faults
+from inspector.experiments.sweep import Sweep
+from inspector.runtimes.protocol import POOLS
+from inspector.workloads.launching import launch
+from inspector.workloads.workload import Workload
+
+from ..common import theme
+from ..common.widgets import column, holding
+from ..panels.bench.panel import BenchPanel
+from ..panels.owner_state import OwnerStatePanel
+from ..panels.runs import RunList
+from ..panels.setup.panel import SetupPanel
+from ..panels.snapshots import SnapshotList
+from ..state.workspace import Entry, Workspace
+from . import docks
+from .files import Files
+from .forms import ScriptDialog
+from .recovery import RecoveryBar
+from .start_page import StartPage
+from .status import StatusBar
+from .work_page import WorkPage
+
+
+class Frame(QMainWindow):
+    page_shown = Signal(bool)  # True for the work page, False for the start page
+
+    def __init__(self, settings: QSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        theme.apply(str(settings.value("theme", "system")))
+        self.setWindowIcon(theme.application_icon())
+        self.setAcceptDrops(True)
+        self.resize(1366, 768)
+        if isinstance(geometry := settings.value("geometry"), QByteArray):
+            self.restoreGeometry(geometry)
+        self.workspace = workspace = Workspace(self)
+        self.document = workspace.document
+        self.files = Files(self, workspace, settings)
+        self.start_page, self.work = StartPage(), WorkPage(workspace)
+        self.pages = QStackedWidget()
+        self.pages.addWidget(self.start_page)
+        self.pages.addWidget(self.work)
+        self.recovery = RecoveryBar(workspace)
+        self.central_layout = column(self.recovery, (self.pages, 1))
+        self.setCentralWidget(holding(self.central_layout))
+        self._add_docks()
+        self.status = StatusBar(workspace)
+        self.setStatusBar(self.status)
+        self._shown: Entry | None = None
+        self.files.workload_opened.connect(self.run)
+        self.work.experiments.workload_chosen.connect(self.set_up_with)
+        self.files.script_opened.connect(self.run_script)
+        self.snapshots.comparison_asked.connect(self._compare_snapshots)
+        workspace.changed.connect(self._refresh)
+        self._refresh()
+
+    def _add_docks(self) -> None:
+        workspace, line_height = self.workspace, self.fontMetrics().height()
+        self.setup, self.owner_state = SetupPanel(workspace), OwnerStatePanel(self.document)
+        self.runs, self.snapshots = RunList(workspace), SnapshotList(workspace)
+        self.bench = BenchPanel(workspace)
+        self.bench.save_asked.connect(self.files.save)
+        self.docks = docks.Docks(self, self.settings)
+        self.docks.add("Set-up", self.setup, docks.LEFT)
+        self.docks.add("Owner state", self.owner_state, docks.RIGHT)
+        self.docks.add("Snapshots", self.snapshots, docks.RIGHT)
+        self.docks.add("Runs", self.runs, docks.LEFT)
+        self.docks.add("Bench", self.bench, docks.LEFT, behind="Set-up")
+        self.docks.size(
+            {"Set-up": 19 * line_height, "Owner state": 17 * line_height}, Qt.Orientation.Horizontal
+        )
+        heights = {"Set-up": 560, "Runs": 120, "Owner state": 520, "Snapshots": 160}
+        self.docks.size(heights, Qt.Orientation.Vertical)
+
+    def show_page(self, is_work: bool) -> None:
+        self.pages.setCurrentIndex(int(is_work))
+        self.docks.set_in_use(is_work)
+        self.page_shown.emit(is_work)
+
+    def set_up(self) -> None:
+        self.show_page(is_work=True)
+        self.docks.reveal("Set-up")
+        self.setup.runtime_box.setFocus()
+
+    def open_bench(self) -> None:
+        self.show_page(is_work=True)
+        self.docks.reveal("Bench")
+
+    def reveal_view(self, title: str) -> QWidget:
+        """Brings a view into sight, and returns what to point at."""
+        if title in self.work.views:
+            self.work.open_view(title)
+            return self.work.tabs
+        if title in self.docks.by_title:
+            self.docks.reveal(title)
+            return self.docks.by_title[title]
+        return {"Memory": self.work.memory, "Leases": self.work.leases}[title]
+
+    def reset_layout(self) -> None:
+        self.show_page(is_work=True)
+        self.docks.reset()
+        self.work.reset()
+
+    def run(self, workload: Workload | None = None) -> Entry | None:
+        """Runs what the set-up panel holds, after putting `workload` into it."""
+        with self.workspace.reporting():
+            if workload is not None:
+                self.setup.load(workload)
+            chosen = workload or self.setup.workload()
+            return self.workspace.start(chosen.title, lambda: launch(chosen))
+        return None
+
+    def experiment(self, kind: type[Sweep] | type[Faults]) -> None:
+        """On what the set-up panel holds."""
+        with self.workspace.reporting():
+            workload = self.setup.workload()
+            study = kind(workload)
+            self.show_page(is_work=True)
+            self.work.open_experiments().start(f"{kind.__name__}: {workload.title}", study)
+
+    def replay(self) -> None:
+        """Sets up a replay of the open trace, which is saved first if need be."""
+        entry = self.workspace.current
+        if entry is not None and (entry.path is None or not entry.is_saved):
+            self.files.save(entry, self.replay)
+        elif entry is not None and entry.path is not None:
+            self.set_up_with(Workload("replay", str(entry.path.absolute()), pool=POOLS[0]))
+
+    def set_up_with(self, workload: Workload) -> None:
+        self.setup.load(workload)
+        self.set_up()
+
+    def run_script(self, script: str = "") -> None:
+        ScriptDialog(self, self.workspace, script).open()
+
+    def _compare_snapshots(self, *numbers: int) -> None:
+        if entry := self.workspace.current:
+            self.work.open_view("Compare")
+            self.work.compare.compare_positions(*(entry.snapshots[n].event_count for n in numbers))
+
+    def _refresh(self) -> None:
+        entry = self.workspace.current
+        self.setWindowTitle(f"{entry.title} – Allocscope" if entry else "Allocscope")
+        if entry is not self._shown and entry is not None:
+            self.show_page(is_work=True)
+            if entry.path is not None and entry.trace is not None:
+                self.setup.load_stored(entry.trace.info.workload)
+        self._shown = entry
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        for url in event.mimeData().urls():
+            self.files.open(url.toLocalFile())

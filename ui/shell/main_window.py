@@ -1,0 +1,90 @@
+"""The whole window: the frame with its menus, walkthroughs and start page."""
+
+import functools
+from pathlib import Path
+
+from PySide6.QtCore import QSettings
+from PySide6.QtGui import QCloseEvent
+
+from inspector.learn import walkthroughs
+from inspector.workloads.sources import built_ins
+
+from .commands import Commands
+from .frame import Frame
+from .guide import Guide
+
+
+class MainWindow(Frame):
+    def __init__(self, settings: QSettings) -> None:
+        super().__init__(settings)
+        self.guide = Guide(self)
+        self.central_layout.insertWidget(1, self.guide)
+        self.commands = Commands(self, self.guide)
+        self.docks.adopt()
+        self._add_offers()
+        self.files.recent_changed.connect(self._offer_recent)
+        self.page_shown.connect(self._follow_page)
+        self.show_page(is_work=False)
+
+    def _follow_page(self, is_work: bool) -> None:
+        self.guide.setVisible(is_work and self.guide.plan is not None)
+        self.commands.actions["home"].setChecked(not is_work)
+
+    def _add_offers(self) -> None:
+        self.start_page.offer(
+            "Your own",
+            [
+                (
+                    "Run a model…",
+                    "An .onnx, .ort, .mnn or .engine file. Or drop it here.",
+                    self.files.choose_model,
+                ),
+                ("Run a script…", "Your own Python program, unchanged.", self.run_script),
+                (
+                    "Open a file…",
+                    "A snapshot file, a PyTorch snapshot or a workload.",
+                    self.files.choose_and_open,
+                ),
+                (
+                    "Set up a workload",
+                    "Choose the runtime, API line, modes and policy.",
+                    self.set_up,
+                ),
+            ],
+        )
+        self._offer_recent()
+        plans = {name: walkthroughs.load(name).walkthrough for name in walkthroughs.files()}
+        guided = [
+            (w.title, w.summary, functools.partial(self.guide.start, n)) for n, w in plans.items()
+        ]
+        bench = (
+            "Lifecycle bench",
+            "Attach, dispose and release by hand, in any order.",
+            self.open_bench,
+        )
+        self.start_page.offer("Walkthroughs", [*guided, bench])
+        self.commands.offer_walkthroughs((title, action) for title, _, action in guided)
+        self.start_page.offer(
+            "Built-in workloads",
+            (
+                (b.title, b.summary, functools.partial(self.files.open, b.name))
+                for b in built_ins().values()
+            ),
+        )
+
+    def _offer_recent(self) -> None:
+        paths = map(Path, self.files.recent[:4])
+        offers = (
+            (p.name, f"in {p.parent.name}", functools.partial(self.files.open, str(p)))
+            for p in paths
+        )
+        self.start_page.offer("Recent", offers)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        event.setAccepted(self.files.may_discard(self.workspace.entries, self.close))
+        if event.isAccepted():
+            self.guide.stop()
+            self.recovery.let_go()
+            self.settings.setValue("geometry", self.saveGeometry())
+            self.docks.remember()
+            self.workspace.close()

@@ -1,0 +1,92 @@
+"""What is always in sight: the evidence label, how a run ended, and work in progress."""
+
+from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar, QWidget
+
+from inspector.analysis.totals import totals
+from inspector.trace.vocabulary import Evidence
+from inspector.units import format_bytes, plural
+
+from ..common.widgets import button, label, restyle, row, tip
+from ..state.workspace import Workspace
+
+_MEANINGS = {
+    Evidence.REAL_RUNTIME: "The runtime itself made these requests.",
+    Evidence.SCRIPTED: "A script made these requests. The allocator is real, but no runtime ran.",
+    Evidence.DRY_RUN: "A diagnostic: no runtime was attached and no memory was allocated.",
+    Evidence.REPLAYED: "Another trace's requests, played against a different pool or limit.",
+    Evidence.IMPORTED: "Another tool recorded this.",
+}
+
+
+class EvidenceLabel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._document = workspace.document
+        self.source, self.evidence = label(role="muted"), label(role="evidence")
+        self.evidence.setAccessibleName("Evidence")
+        self.evidence.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.setLayout(row(None, self.source, self.evidence, margin=4, spacing=8))
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        self._document.trace_changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        trace = self._document.trace
+        versions = trace.info.versions.items() if trace else ()
+        names = [f"{name} {version}" for name, version in versions if name != "Allocscope"]
+        self.source.setText(", ".join(names)[:40])
+        self.evidence.setVisible(trace is not None)
+        if trace is not None:
+            self.evidence.setText(trace.evidence.replace("-", " "))
+            self.evidence.setToolTip(tip(_MEANINGS[trace.evidence]))
+            restyle(self.evidence, "real", trace.evidence == Evidence.REAL_RUNTIME)
+
+
+class StatusBar(QStatusBar):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.summary, self.activity = label(role="muted"), label()
+        self.summary.setContentsMargins(8, 0, 0, 0)
+        self.summary.setMinimumWidth(1)
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setAccessibleName("Progress")
+        self.bar.setFixedSize(140, 10)
+        self.cancel = button("Cancel", self._cancel)
+        self.addWidget(self.summary, 1)
+        for widget in (self.activity, self.bar, self.cancel):
+            self.addPermanentWidget(widget)
+        for signal in (workspace.ticked, workspace.changed, workspace.document.trace_changed):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _cancel(self) -> None:
+        for task in self._workspace.tasks:
+            task.cancel()
+
+    def _refresh(self) -> None:
+        entry, tasks = self._workspace.current, self._workspace.tasks
+        text, fraction = "", None
+        if tasks:
+            text, fraction = tasks[-1].title, tasks[-1].fraction
+        elif entry is not None and entry.follower is not None:
+            status = entry.follower.run.status
+            text, fraction = status.get("phase", "Starting"), status.get("done")
+            text = f"Paused after {text}" if entry.is_paused else text
+        self.activity.setText(text)
+        self.bar.setVisible(bool(text) and (fraction is not None or bool(tasks)))
+        self.bar.setRange(0, 0 if fraction is None and tasks else 1000)
+        self.bar.setValue(round(1000 * (fraction or 0)))
+        self.cancel.setVisible(bool(tasks))
+        trace, space = self._workspace.document.trace, self._workspace.document.space
+        parts = []
+        if trace is not None:
+            figures = totals(trace, space)
+            parts = [
+                trace.info.outcome.capitalize(),
+                plural(figures.allocation_count, "allocation"),
+                f"peak {format_bytes(figures.peak_live_bytes)} live",
+                f"{format_bytes(figures.peak_reserved_bytes)} reserved",
+                plural(trace.event_count, "event"),
+            ]
+        self.summary.setText(" · ".join(parts))

@@ -1,0 +1,1 @@
+"""What is open and what is selected. It holds no widgets."""

@@ -1,0 +1,54 @@
+"""Follows a running worker from a thread of its own."""
+
+import threading
+import time
+
+from inspector.analysis.leases import lives
+from inspector.analysis.phases import phase_edges
+from inspector.analysis.totals import main_space, peak_position
+from inspector.capture.supervisor import SupervisedProcess
+from inspector.errors import InputError
+from inspector.trace.trace import Trace
+
+_INTERVAL = 0.025
+
+
+def precomputed(trace: Trace) -> Trace:
+    """Computes what painting asks for, so that the UI thread finds it ready."""
+    peak_position(trace, main_space(trace))
+    phase_edges(trace)
+    lives(trace)
+    return trace
+
+
+class Follower:
+    def __init__(self, run: SupervisedProcess) -> None:
+        self.run = run
+        self.latest: Trace | None = None
+        self.error = ""
+        self._thread = threading.Thread(target=self._follow, name="follower")
+        self._thread.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def _follow(self) -> None:
+        try:
+            while self.run.poll():
+                started = time.monotonic()
+                if self.run.reader.read():
+                    self.latest = precomputed(self.run.reader.trace())
+                # Resting as long as it worked leaves the interpreter to the UI thread.
+                time.sleep(max(_INTERVAL, min(time.monotonic() - started, 0.5)))
+            self.latest = precomputed(self.run.finish())
+        except InputError as error:
+            self.error = str(error)
+        except MemoryError:
+            self.run.kill()
+            self.error = f"The trace outgrew memory. Its recording is {self.run.scratch.recording}"
+            self.run.scratch.keep()
+
+    def end(self, grace: float = 0) -> None:
+        self.run.stop(grace=grace)
+        self._thread.join()

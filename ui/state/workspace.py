@@ -1,0 +1,249 @@
+"""The runs that are open: starting, following, opening and saving them."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from inspector.capture.scratch import Scratch
+from inspector.capture.supervisor import SupervisedProcess
+from inspector.errors import InputError
+from inspector.trace.info import OwnerSnapshot
+from inspector.trace.opening import open_trace
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Outcome
+
+from .background import BackgroundTask, CancelledError, Progress
+from .document import Document
+from .follower import Follower, precomputed
+
+_TICK_MS = 33
+
+
+@dataclass(eq=False)
+class Entry:
+    title: str
+    trace: Trace | None = None
+    follower: Follower | None = None  # while it runs
+    scratch: Scratch | None = None  # its recording, kept against a crash until it is saved
+    path: Path | None = None
+    log: str = ""
+    snapshots: tuple[OwnerSnapshot, ...] = ()
+    notes: str = ""
+    is_saved: bool = False
+    is_paused: bool = False
+    is_disposable: bool = False  # it can be made again at will, so closing it loses nothing
+
+    @property
+    def would_be_lost(self) -> bool:
+        return self.trace is not None and not self.is_saved and not self.is_disposable
+
+    def whole(self) -> Trace:
+        """The trace with what the user has added to it."""
+        assert self.trace is not None
+        outcome, cause = self.trace.info.outcome, self.trace.cause
+        if outcome == Outcome.RUNNING and self.follower is not None:
+            outcome, cause = self.follower.run.ending_if_saved_early
+        added = {"snapshots": self.snapshots, "notes": self.notes}
+        return self.trace.with_info(outcome=outcome, cause=cause, **added)
+
+    def drop_recording(self) -> None:
+        if self.scratch is not None and self.follower is None:
+            self.scratch.remove()
+            self.scratch = None
+
+
+class Workspace(QObject):
+    changed = Signal()  # the entries, which is current, or one's state
+    ticked = Signal()  # often, while anything is at work
+    ended = Signal(object)  # an entry's run
+    removing = Signal(object)
+    failed = Signal(str)
+    file_used = Signal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.document = Document(self)
+        self.entries: list[Entry] = []
+        self.current: Entry | None = None
+        self.tasks: list[BackgroundTask] = []
+        self._numbers = itertools.count(1)
+        self._timer = QTimer(self, interval=_TICK_MS)
+        self._timer.timeout.connect(self._tick)
+
+    @property
+    def is_idle(self) -> bool:
+        is_running = any(entry.follower for entry in self.entries)
+        return not is_running and self.document.background.is_idle
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Tells the user of bad input inside, and goes on after the block."""
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.failed.emit(str(error))
+
+    def switch_to(self, entry: Entry | None) -> None:
+        self.current = entry
+        self.document.show(entry.trace if entry else None)
+        self.changed.emit()
+
+    def add(self, entry: Entry) -> Entry:
+        if entry.trace is not None:
+            entry.snapshots, entry.notes = entry.trace.info.snapshots, entry.trace.info.notes
+        self.entries.append(entry)
+        self.switch_to(entry)
+        return entry
+
+    def start(self, title: str, launch: Callable[[], SupervisedProcess]) -> Entry | None:
+        with self.reporting():
+            run = launch()
+            self._timer.start()
+            title = f"{title} #{next(self._numbers)}"
+            return self.add(Entry(title, follower=Follower(run), scratch=run.scratch))
+        return None
+
+    def steer(self, command: str) -> None:
+        entry = self.current
+        if entry is None or entry.follower is None:
+            return
+        if command == "stop":
+            entry.follower.run.stop()
+        else:
+            entry.follower.run.steer(command)
+        entry.is_paused = command in ("pause", "step")
+        self.changed.emit()
+
+    def end(self, entry: Entry) -> None:
+        """Stops a run, and returns once its trace is whole."""
+        if entry.follower is not None:
+            entry.follower.end(grace=0.5)
+            self._catch_up(entry, entry.follower)
+
+    def _tick(self) -> None:
+        for entry in list(self.entries):
+            if entry.follower is not None:
+                self._catch_up(entry, entry.follower)
+        if not self.tasks and not any(entry.follower for entry in self.entries):
+            self._timer.stop()
+        self.ticked.emit()
+
+    def _catch_up(self, entry: Entry, follower: Follower) -> None:
+        is_over = not follower.is_alive
+        if (latest := follower.latest) is not entry.trace:
+            before, entry.trace, entry.is_saved = entry.trace, latest, False
+            # A bounded recording has dropped events, so positions have moved.
+            has_moved = (
+                before is not None
+                and latest is not None
+                and before.info.dropped != latest.info.dropped
+            )
+            if has_moved and latest is not None:
+                entry.snapshots = tuple(
+                    OwnerSnapshot(old.name, old.time_ns, latest.position_at(old.time_ns))
+                    for old in entry.snapshots
+                    if old.time_ns >= latest.start_time
+                )
+            if entry is self.current:
+                self.document.show(latest, is_same_run=not has_moved)
+            if before is None or has_moved:
+                self.changed.emit()
+        if not is_over:
+            return
+        entry.follower, entry.log, entry.is_paused = None, follower.run.log, False
+        follower.run.channel.close()
+        if follower.error:
+            self.remove(entry)
+            self.failed.emit(follower.error)
+        if entry is self.current and self.document.is_following and not self.document.has_cursor:
+            self.document.go_to_peak()  # at the end all is released, and there is nothing to see
+        self.changed.emit()
+        self.ended.emit(entry)
+
+    def start_task(
+        self, title: str, work: Callable[[Progress], Any], then: Callable[[Any], object]
+    ) -> BackgroundTask:
+        task = BackgroundTask(title)
+
+        def finish(future: Future[Any]) -> None:
+            self.tasks.remove(task)
+            self.ticked.emit()
+            with self.reporting(), contextlib.suppress(CancelledError):
+                then(future.result())
+
+        self.tasks.append(task)
+        self._timer.start()
+        self.document.background.submit(task, lambda: work(task.progress), finish)
+        return task
+
+    def open(self, path: Path) -> None:
+        def show(trace: Trace) -> None:
+            self.add(Entry(path.name, trace, path=path, is_saved=True))
+            self.document.go_to_peak()
+            self.file_used.emit(str(path.absolute()))
+
+        self.start_task(
+            f"Opening {path.name}", lambda bar: precomputed(open_trace(path, bar)), show
+        )
+
+    def save(self, entry: Entry, path: Path, then: Callable[[], object] = lambda: None) -> None:
+        saved, whole = (entry.trace, entry.snapshots, entry.notes), entry.whole()
+
+        def write(progress: Progress) -> None:
+            from inspector.trace import snapshot_file
+
+            snapshot_file.save(whole, path, progress)
+
+        def mark(_: None) -> None:
+            entry.path = path
+            entry.is_saved = saved == (entry.trace, entry.snapshots, entry.notes)
+            if entry.is_saved:
+                entry.drop_recording()
+            self.changed.emit()
+            self.file_used.emit(str(path.absolute()))
+            then()
+
+        self.start_task(f"Saving {path.name}", write, mark)
+
+    def annotate(self, **changes: Any) -> None:
+        """Changes the current entry's `snapshots` or `notes`."""
+        if self.current is not None:
+            vars(self.current).update(changes, is_saved=False)
+            self.changed.emit()
+
+    def take_snapshot(self, at_end: bool = False) -> None:
+        entry, document = self.current, self.document
+        if entry is None or entry.trace is None:
+            return
+        moment = (int(document.cursor_time), document.position)
+        moment = (entry.trace.end_time, entry.trace.event_count) if at_end else moment
+        taken = {snapshot.name for snapshot in entry.snapshots}
+        names = (f"Snapshot {number}" for number in itertools.count(len(taken) + 1))
+        name = next(name for name in names if name not in taken)
+        self.annotate(snapshots=(*entry.snapshots, OwnerSnapshot(name, *moment)))
+
+    def remove(self, entry: Entry) -> None:
+        self.removing.emit(entry)
+        if entry.follower is not None:
+            entry.follower.end()
+            entry.follower.run.close()
+            entry.follower = None
+        entry.drop_recording()
+        self.entries.remove(entry)
+        if entry is self.current:
+            self.switch_to(self.entries[-1] if self.entries else None)
+        self.changed.emit()
+
+    def close(self) -> None:
+        self._timer.stop()
+        for task in self.tasks:
+            task.cancel()
+        self.document.background.close()
+        for entry in list(self.entries):
+            self.remove(entry)

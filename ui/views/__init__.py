@@ -1,1 +1,0 @@
-"""Views of the document. They share one time axis, cursor and selection."""

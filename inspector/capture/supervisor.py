@@ -19,6 +19,7 @@ from inspector.system.processes import describe_exit
 from inspector.trace.info import Info
 from inspector.trace.recording import RecordingReader
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Outcome
 
 _GRACE_SECONDS = 2.0
@@ -144,6 +145,18 @@ class SupervisedProcess:
         phase = f" in the phase {self.status['phase']!r}" if "phase" in self.status else ""
         where = "" if "done" in self.status else phase
         return Outcome.CRASHED, f"The worker {describe_exit(self.process.wait())}{where}."
+
+    def read(self) -> bool:
+        """Takes in what has been recorded since the last call. True if there was any."""
+        return self.reader.read()
+
+    def traces(self) -> TraceSet:
+        """What has been read so far, of every process."""
+        return TraceSet.of(self.reader.trace())
+
+    def finish_all(self) -> TraceSet:
+        """The whole trace of every process, once they are gone."""
+        return TraceSet.of(self.finish())
 
     def finish(self) -> Trace:
         """The whole trace, once the worker is gone. Raises InputError if its input was bad."""

@@ -28,6 +28,8 @@ SPAN = np.dtype(
 TENSOR = np.dtype(
     [(name, np.int64) for name in ("time", "allocation", "offset", "size", "name", "node")]
 )
+# The resident memory of one process at one moment, in bytes.
+MEMORY = np.dtype([(name, np.int64) for name in ("time", "pid", "rss", "pss")])
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,27 @@ class Dropped(msgspec.Struct, frozen=True):
     restated_count: Bytes = 0  # the opening events, which only restate the moment before
 
 
+class Process(msgspec.Struct, frozen=True):
+    """The process that a trace is of."""
+
+    pid: Bytes
+    parent_pid: Bytes = 0  # of its nearest ancestor that has a trace, if there is one
+    command: tuple[str, ...] = ()
+    start_ns: Bytes = 0  # on the trace's clock
+    exit_status: int | None = None  # negative for a signal, and None if it is not known
+    is_forked: bool = False  # it began as a copy of its parent
+    inherited_count: Bytes = 0  # the allocations with ids below this were made by its parent
+
+    @property
+    def name(self) -> str:
+        """The program's file name, without its folder and arguments."""
+        return self.command[0].rpartition("/")[2] if self.command else "process"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (pid {self.pid})"
+
+
 class Info(msgspec.Struct, frozen=True):
     title: str = "recording"
     evidence: Evidence = Evidence.REAL_RUNTIME
@@ -39,6 +60,10 @@ class Info(msgspec.Struct, frozen=True):
     has_times: bool = True  # otherwise time only counts events
     snapshots: tuple[OwnerSnapshot, ...] = ()
     notes: str = ""  # the user's own
+    process: Process | None = None
+    unobserved: tuple[str, ...] = ()  # sentences that say what could not be observed, and why
+    # By space, the allocations that the owners had counted when the recording began.
+    earlier_allocation_counts: dict[str, Bytes] = {}
 
     @property
     def complete(self) -> bool:
@@ -51,6 +76,8 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     info: dict[str, Any] = {}
     versions: dict[str, str] = {}
     remark: str = ""
+    command: list[str] = []
+    unobserved: str = ""
     owner_id: int = 0  # of the spans and tensors
     spans: list[tuple[int, int, int, str, str]] = []  # start, end, thread, node, op type
     tensors: list[tuple[int, int, int, int, str, str]] = []  # time, allocation, offset, size, …

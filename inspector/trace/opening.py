@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from inspector.errors import InputError
 from inspector.system.files import open_input
 from inspector.trace import recording
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 _ZIP = b"PK\x03\x04"
 _PICKLES = tuple(bytes((0x80, protocol)) for protocol in range(2, 6))
@@ -24,7 +26,7 @@ def holds_trace(path: Path) -> bool:
     return is_known or path.suffix.lower() in _SUFFIXES
 
 
-def open_trace(path: Path, progress: Callable[[float], None] = lambda _: None) -> Trace:
+def open_traces(path: Path, progress: Callable[[float], None] = lambda _: None) -> TraceSet:
     head = _head(path)
     try:
         if head.startswith(_ZIP):
@@ -35,17 +37,28 @@ def open_trace(path: Path, progress: Callable[[float], None] = lambda _: None) -
             trace = recording.RecordingReader(path).finish()
             if not trace.event_count:
                 raise InputError(f"{path} is a recording with no intact event. Record it again.")
-            return trace
+            return TraceSet.of(trace)
         if head.startswith(_PICKLES):
             from inspector.trace import torch
 
-            return torch.read(path, progress)
+            return TraceSet.of(torch.read(path, progress))
     except MemoryError:
         raise InputError(f"There is not enough memory to open {path}.") from None
     what = "is not a snapshot file or a PyTorch snapshot" if head else "is empty"
     raise InputError(f"{path} {what}. Make one with: allocscope record WORKLOAD -o FILE")
 
 
-def load(path: str | os.PathLike[str]) -> Trace:
-    """The trace in a snapshot file or a PyTorch snapshot. Raises InputError if it is unusable."""
-    return open_trace(Path(path).expanduser())
+def open_trace(path: Path, progress: Callable[[float], None] = lambda _: None) -> Trace:
+    """The trace of the file's main process."""
+    return open_traces(path, progress).main
+
+
+def load(path: str | os.PathLike[str], *, pid: int | None = None) -> Trace:
+    """The trace in a snapshot file or a PyTorch snapshot. Raises InputError if it is unusable.
+
+    Of several processes it gives the one with the highest peak of live bytes, unless `pid` names
+    another. The trace's `pids` lists them all.
+    """
+    whole = open_traces(Path(path).expanduser())
+    pids = dict.fromkeys(trace.pid for trace in whole.traces if trace.pid is not None)
+    return replace(whole.with_pid(pid), pids=tuple(pids))

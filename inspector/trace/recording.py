@@ -147,6 +147,8 @@ class RecordingReader:
             self._change_info(versions=builder.info.versions | note.versions)
         if note.remark and note.remark not in info.remarks:
             self._change_info(remarks=(*info.remarks, note.remark))
+        if note.unobserved and note.unobserved not in info.unobserved:
+            self._change_info(unobserved=(*info.unobserved, note.unobserved))
         owner = self._owner_numbers.get(note.owner_id, 0)
         spans = [(a, b, owner, t, intern(node), intern(op)) for a, b, t, node, op in note.spans]
         builder.spans.extend(np.array(spans, SPAN))

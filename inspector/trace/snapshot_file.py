@@ -4,7 +4,7 @@ import io
 import itertools
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +15,19 @@ from inspector.errors import InputError, first_line
 from inspector.system.files import atomic_write
 from inspector.trace import tables
 from inspector.trace.builder import MOST_EVENTS, MOST_OWNERS, TraceBuilder
-from inspector.trace.columns import EVENT_TYPES, SPAN, TENSOR, Events, Table
+from inspector.trace.columns import EVENT_TYPES, MEMORY, SPAN, TENSOR, Events, Table
 from inspector.trace.info import Info
 from inspector.trace.state import Bytes, OwnerInfo, state_json
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Kind
 
 FORMAT = "allocscope-snapshot"
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 MOST_MANIFEST_BYTES = 256 << 20
-MOST_ROWS = 50_000_000  # of strings, spans and tensors
+MOST_ROWS = 50_000_000  # of each table but the events
+MOST_PROCESSES = 100_000
 MOST_DEPTH = 32  # of the workload
 
 # Called with the fraction done. It may raise, to cancel.
@@ -37,51 +39,88 @@ class _Preamble(msgspec.Struct):
     format_version: int = 0
 
 
-class _Essentials(_Preamble, kw_only=True):
+class _Process(msgspec.Struct):
+    """The keys that describe one process and that Allocscope reads back."""
+
     info: Info
     event_count: Bytes
     owners: list[OwnerInfo]
 
 
-class Manifest(_Essentials, kw_only=True):
-    """What this adds is for other readers. Allocscope folds it from the events."""
+class _Manifest(_Process):
+    """The main process is described at the top level, as the only one was in version 1."""
 
-    complete: bool = False
-    owner_states: Any = None
-    snapshot_states: Any = None
+    format_version: int
+    other_processes: list[_Process] = []
+
+    @property
+    def processes(self) -> list[_Process]:
+        return [self, *self.other_processes]
 
 
-def save(trace: Trace, path: Path, progress: Progress = lambda _: None) -> None:
+def _folder(number: int) -> str:
+    """Where a process's tables are in the archive. The main process has the number 0."""
+    return f"processes/{number}/" if number else ""
+
+
+def _shares(progress: Progress, event_counts: list[int]) -> Iterator[Progress]:
+    """For each process, a callback that reports its part of the whole work."""
+    total = max(1, sum(event_counts))
+
+    def part(before: int, count: int) -> Progress:
+        return lambda done: progress((before + done * count) / total)
+
+    return map(part, itertools.accumulate(event_counts, initial=0), event_counts)
+
+
+def _describe(trace: Trace) -> dict[str, Any]:
+    """The states are for other readers. Allocscope folds them from the events."""
+
     def states(position: int | None) -> list[dict[str, Any]]:
         return [state_json(state) for state in trace.owner_states(position)]
 
-    manifest = Manifest(
-        FORMAT,
-        VERSION,
-        info=trace.info,
-        event_count=trace.event_count,
-        owners=list(trace.owners),
-        complete=trace.complete,
-        owner_states=states(None),
-        snapshot_states=[states(snapshot.event_count) for snapshot in trace.info.snapshots],
-    )
+    return {
+        "info": trace.info,
+        "event_count": trace.event_count,
+        "owners": trace.owners,
+        "complete": trace.complete,
+        "owner_states": states(None),
+        "snapshot_states": [states(snapshot.event_count) for snapshot in trace.info.snapshots],
+    }
+
+
+def _write_table(archive: zipfile.ZipFile, name: str, table: Table) -> None:
+    tables.write_numbers(archive, name, {key: table[key] for key in table.dtype.names or ()})
+
+
+def save(value: Trace | TraceSet, path: Path, progress: Progress = lambda _: None) -> None:
+    whole = TraceSet.of(value)
+    traces = [whole.main, *(trace for trace in whole.traces if trace is not whole.main)]
+    manifest = {
+        "format": FORMAT,
+        "format_version": VERSION,
+        **_describe(whole.main),
+        "other_processes": [_describe(trace) for trace in traces[1:]],
+    }
+    shares = _shares(progress, [trace.event_count for trace in traces])
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         text = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
         archive.writestr(MANIFEST, text, zipfile.ZIP_DEFLATED)
-        events = {name: getattr(trace.events, name) for name in EVENT_TYPES}
-        tables.write_numbers(archive, "events", events, progress)
-        tables.write_strings(archive, list(trace.strings))
-        for name, table in (("spans", trace.spans), ("tensors", trace.tensors)):
-            tables.write_numbers(
-                archive, name, {key: table[key] for key in table.dtype.names or ()}
-            )
+        for number, (trace, share) in enumerate(zip(traces, shares, strict=True)):
+            folder = _folder(number)
+            events = {name: getattr(trace.events, name) for name in EVENT_TYPES}
+            tables.write_numbers(archive, f"{folder}events", events, share)
+            tables.write_strings(archive, f"{folder}strings", list(trace.strings))
+            _write_table(archive, f"{folder}spans", trace.spans)
+            _write_table(archive, f"{folder}tensors", trace.tensors)
+        _write_table(archive, "memory", whole.memory)
 
 
-def read(path: Path, progress: Progress = lambda _: None) -> Trace:
+def read(path: Path, progress: Progress = lambda _: None) -> TraceSet:
     try:
         with zipfile.ZipFile(path) as archive:
             manifest = _read_manifest(archive, path)
-            return _read_trace(tables.Reader(archive, path), manifest, progress)
+            return _read_traces(tables.Reader(archive, path), manifest, progress)
     except InputError:
         raise
     except (
@@ -99,7 +138,7 @@ def read(path: Path, progress: Progress = lambda _: None) -> Trace:
         ) from error
 
 
-def _read_manifest(archive: zipfile.ZipFile, path: Path) -> _Essentials:
+def _read_manifest(archive: zipfile.ZipFile, path: Path) -> _Manifest:
     is_there = MANIFEST in archive.namelist()
     if is_there and archive.getinfo(MANIFEST).file_size > MOST_MANIFEST_BYTES:
         raise tables.over_limit(path, f"a manifest of {MOST_MANIFEST_BYTES >> 20} MiB")
@@ -115,15 +154,21 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> _Essentials:
             f"{path} has format version {preamble.format_version}, and this Allocscope reads up "
             f"to version {VERSION}. Upgrade Allocscope to open it."
         )
-    manifest = msgspec.json.decode(text, type=_Essentials)
-    if manifest.event_count > MOST_EVENTS:
+    manifest = msgspec.json.decode(text, type=_Manifest)
+    processes = manifest.processes
+    if len(processes) > MOST_PROCESSES:
+        raise tables.over_limit(path, f"{MOST_PROCESSES:,} processes")
+    if sum(process.event_count for process in processes) > MOST_EVENTS:
         raise tables.over_limit(path, f"{MOST_EVENTS:,} events")
-    if len(manifest.owners) > MOST_OWNERS:
+    if sum(len(process.owners) for process in processes) > MOST_OWNERS:
         raise tables.over_limit(path, f"{MOST_OWNERS:,} owners")
-    if _is_deeper(manifest.info.workload, MOST_DEPTH):
-        raise tables.over_limit(path, f"{MOST_DEPTH} levels of nesting")
-    if any(taken.event_count > manifest.event_count for taken in manifest.info.snapshots):
-        raise ValueError("one of its snapshots lies beyond its events")
+    for process in processes:
+        if _is_deeper(process.info.workload, MOST_DEPTH):
+            raise tables.over_limit(path, f"{MOST_DEPTH} levels of nesting")
+        if any(taken.event_count > process.event_count for taken in process.info.snapshots):
+            raise ValueError("one of its snapshots lies beyond its events")
+        if len(processes) > 1 and process.info.process is None:
+            raise ValueError("one of its processes has no pid")
     return manifest
 
 
@@ -134,30 +179,48 @@ def _is_deeper(value: object, levels: int) -> bool:
     return levels == 0 or any(_is_deeper(each, levels - 1) for each in inner)
 
 
-def _read_trace(reader: tables.Reader, manifest: _Essentials, progress: Progress) -> Trace:
-    builder = TraceBuilder(manifest.info)
-    builder.owners += manifest.owners
-    builder.strings = reader.strings(MOST_ROWS) or [""]
+def _read_table(
+    reader: tables.Reader, name: str, dtype: np.dtype[np.void], limits: dict[str, int]
+) -> Table:
+    names = dtype.names or ()
+    columns = reader.numbers(name, dict.fromkeys(names, np.int64), MOST_ROWS)
+    table = np.empty(len(columns[names[0]]), dtype)
+    for key, column in columns.items():
+        if np.any((column < 0) | (column >= limits.get(key, 2**62))):
+            raise ValueError(f"its {name} have an impossible {key}")
+        table[key] = column
+    return table
 
-    def side_table(name: str, dtype: np.dtype[np.void], limits: dict[str, int]) -> Table:
-        names = dtype.names or ()
-        columns = reader.numbers(name, dict.fromkeys(names, np.int64), MOST_ROWS)
-        table = np.empty(len(columns[names[0]]), dtype)
-        for key, column in columns.items():
-            if np.any((column < 0) | (column >= limits.get(key, 2**62))):
-                raise ValueError(f"its {name} have an impossible {key}")
-            table[key] = column
-        return table
 
-    count = manifest.event_count
-    events = Events(**reader.numbers("events", EVENT_TYPES, MOST_EVENTS, progress, count))
-    builder.append(events)
-    texts = dict.fromkeys(("node", "op_type", "name"), len(builder.strings))
-    builder.spans.extend(side_table("spans", SPAN, texts | {"owner": len(builder.owners) + 1}))
-    builder.tensors.extend(side_table("tensors", TENSOR, texts))
+def _read_traces(reader: tables.Reader, manifest: _Manifest, progress: Progress) -> TraceSet:
+    processes = manifest.processes
+    shares = _shares(progress, [process.event_count for process in processes])
+    traces = [
+        _read_trace(reader, _folder(number), process, share)
+        for number, (process, share) in enumerate(zip(processes, shares, strict=True))
+    ]
+    traces.sort(key=lambda trace: trace.info.process.start_ns if trace.info.process else 0)
+    if manifest.format_version == 1:
+        return TraceSet(tuple(traces))
+    return TraceSet(tuple(traces), _read_table(reader, "memory", MEMORY, {}))
+
+
+def _read_trace(reader: tables.Reader, folder: str, process: _Process, progress: Progress) -> Trace:
+    builder = TraceBuilder(process.info)
+    builder.owners += process.owners
+    builder.strings = reader.strings(f"{folder}strings", MOST_ROWS) or [""]
+    count = process.event_count
+    columns = reader.numbers(f"{folder}events", EVENT_TYPES, MOST_EVENTS, progress, count)
+    builder.append(Events(**columns))
+    limits = dict.fromkeys(("node", "op_type", "name"), len(builder.strings))
+    limits["owner"] = len(builder.owners) + 1
+    builder.spans.extend(_read_table(reader, f"{folder}spans", SPAN, limits))
+    builder.tensors.extend(_read_table(reader, f"{folder}tensors", TENSOR, limits))
     trace = builder.build()
     if np.any(trace.tensors["allocation"] >= len(trace.born)):
         raise ValueError("its tensors have an impossible allocation")
+    if trace.inherited_count > len(trace.born):
+        raise ValueError("it inherits more allocations than it has")
     _check_owners(trace)
     return trace
 

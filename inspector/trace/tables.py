@@ -2,6 +2,7 @@
 
 import struct
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -66,10 +67,10 @@ def _to_arrow(column: Ints) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, data])
 
 
-def write_strings(archive: zipfile.ZipFile, strings: list[str]) -> None:
+def write_strings(archive: zipfile.ZipFile, name: str, strings: list[str]) -> None:
     texts = [text[: MOST_STRING_BYTES // 4] for text in strings]
     table = pa.table({"id": np.arange(len(texts)), "text": pa.array(texts, pa.large_string())})
-    with _member(archive, "strings") as member:
+    with _member(archive, name) as member:
         pq.write_table(
             table,
             member,
@@ -81,8 +82,12 @@ def write_strings(archive: zipfile.ZipFile, strings: list[str]) -> None:
 
 
 class Reader:
+    """Its limits apply to the tables of all the processes together."""
+
     def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
         self._archive, self._path = archive, path
+        self._rows: Counter[str] = Counter()
+        self._text_bytes = 0
 
     def _bytes(self, name: str) -> Any:
         entry = self._archive.getinfo(f"{name}.parquet")
@@ -98,7 +103,9 @@ class Reader:
         file = pq.ParquetFile(pa.BufferReader(data))
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
         rows = sum(group.num_rows for group in groups)
-        if any(group.num_rows < 0 for group in groups) or rows > most_rows:
+        name = name.rpartition("/")[2]
+        self._rows[name] += rows
+        if any(group.num_rows < 0 for group in groups) or self._rows[name] > most_rows:
             raise over_limit(self._path, f"{most_rows:,} {name}")
         unpacked = sum(group.total_byte_size for group in groups)
         if unpacked > (most_bytes or 128 * rows + (1 << 20)):
@@ -145,14 +152,13 @@ class Reader:
             pool.shutdown(cancel_futures=True)
         return columns
 
-    def strings(self, most_rows: int) -> list[str]:
-        file = self._open(self._bytes("strings"), "strings", most_rows, MOST_TEXT_BYTES)
+    def strings(self, name: str, most_rows: int) -> list[str]:
+        file = self._open(self._bytes(name), name, most_rows, MOST_TEXT_BYTES)
         texts: list[str] = []
-        total = 0
         for batch in file.iter_batches(256, columns=["text"], use_threads=False):
-            total += batch.nbytes
+            self._text_bytes += batch.nbytes
             texts += batch["text"].to_pylist()
-            if total > MOST_TEXT_BYTES:
+            if self._text_bytes > MOST_TEXT_BYTES:
                 raise over_limit(self._path, "1 GiB of text")
         if not all(isinstance(text, str) for text in texts):
             raise ValueError("its strings are not text")

@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
-    """Everything recorded of one run. A growing run gives a new trace at each look.
+    """Everything recorded of one process. A growing recording gives a new trace at each look.
 
     A *position* is a count of events: the moment after that many. Owners are numbered from 1 in
     the order of `owners`, and an allocation's id is its index in `born` and `died`.
@@ -40,6 +40,16 @@ class Trace:
     indexed: Ints  # where the events are that `indices` finds: all from RESERVE on
     checkpoints: Sequence[tuple[int, NDArray[np.int64]]]  # position, and counters by owner
     results: dict[Hashable, Any] = field(default_factory=dict)  # see `per_trace`
+    pids: tuple[int, ...] = ()  # of all the processes in the file that `load` read it from
+
+    @property
+    def pid(self) -> int | None:
+        return self.info.process.pid if self.info.process else None
+
+    @property
+    def inherited_count(self) -> int:
+        """The allocations with ids below this were made by the parent of a forked process."""
+        return self.info.process.inherited_count if self.info.process else 0
 
     @property
     def evidence(self) -> Evidence:

@@ -3,11 +3,14 @@
 import random
 from collections.abc import Sequence
 
+import numpy as np
+
 from inspector.trace.builder import TraceBuilder
-from inspector.trace.columns import Events
-from inspector.trace.info import Info
+from inspector.trace.columns import MEMORY, Events
+from inspector.trace.info import Info, Process
 from inspector.trace.state import OwnerInfo
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import DIRECT, Borrower, Evidence, Kind, Metric, Outcome
 
 
@@ -67,3 +70,18 @@ def generated_trace(
         builder.append(Events.from_rows(rows[begin:end]))
         builder.build()
     return builder.build()
+
+
+def generated_set(steps: Sequence[int] = (10, 2000, 300)) -> TraceSet:
+    """A server with pid 100 and its forked workers 101, 102, …, measured at two moments."""
+    traces = []
+    for number, count in enumerate(steps):
+        command = ("/opt/secret-folder/python", "serve.py", "--token=secret")
+        process = Process(100 + number, 100 if number else 1, command, number, 0, number > 0)
+        traces.append(generated_trace(number, count).with_info(process=process))
+    rows = [
+        (time, 100 + number, scale * (number + 1) << 21, scale * (number + 1) << 20)
+        for time, scale in ((1000, 2), (2000, 1))
+        for number in range(len(steps))
+    ]
+    return TraceSet(tuple(traces), np.array(rows, MEMORY))

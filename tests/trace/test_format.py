@@ -10,6 +10,7 @@ import pytest
 
 from inspector import load
 from inspector.analysis.report import report
+from inspector.trace.opening import open_traces
 from inspector.trace.snapshot_file import VERSION, save
 from inspector.trace.vocabulary import Kind
 from support.cli import python
@@ -71,13 +72,28 @@ def test_the_golden_file_of_version_1_keeps_its_meaning(tmp_path, is_saved_again
     )
 
 
+def test_the_golden_file_of_version_2_keeps_its_meaning():
+    whole = open_traces(GOLDEN / "version-2.allocs")
+    launcher, server, worker = whole.traces
+    assert [(t.pid, t.info.process.parent_pid) for t in whole.traces] == [
+        (100, 1),
+        (101, 100),
+        (102, 101),
+    ]
+    assert whole.main is server and server.info.process.command == ("python", "serve.py")
+    assert (launcher.event_count, whole.unobserved) == (0, ("launcher is linked statically.",))
+    assert (worker.inherited_count, worker.info.process.exit_status) == (1, -9)
+    assert worker.owner_states()[0].peak_live_allocation_bytes == 9 * MIB
+    assert (whole.complete, whole.peak_pss_bytes) == (False, 12 * MIB)
+
+
 def test_real_manifests_fit_the_schema_and_it_names_all_their_keys(recorded, tmp_path):
     jsonschema = pytest.importorskip("jsonschema")
     schema = json.loads((DOCS / "manifest.schema.json").read_text())
     for part in (schema, *schema["$defs"].values()):
         part["additionalProperties"] = False
     save(load(dump(snapshot(Allocator().churn(0, 20)), tmp_path)), tmp_path / "imported.allocs")
-    for path in (recorded[0], tmp_path / "imported.allocs", GOLDEN / "version-1.allocs"):
+    for path in (recorded[0], tmp_path / "imported.allocs", *GOLDEN.glob("*.allocs")):
         manifest = json.loads(members_of(path)["manifest.json"])
         jsonschema.validate(manifest, schema)
     with pytest.raises(jsonschema.ValidationError):

@@ -81,6 +81,27 @@ def lives(trace: Trace) -> list[Life]:
     ]
 
 
+@dataclass(frozen=True)
+class LifetimeBar:
+    """The positions between which an owner existed or a lease was held."""
+
+    kind: str  # "owner" or "lease"
+    name: str
+    begin: int
+    end: int
+
+
+def lifetime_bars(trace: Trace) -> list[LifetimeBar]:
+    """Each owner's bar, then its leases' bars. One that never ended runs to the trace's end."""
+    bars, last = [], trace.event_count
+    for life in lives(trace):
+        name = trace.owners[life.owner - 1].name
+        bars.append(LifetimeBar("owner", name, life.created, life.released or last))
+        for lease in life.leases:
+            bars.append(LifetimeBar("lease", lease.label, lease.begin, lease.end or last))
+    return bars
+
+
 def name_leases(leases: list[Lease], most: int = 4) -> str:
     names = [lease.label for lease in leases[:most]]
     if len(leases) > most:

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from inspector.cli.output import complain
+from inspector.cli.output import complain, tolerate_any_encoding
 from inspector.errors import InputError
 
 
@@ -24,6 +24,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    tolerate_any_encoding()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # both leave a snapshot behind
     try:
         status = _dispatch(sys.argv[1:])

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from inspector.analysis.tables import Column, numeric
 from inspector.cli.flags import AsJson
 from inspector.cli.output import print_json, print_table, say
 from inspector.cli.report import File, read
@@ -45,7 +46,8 @@ def _print_runs(data: dict[str, Any]) -> None:
     for side in "ab":
         say(f"{side.upper()}: {data[side]['title']} · {data[side]['evidence']}", "bold")
     if data["workload"]:
-        print_table("What differs", ["", "A", "B"], (row_texts(r)[:3] for r in data["workload"]))
+        columns = [Column(), Column("A"), Column("B")]
+        print_table("What differs", columns, (row_texts(r)[:3] for r in data["workload"]))
     else:
         say("The workloads are the same.", "dim")
     for key, title in (("totals", "Totals"), ("phases", "Peak by phase"), ("sites", "At the peak")):
@@ -53,7 +55,7 @@ def _print_runs(data: dict[str, Any]) -> None:
         if len(rows) > _MOST_ROWS:
             rows = sorted(rows, key=lambda row: -abs(row["change"]))[:_MOST_ROWS]
             title += f": the {_MOST_ROWS} largest changes of {len(data[key]):,}"
-        print_table(title, ["", ">A", ">B", ">change"], map(row_texts, rows))
+        print_table(title, [Column(), *numeric("A", "B", "change")], map(row_texts, rows))
 
 
 def _print_moments(data: dict[str, Any]) -> None:
@@ -64,7 +66,7 @@ def _print_moments(data: dict[str, Any]) -> None:
         rows = (
             [s["site"], format_bytes(s["bytes"]), s["count"]] for s in part["sites"][:_MOST_ROWS]
         )
-        print_table(title, ["", ">", ">"], rows)
+        print_table(title, [Column(), *numeric("", "")], rows)
 
 
 def check(

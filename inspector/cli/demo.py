@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from inspector.cli.output import plain
 from inspector.errors import InputError
+from inspector.text import plain
 
 
 def demo(

@@ -2,6 +2,7 @@
 
 import platform
 
+from inspector.analysis.tables import Column
 from inspector.cli.output import print_table, say
 from inspector.errors import InputError
 
@@ -46,7 +47,7 @@ def doctor() -> int:
     else:
         shown = "a display is set" if machine.has_display() else "no display: --screenshot works"
         rows.append(["Window", "ok", shown])
-    print_table("Checks", ["", "", ""], rows)
+    print_table("Checks", [Column()] * 3, rows)
     say()
     print(f"C header:  {installation.HEADER}\nC library: {installation.LIBRARY}")
     return int(any(row[1] == "broken" for row in rows))

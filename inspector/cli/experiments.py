@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from inspector.analysis.tables import Column, numeric
 from inspector.cli.flags import AsJson, Source, with_workload_flags
 from inspector.cli.output import complain, print_json, print_table, progress_bar, say
 
@@ -30,7 +31,7 @@ def sweep(
     flags: dict[str, Any],
 ) -> int:
     """Find the memory settings that suit a workload best."""
-    from inspector.experiments.sweep import HEADERS, Sweep
+    from inspector.experiments.sweep import COLUMNS, Sweep
     from inspector.workloads.sources import resolve
 
     study = Sweep(resolve(source, flags), repeats, timeout)
@@ -42,7 +43,7 @@ def sweep(
     elif study.results:
         data, ranked = study.as_json(), study.ranked()
         say(f"{study.given.title} · {data['evidence']} · {data['runs']} runs a trial", "bold")
-        print_table("Least memory first", HEADERS, map(study.row, ranked))
+        print_table("Least memory first", COLUMNS, map(study.row, ranked))
         say()
         for result in filter(study.remark, ranked):
             say(f"{result.name}: {study.remark(result)}", "dim")
@@ -62,7 +63,7 @@ def faults(
     flags: dict[str, Any],
 ) -> int:
     """Refuse each allocation in turn. Exit with 1 on a leak, wrong output, hang or crash."""
-    from inspector.experiments.faults import HARMFUL, HEADERS, KINDS, Faults
+    from inspector.experiments.faults import COLUMNS, HARMFUL, KINDS, Faults
     from inspector.workloads.sources import resolve
 
     workload = resolve(source, flags)
@@ -80,9 +81,9 @@ def faults(
             for kind, count in study.counts.items()
             if count or kind != "not-reached"
         )
-        print_table(study.summary, [">", "", ""], counts)
+        print_table(study.summary, [*numeric(""), Column(), Column()], counts)
         shown = harmful or study.faults[:_MOST_HARMLESS]
-        print_table("Harmful" if harmful else "The first outcomes", HEADERS, (f.row for f in shown))
+        print_table("Harmful" if harmful else "The first outcomes", COLUMNS, (f.row for f in shown))
         say()
         say("To reproduce one, with its request's number:", "bold")
         for fault in {fault.kind: fault for fault in reversed(shown)}.values():

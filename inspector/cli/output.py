@@ -1,21 +1,37 @@
 """Writing to the terminal. Names from models and users stay text: no markup, no escapes."""
 
+import codecs
 import contextlib
+import io
 import json
-import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+
+from inspector.text import plain
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+    from inspector.analysis.tables import Column
+
+# Our own punctuation, as an ASCII terminal shows it. One for one, so that columns stay aligned.
+_ASCII_PUNCTUATION = str.maketrans("·−–×µ›±…", "---xu>~~")
 
 
-def plain(text: object) -> str:
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
+def _as_ascii(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(_ASCII_PUNCTUATION)
+    return text.encode("ascii", "backslashreplace"), error.end
+
+
+def tolerate_any_encoding() -> None:
+    """From now on, a character that stdout or stderr cannot encode is written in ASCII."""
+    codecs.register_error("allocscope.ascii", _as_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="allocscope.ascii")
 
 
 def complain(message: str) -> None:
@@ -40,21 +56,20 @@ def say(text: str = "", style: str = "", indent: int = 0) -> None:
     out.print("\n".join(lines), style=style or None)
 
 
-def print_table(title: str, headers: list[str], rows: Iterable[Iterable[object]]) -> None:
-    """A header that starts with ">" heads figures."""
+def print_table(title: str, columns: Sequence["Column"], rows: Iterable[Iterable[object]]) -> None:
     from rich.table import Table
 
     table = Table(
         box=None,
         header_style="dim",
         padding=(0, 0, 0, 2),
-        show_header=any(h.strip(">") for h in headers),
+        show_header=any(column.title for column in columns),
     )
-    for header in headers:
-        if header.startswith(">"):
-            table.add_column(header[1:], justify="right", no_wrap=True)
+    for column in columns:
+        if column.is_numeric:
+            table.add_column(column.title, justify="right", no_wrap=True)
         else:
-            table.add_column(header, overflow="fold")
+            table.add_column(column.title, overflow="fold")
     for row in rows:
         table.add_row(*map(plain, row))
     say()

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from inspector.analysis.totals import main_space, totals
 from inspector.capture.supervisor import SupervisedProcess
-from inspector.cli.output import complain, plain, progress_bar
+from inspector.cli.output import complain, progress_bar
 from inspector.errors import InputError
 from inspector.system.files import check_writable
+from inspector.text import plain
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Evidence
 from inspector.units import format_bytes, plural

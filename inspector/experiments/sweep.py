@@ -8,6 +8,7 @@ from typing import Any
 from inspector import runtimes
 from inspector.analysis.phases import phase_totals
 from inspector.analysis.samples import peak_usage
+from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import main_space, totals
 from inspector.errors import InputError
 from inspector.experiments.trial import Progress, Trial, attempt, changed, unpaced
@@ -236,7 +237,7 @@ class Sweep:
         }
 
     def row(self, result: Result) -> list[str]:
-        """In the order of HEADERS."""
+        """In the order of COLUMNS."""
         reserved, rss, latency = result.figures
         spread = f" ±{result.spread_ms / 2:.2f}" if len(result.latencies) > 1 else ""
         marks = "best" if result is self.best else "Pareto" if self.is_pareto(result) else ""
@@ -249,4 +250,5 @@ class Sweep:
         ]
 
 
+COLUMNS = [Column("Settings"), *numeric("Peak reserved", "Peak RSS", "Latency"), Column()]
 HEADERS = ["Settings", ">Peak reserved", ">Peak RSS", ">Latency", ""]

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from inspector.analysis.leases import lives
+from inspector.analysis.leases import lifetime_bars
 from inspector.analysis.phases import phases
 from inspector.analysis.samples import usage, usage_name
 from inspector.export import Progress
@@ -75,15 +75,10 @@ def _events(trace: Trace) -> Iterator[Event]:
     for index in trace.indices(Kind.REFUSE).tolist():
         where = {"ts": trace.time_at(index + 1) / 1000, "pid": _MEMORY, "tid": 0, "s": "g"}
         yield {"ph": "i", "name": f"refused: {trace.text(index)}", "cat": "refusal", **where}
-    track = 0
-    for life in lives(trace):
-        bars = [(trace.owners[life.owner - 1].name, "owner", life.created, life.released)]
-        bars += [(lease.label, "lease", lease.begin, lease.end) for lease in life.leases]
-        for name, category, begin, end in bars:
-            track += 1
-            times = trace.time_at(begin), trace.time_at(end or trace.event_count)
-            yield _label("thread", f"{category}: {name}", _LEASES, track)
-            yield _span(name, category, *times, _LEASES, track)
+    for track, bar in enumerate(lifetime_bars(trace), 1):
+        times = trace.time_at(bar.begin), trace.time_at(bar.end)
+        yield _label("thread", f"{bar.kind}: {bar.name}", _LEASES, track)
+        yield _span(bar.name, bar.kind, *times, _LEASES, track)
 
 
 def write(trace: Trace, path: Path, progress: Progress) -> None:

@@ -13,6 +13,7 @@ from inspector.analysis.phases import phases, phases_of
 from inspector.analysis.sites import all_sites, attribution
 from inspector.export import Progress
 from inspector.system.files import atomic_write
+from inspector.text import plain
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import DIRECT
 
@@ -53,12 +54,10 @@ def _batches(trace: Trace, guard: Callable[[str], str], progress: Progress) -> I
         )
 
 
-def _not_a_formula(text: str) -> str:
-    return (
-        f"'{text}"
-        if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r")
-        else text
-    )
+def _for_spreadsheet(name: str) -> str:
+    """Escapes control characters, and puts an apostrophe before what would be read as a formula."""
+    text = plain(name)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _write(batches: Iterator[Any], path: Path, open_writer: Any) -> None:
@@ -70,7 +69,7 @@ def _write(batches: Iterator[Any], path: Path, open_writer: Any) -> None:
 
 
 def write_csv(trace: Trace, path: Path, progress: Progress) -> None:
-    _write(_batches(trace, _not_a_formula, progress), path, pyarrow.csv.CSVWriter)
+    _write(_batches(trace, _for_spreadsheet, progress), path, pyarrow.csv.CSVWriter)
 
 
 def write_parquet(trace: Trace, path: Path, progress: Progress) -> None:

@@ -1,7 +1,9 @@
 """Each export, read back by a reader that is not ours."""
 
 import csv
+import html
 import json
+import re
 import shutil
 import struct
 import zipfile
@@ -12,9 +14,12 @@ import pytest
 
 import inspector
 from inspector.runtimes.models import model_file
+from inspector.trace import snapshot_file
+from inspector.trace.info import OwnerSnapshot
 from support.cli import allocscope, python, report_of
 
-NASTY = '=cmd|<script>alert(1)</script>,"\x1b[31m'
+NASTY = '=cmd|<script>alert(1)</script>,"\x1b[31m\r\n\u202e'
+ESCAPED = r'=cmd|<script>alert(1)</script>,"\x1b[31m\r\n\u202e'
 PROGRAM = """
 import sys, inspector
 with inspector.record(sys.argv[1]), inspector.OrtAllocator() as allocator:
@@ -84,12 +89,44 @@ def test_names_stay_text_in_a_page_a_spreadsheet_and_a_terminal(nasty, tmp_path)
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
     parser.handle_data = texts.append
-    parser.feed(export(nasty, tmp_path / "out.html").read_text())
-    assert NASTY in texts and "1000 B" in texts and "svg" in tags
+    page = export(nasty, tmp_path / "out.html").read_bytes().decode()
+    parser.feed(page)
+    assert not set(page) & set("\x1b\r\u202e")
+    assert ESCAPED in texts and "1000 B" in texts and "svg" in tags
     assert not {"script", "src", "href"} & set(tags)
     with export(nasty, tmp_path / "out.csv").open(newline="") as file:
-        assert [row["phase"] for row in csv.DictReader(file)] == [f"'{NASTY}"]
+        assert [row["phase"] for row in csv.DictReader(file)] == [f"'{ESCAPED}"]
     assert "\x1b" not in allocscope("report", nasty).stdout
+
+
+def test_the_page_has_the_owner_snapshots_and_no_python_reprs(nasty, tmp_path):
+    trace = inspector.load(nasty)
+    while_live = int(trace.born[0]) + 1
+    trace = trace.with_info(
+        snapshots=(OwnerSnapshot("<b>warm</b>", 2_500_000, while_live), OwnerSnapshot("0", 0, 0)),
+        workload={
+            "dims": {"batch": [1, 8], "sequence": [64]},
+            "shapes": {"x": [[1, 3], [2, 3]]},
+            "modes": ["Session_Release"],
+            "settings": {"arena": False},
+            "threads": None,
+        },
+        notes="first line\nsecond line",
+    )
+    snapshot_file.save(trace, tmp_path / "named.allocs")
+    page = export(tmp_path / "named.allocs", tmp_path / "out.html").read_text()
+    rows = [
+        list(map(html.unescape, re.findall("<td.*?>(.*?)</td>", row)))
+        for row in re.findall("<tr>.*</tr>", page)
+    ]
+    by_name = {row[0]: row[1:] for row in rows if row}
+    time, _, live, _, blocks, _ = by_name["<b>warm</b>"]
+    assert (time, live, blocks) == ("2.50 ms", "1000 B", "1")
+    assert by_name["0"][1] == "no owner yet"
+    assert page.count('class="marker"') == 2 and "<b>" not in page
+    assert by_name["dims"] == ["batch=1,8; sequence=64"] and by_name["shapes"] == ["x=1x3,2x3"]
+    assert by_name["modes"] == ["Session_Release"] and by_name["settings"] == ["arena=false"]
+    assert "threads" not in by_name and "first line<br>second line" in page
 
 
 def test_a_range_without_paths_is_a_smaller_snapshot_file(recorded, tmp_path):

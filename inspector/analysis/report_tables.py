@@ -1,0 +1,83 @@
+"""The report's tables, shared by `allocscope report` and the HTML page.
+
+`report` is the value that `inspector.analysis.report.report` returns.
+"""
+
+from typing import Any
+
+from inspector.analysis.tables import Column, Table, numeric
+from inspector.units import format_bytes, plural
+
+Json = dict[str, Any]
+_MOST_TENSORS = 5
+
+
+def _sizes(row: Json, *keys: str) -> list[str]:
+    return [format_bytes(row[f"{key}_bytes"]) for key in keys]
+
+
+def totals_table(report: Json) -> Table:
+    keys = ("peak_live", "final_live", "peak_reserved", "final_reserved")
+    columns = [Column("space"), *numeric("allocations", *(key.replace("_", " ") for key in keys))]
+    rows = [
+        [space, f"{totals['allocation_count']:,}", *_sizes(totals, *keys)]
+        for space, totals in report["spaces"].items()
+    ]
+    return Table("Totals", columns, rows)
+
+
+def _share_rows(shares: list[Json], key: str, most: int, indent: str = "") -> list[list[str]]:
+    rows = []
+    for share in shares[:most]:
+        rows.append([indent + share[key], format_bytes(share["bytes"]), f"{share['count']:,}"])
+        if tensors := share.get("tensors"):
+            rows.append(["  in place of these, at the peak of that shape's first run:"])
+            rows += _share_rows(tensors, "site", _MOST_TENSORS, "    ")
+    if rest := shares[most:]:
+        size, count = (sum(share[name] for share in rest) for name in ("bytes", "count"))
+        rows.append([f"{indent}… {len(rest):,} more", format_bytes(size), f"{count:,}"])
+    return rows
+
+
+def alive_table(report: Json, most: int, by: str = "site", moment: str = "the peak") -> Table:
+    """The `most` largest groups of live blocks, and one row that sums the others."""
+    columns = [Column(by.replace("_", " ")), *numeric("bytes", "blocks")]
+    rows = _share_rows(report[f"peak_by_{by}"], by, most)
+    return Table(f"Alive at {moment} ({report['space']})", columns, rows)
+
+
+def phases_table(report: Json) -> Table:
+    keys = ("start_live", "peak_live", "end_live", "end_reserved")
+    figures = numeric("allocations", "live at start", "peak", "at end", "reserved")
+    rows = [
+        [phase["name"], f"{phase['allocation_count']:,}", *_sizes(phase, *keys), phase["shapes"]]
+        for phase in report["phases"]
+    ]
+    return Table("Phases", [Column("phase"), *figures, Column("shapes")], rows)
+
+
+def owner_status(owner: Json) -> str:
+    """Whether an owner is open, disposed or released, from its state as JSON."""
+    if owner["is_released"]:
+        return "released"
+    leases = plural(owner["lease_count"], "lease")
+    return f"disposed, waits for {leases}" if owner["dispose_requested"] else f"open, {leases}"
+
+
+def owners_table(report: Json) -> Table:
+    keys = ("peak_live_allocation", "live_allocation")
+    columns = [Column("owner"), Column("backend"), *numeric("peak", "live"), Column("state")]
+    rows = [
+        [owner["name"], owner["backend"], *_sizes(owner, *keys), owner_status(owner)]
+        for owner in report["owners"]
+    ]
+    return Table("Owners", columns, rows)
+
+
+def shortened(table: Table, most: int) -> Table:
+    """Keeps the first rows and the last three, with a row between that counts the others."""
+    rows = table.rows
+    if len(rows) <= most + 1:
+        return table
+    kept = [*rows[: most - 3], [f"… {len(rows) - most:,} more"], *rows[-3:]]
+    return Table(table.title, table.columns, kept)

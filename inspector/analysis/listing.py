@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from inspector.analysis import allocations
 from inspector.analysis.phases import phases, phases_of
 from inspector.analysis.sites import all_sites, attribution
+from inspector.analysis.tables import Column, numeric
 from inspector.trace.columns import Ints
 from inspector.trace.state import COUNTER_NAMES
 from inspector.trace.trace import Trace
@@ -26,8 +27,20 @@ from inspector.trace.vocabulary import (
 )
 from inspector.units import format_bytes, format_time, parse_size
 
-ALLOCATION_COLUMNS = (">Id", ">Size", ">Made at", ">Lifetime", "Phase", "Owner", "Site")
-EVENT_COLUMNS = (">Number", ">Time", "Kind", ">Size", "Owner", ">Thread", "Details")
+ALLOCATION_COLUMNS = (
+    *numeric("Id", "Size", "Made at", "Lifetime"),
+    Column("Phase"),
+    Column("Owner"),
+    Column("Site"),
+)
+EVENT_COLUMNS = (
+    *numeric("Number", "Time"),
+    Column("Kind"),
+    *numeric("Size"),
+    Column("Owner"),
+    *numeric("Thread"),
+    Column("Details"),
+)
 _WITH_SIZE = (*OF_ALLOCATIONS, Kind.RESERVE, Kind.UNRESERVE, Kind.REFUSE, Kind.CALL, Kind.SAMPLE)
 Mask = NDArray[np.bool_]
 
@@ -95,7 +108,7 @@ def list_allocations(
             | _has(word, _phase_names(trace), phases_of(trace, trace.born[ids]))
         ]
     keys: Any = None
-    match ALLOCATION_COLUMNS[column].lstrip(">") if len(ids) else "":
+    match ALLOCATION_COLUMNS[column].title if len(ids) else "":
         case "Size":
             keys = allocations.sizes(trace, ids)
         case "Lifetime":
@@ -154,7 +167,7 @@ def list_events(
                 | _has(word, list(trace.strings), texts)
             )
         rows = rows[keep]
-    name = EVENT_COLUMNS[column].lstrip(">").lower().replace("details", "ref")
+    name = EVENT_COLUMNS[column].title.lower().replace("details", "ref")
     keys: Any = None if name in ("number", "time") else getattr(trace.events, name)[rows]
     if name == "size":
         keys = keys * np.isin(trace.events.kind[rows], _WITH_SIZE)

@@ -251,4 +251,3 @@ class Sweep:
 
 
 COLUMNS = [Column("Settings"), *numeric("Peak reserved", "Peak RSS", "Latency"), Column()]
-HEADERS = ["Settings", ">Peak reserved", ">Peak RSS", ">Latency", ""]

@@ -20,6 +20,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from inspector.analysis.tables import Column
+
 Box = TypeVar("Box", bound=QBoxLayout)
 Index = QModelIndex | QPersistentModelIndex
 Part = QWidget | QLayout | tuple[QWidget, int] | None  # None stretches; so does (widget, factor)
@@ -120,18 +122,18 @@ def scrolling(layout: QLayout) -> QScrollArea:
 
 
 class Table(QTreeWidget):
-    """A few rows of text. A header that starts with ">" heads figures."""
+    """A few rows of text."""
 
-    def __init__(self, name: str, headers: Sequence[str], stretched: int = 0) -> None:
+    def __init__(self, name: str, columns: Sequence[Column], stretched: int = 0) -> None:
         super().__init__()
         self.setAccessibleName(name)
         self.setRootIsDecorated(False)
         self.setUniformRowHeights(True)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self._figures = [at for at, header in enumerate(headers) if header.startswith(">")]
+        self._numeric_columns = [at for at, column in enumerate(columns) if column.is_numeric]
         self._stretched = stretched
-        self.setHeaderLabels([header.lstrip(">") for header in headers])
-        for at in self._figures:
+        self.setHeaderLabels([column.title for column in columns])
+        for at in self._numeric_columns:
             self.headerItem().setTextAlignment(at, RIGHT)
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
@@ -140,7 +142,7 @@ class Table(QTreeWidget):
     def fill(self, item: QTreeWidgetItem, cells: Sequence[str]) -> QTreeWidgetItem:
         for at, cell in enumerate(cells):
             item.setText(at, cell)
-        for at in self._figures:
+        for at in self._numeric_columns:
             item.setTextAlignment(at, RIGHT)
         item.setToolTip(self._stretched, tip(cells[self._stretched]))
         return item

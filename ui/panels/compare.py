@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
 from inspector.analysis.compare import compare, compare_moments, row_texts
 from inspector.analysis.plot_data.envelope import column_edges, envelope
+from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import main_space
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes, format_time
@@ -161,7 +162,7 @@ class ComparePanel(Panel[Comparison | None]):
         self.baseline.setMaximumWidth(20 * self.fontMetrics().height())
         self.baseline.currentIndexChanged.connect(self.refresh)
         self.hint = label(role="muted")
-        self.overlay, self.table = Overlay(), Table("Differences", ["", ">", ">", ">"])
+        self.overlay, self.table = Overlay(), Table("Differences", [Column(), *numeric("", "", "")])
         self.table.setRootIsDecorated(True)
         self.table.setIndentation(12)
         self.table.header().setMaximumSectionSize(400)

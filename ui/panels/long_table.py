@@ -6,6 +6,8 @@ from PySide6.QtCore import QEvent, QObject, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QHeaderView, QScrollBar, QWidget
 
+from inspector.analysis.tables import Column
+
 from ..common.widgets import Table, row
 
 Rows = Callable[[int, int], Sequence[Sequence[str]]]  # the texts from one row up to another
@@ -16,9 +18,9 @@ class LongTable(QWidget):
     chosen = Signal(int)
     sorted = Signal()
 
-    def __init__(self, name: str, headers: Sequence[str], sorts: bool = True) -> None:
+    def __init__(self, name: str, columns: Sequence[Column], sorts: bool = True) -> None:
         super().__init__()
-        self.table = table = Table(name, headers, len(headers) - 1)
+        self.table = table = Table(name, columns, len(columns) - 1)
         table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         table.setAutoScroll(False)
         table.setAlternatingRowColors(True)
@@ -26,7 +28,7 @@ class LongTable(QWidget):
         table.viewport().installEventFilter(self)
         table.clicked.connect(lambda index: self._choose(self.scrollbar.value() + index.row()))
         self.header = header = table.header()
-        self._widths = [0] * (len(headers) - 1)
+        self._widths = [0] * (len(columns) - 1)
         for at in range(len(self._widths)):
             header.setSectionResizeMode(at, QHeaderView.ResizeMode.Interactive)
         header.setSectionsClickable(sorts)

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QComboBox, QStyle, QStyledItemDelegate, QStyleOpti
 from inspector.analysis.leases import lives, what_keeps
 from inspector.analysis.phases import phase_at
 from inspector.analysis.states import state_rows
+from inspector.analysis.tables import Column, numeric
 from inspector.trace.state import OwnerState
 from inspector.trace.trace import Trace
 from inspector.units import format_time
@@ -65,7 +66,7 @@ class OwnerStatePanel(Panel[Moment]):
         self.owner.activated.connect(lambda index: document.select(index + 1))
         self.moment = label(role="muted", wraps=True)
         self.keeps = label(wraps=True)
-        self.table = Table("Owner state", ["", ">"])
+        self.table = Table("Owner state", [Column(), *numeric("")])
         self.table.setHeaderHidden(True)
         self.table.setSelectionMode(Table.SelectionMode.NoSelection)
         self.table.setItemDelegate(_SharedRow(self.table))

@@ -2,6 +2,7 @@
 
 from PySide6.QtWidgets import QTreeWidgetItem
 
+from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import main_space, totals
 from inspector.units import format_bytes
 
@@ -18,7 +19,7 @@ def _cells(entry: Entry) -> list[str]:
 
 class RunList(Table):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__("Runs", ["Run (• is not saved)", ">Peak live"])
+        super().__init__("Runs", [Column("Run (• is not saved)"), *numeric("Peak live")])
         self._workspace = workspace
         self.currentItemChanged.connect(self._switch)
         workspace.changed.connect(self._refresh)

@@ -7,6 +7,7 @@ from PySide6.QtGui import QBrush, QPainter
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
 from inspector.analysis.breakdown import GROUPINGS, Branch, breakdown, tree
+from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import peak_position
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes, plural
@@ -84,7 +85,7 @@ class SitesPanel(Panel[Branch]):
         for box in (self.moment, self.grouping):
             box.currentIndexChanged.connect(self.refresh)
         self.total = label(role="muted")
-        self.tree = Table("Sites", ["Name", ">Bytes", ">Share", ">Blocks"])
+        self.tree = Table("Sites", [Column("Name"), *numeric("Bytes", "Share", "Blocks")])
         self.tree.setRootIsDecorated(True)
         self.tree.setIndentation(14)
         self.tree.itemExpanded.connect(self._fill)

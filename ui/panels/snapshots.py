@@ -4,6 +4,7 @@ import msgspec
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QAbstractItemView, QTreeWidgetItem, QWidget
 
+from inspector.analysis.tables import Column, numeric
 from inspector.units import format_bytes, format_time
 
 from ..common.widgets import Table, button, column, combo, label, row
@@ -18,7 +19,7 @@ class SnapshotList(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace, self._space = workspace, workspace.document.space
-        self.table = Table("Snapshots taken", ["Name", ">Time", ">Live"])
+        self.table = Table("Snapshots taken", [Column("Name"), *numeric("Time", "Live")])
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.table.itemSelectionChanged.connect(self._revisit)
         self.table.setEditTriggers(QAbstractItemView.EditTrigger.EditKeyPressed)

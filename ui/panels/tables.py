@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 from inspector.analysis import listing
 from inspector.analysis.phases import PhaseTotals, phase_totals
 from inspector.analysis.sites import attribution
+from inspector.analysis.tables import Column, numeric
 from inspector.errors import InputError
 from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace
@@ -24,7 +25,7 @@ class _Listing(Panel[Ints]):
     noun = ""
     live_interval_ms = 700
 
-    def __init__(self, document: Document, headers: Sequence[str], hint: str) -> None:
+    def __init__(self, document: Document, columns: Sequence[Column], hint: str) -> None:
         super().__init__(document)
         self.filter = QLineEdit(
             placeholderText=f"Filter by {hint}, >1MiB or <4KiB", clearButtonEnabled=True
@@ -32,7 +33,7 @@ class _Listing(Panel[Ints]):
         self.filter.setAccessibleName(f"Filter {self.noun}s")
         self.filter.textChanged.connect(self.refresh)
         self.total = label(role="muted")
-        self.table = LongTable(f"{self.noun.title()}s", headers)
+        self.table = LongTable(f"{self.noun.title()}s", columns)
         self.table.sorted.connect(self.refresh)
         self.table.chosen.connect(lambda number: self.choose(int(self.rows[number])))
         self.rows: Ints = np.zeros(0, np.int64)
@@ -150,16 +151,9 @@ class PhasesPanel(Panel[list[PhaseTotals]]):
 
     def __init__(self, document: Document) -> None:
         super().__init__(document)
-        headers = (
-            "Phase",
-            ">Allocations",
-            ">Peak live",
-            ">Live at end",
-            ">Reserved",
-            ">Took",
-            "Shapes and line",
-        )
-        self.table = LongTable("Phases", headers, sorts=False)
+        figures = numeric("Allocations", "Peak live", "Live at end", "Reserved", "Took")
+        columns = [Column("Phase"), *figures, Column("Shapes and line")]
+        self.table = LongTable("Phases", columns, sorts=False)
         self.table.chosen.connect(self._select)
         self._rows: list[PhaseTotals] = []
         self.set_content(column(self.table))

@@ -4,12 +4,10 @@ It opens with events that restate the moment before the range: owners, leases, s
 allocations and counters. So owner states in it equal those in the whole, totals included.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from inspector.analysis import allocations
 from inspector.analysis.leases import lives
@@ -19,6 +17,7 @@ from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import SPAN, Events, Ints
 from inspector.trace.curve import LIVE, RESERVED
 from inspector.trace.info import Dropped, Info, OwnerSnapshot
+from inspector.trace.numbering import Renumbering
 from inspector.trace.segments import extents
 from inspector.trace.state import COUNTER_NAMES
 from inspector.trace.trace import Trace
@@ -26,26 +25,6 @@ from inspector.trace.vocabulary import OF_ALLOCATIONS, TEXT_IN_REF, TEXT_IN_SIZE
 
 # What the restated events set by themselves.
 _IMPLIED = ("live_allocation_count", "live_allocation_bytes", "reserved_bytes", "lease_count")
-
-
-@dataclass(frozen=True)
-class Renumbering:
-    """From the whole's allocation ids to the excerpt's."""
-
-    carried: Ints
-    first: int  # the first that is made inside the range
-
-    def __call__(self, ids: Ints) -> Ints:
-        late = ids - self.first + len(self.carried)
-        return np.where(ids >= self.first, late, np.searchsorted(self.carried, ids))
-
-    def undo(self, ids: Ints) -> Ints:
-        count = len(self.carried)
-        early = np.append(self.carried, 0)[np.minimum(ids, count)]
-        return np.where(ids < count, early, ids - count + self.first)
-
-    def keeps(self, ids: Ints) -> NDArray[np.bool_]:
-        return (ids >= self.first) | np.isin(ids, self.carried)
 
 
 def _standing(trace: Trace, begin: int) -> Ints:
@@ -174,12 +153,17 @@ def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
     builder.owners += trace.owners[: len(trace.indices(Kind.OWNER, end))]
     first, last = (allocations.born_before(trace, edge) for edge in (begin, end))
     renumber = Renumbering(allocations.alive(trace, begin), first)
+    kept_count = len(renumber.carried) + last - first
     opening = _opening(trace, begin, renumber.carried, builder)
     events = Events.joined([opening, trace.events[begin:end]])
     inside = events[len(opening) :]
     rows = np.isin(inside.kind, OF_ALLOCATIONS)
     inside.ref[rows] = renumber(inside.ref[rows])
     builder.info = _info(trace, begin, end, len(opening) - begin)
+    if process := trace.info.process:
+        inherited = min(int(renumber(np.array([process.inherited_count]))[0]), kept_count)
+        process = msgspec.structs.replace(process, inherited_count=inherited)
+        builder.info = msgspec.structs.replace(builder.info, process=process)
     builder.append(events)
     times = trace.time_at(begin), trace.time_at(end)
     _copy_spans(trace, np.arange(first, last) if begin else np.arange(0), times, builder)
@@ -190,8 +174,8 @@ def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
     return builder, renumber
 
 
-def compacted(trace: Trace) -> Trace:
-    """Without the strings that nothing names."""
+def without_unused_strings(trace: Trace, also_kept: Ints) -> tuple[TraceBuilder, Ints]:
+    """Drops the strings that nothing names, and gives the former numbers of the others."""
     events, spans, tensors = Events.joined([trace.events]), trace.spans.copy(), trace.tensors.copy()
     places: list[tuple[Any, Any]] = [
         (events.ref, np.isin(events.kind, TEXT_IN_REF)),
@@ -201,7 +185,7 @@ def compacted(trace: Trace) -> Trace:
             for column in (spans["node"], spans["op_type"], tensors["name"], tensors["node"])
         ),
     ]
-    used = np.unique(np.concatenate([[0], *(column[rows] for column, rows in places)]))
+    used = np.unique(np.concatenate([[0], also_kept, *(column[rows] for column, rows in places)]))
     for column, rows in places:
         column[rows] = np.searchsorted(used, column[rows])
     builder = TraceBuilder(trace.info)
@@ -210,7 +194,11 @@ def compacted(trace: Trace) -> Trace:
     builder.append(events)
     builder.spans.extend(spans)
     builder.tensors.extend(tensors)
-    return builder.build()
+    return builder, used
+
+
+def compacted(trace: Trace) -> Trace:
+    return without_unused_strings(trace, np.zeros(0, np.int64))[0].build()
 
 
 def excerpt(trace: Trace, begin: int, end: int) -> Trace:

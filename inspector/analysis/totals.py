@@ -22,13 +22,17 @@ def peak_position(trace: Trace, space: str) -> int:
 
 @per_trace
 def totals(trace: Trace, space: str) -> Totals:
-    """Of the whole run, also where the trace has dropped its start."""
+    """Of the whole recording, also where the trace has dropped its start.
+
+    The count leaves out what was allocated before the recording began, as by a parent process.
+    """
     curve, dropped = trace.curves[space], trace.info.dropped
     live, reserved = curve.peak(LIVE).size, curve.peak(RESERVED).size
     if dropped:
         live = max(live, dropped.peak_live_bytes.get(space, 0))
         reserved = max(reserved, dropped.peak_reserved_bytes.get(space, 0))
     count = int(trace.counters(trace.event_count)[curve.selected != 0, 0].sum())
+    count = max(0, count - trace.info.earlier_allocation_counts.get(space, 0))
     final_live, final_reserved = curve.at(trace.event_count)
     return Totals(count, live, final_live, reserved, final_reserved)
 

@@ -1,64 +1,89 @@
 """A recording that keeps only its latest events, with exact totals and all live allocations."""
 
+import contextlib
 import ctypes
 from pathlib import Path
 
 import numpy as np
 
-from inspector.analysis.excerpt import Renumbering, compacted, cut
-from inspector.trace.columns import Events, Ints
+from inspector.analysis.excerpt import compacted, cut, without_unused_strings
 from inspector.trace.info import Info
-from inspector.trace.recording import RecordingReader
+from inspector.trace.recording import Reader, RecordingReader
 from inspector.trace.trace import Trace
-from inspector.trace.vocabulary import OF_ALLOCATIONS, Kind, Outcome
+from inspector.trace.vocabulary import Kind, Outcome
+
+_CHUNK_BYTES = 2 << 20  # the recorder maps its file in pieces of at most this size
+_KEEP_SIZE_AND_PUNCH_HOLE = 0x03
 
 
-def give_back_start(path: Path, end: int) -> None:
+def _give_back_start(path: Path, end: int) -> None:
     """Frees the disk under a recording up to `end`, apart from its header and the newest chunk."""
-    chunk, keep_size_and_punch_hole = 2 << 20, 0x03
-    if (length := end // chunk * chunk - 2 * chunk) > 0:
+    if (length := end // _CHUNK_BYTES * _CHUNK_BYTES - 2 * _CHUNK_BYTES) > 0:
         with path.open("r+b") as file:  # a file system that cannot do it just keeps the bytes
-            span = ctypes.c_int64(chunk), ctypes.c_int64(length)
-            ctypes.CDLL(None).fallocate64(file.fileno(), keep_size_and_punch_hole, *span)
+            span = ctypes.c_int64(_CHUNK_BYTES), ctypes.c_int64(length)
+            ctypes.CDLL(None).fallocate64(file.fileno(), _KEEP_SIZE_AND_PUNCH_HOLE, *span)
 
 
-class BoundedReader(RecordingReader):
-    """It holds up to twice `keep` events, and frees the disk under what it has read."""
+def _own_event_count(info: Info, event_count: int) -> int:
+    """Without the opening events, which restate what was dropped."""
+    return event_count - (info.dropped.restated_count if info.dropped else 0)
 
-    def __init__(self, path: Path, info: Info | None, keep: int) -> None:
-        super().__init__(path, info)
-        self._keep = keep
-        self._from_recording = Renumbering(np.zeros(0, np.int64), 0)
 
-    def _renumber_allocations(self, ids: Ints) -> Ints:
-        return np.where(self._from_recording.keeps(ids), self._from_recording(ids), -1)
+class BoundedReader:
+    """It holds up to twice `keep` events, and frees the disk under the events that it drops."""
 
-    def _renumber(self, events: Events) -> None:
-        super()._renumber(events)
-        rows = np.isin(events.kind, OF_ALLOCATIONS)
-        events.ref[rows] = self._from_recording(events.ref[rows])
+    def __init__(self, reader: RecordingReader, keep: int) -> None:
+        self._reader, self._keep = reader, keep
+        self._freed_bytes = 0
 
-    def _after_piece(self, bytes_read: int) -> None:
-        give_back_start(self._path, bytes_read)
-        dropped = self._builder.info.dropped
-        if len(self._builder.events) - (dropped.restated_count if dropped else 0) > 2 * self._keep:
-            self._drop_oldest()
+    @property
+    def info(self) -> Info:
+        return self._reader.info
+
+    def read(self) -> bool:
+        has_read = False
+        for bytes_read in self._reader.read_pieces():
+            has_read, events = True, self._reader.bookmark.builder.events
+            if _own_event_count(self.info, len(events)) > 2 * self._keep:
+                self._drop_oldest()
+                self._free_disk(bytes_read)
+        return has_read
 
     def _drop_oldest(self) -> None:
-        trace, earlier = self._builder.build(), self._from_recording
+        bookmark = self._reader.bookmark
+        trace = bookmark.builder.build()
         begin = trace.event_count - self._keep
-        self._builder, now = cut(trace, begin, trace.event_count)
-        self._from_recording = Renumbering(
-            earlier.undo(now.carried), int(earlier.undo(np.array([now.first]))[0])
+        builder, renumbering = cut(trace, begin, trace.event_count)
+        # Later events may name any string again, except that of a phase or lease which has ended
+        # and that of a note, which is blank once it is read.
+        is_needed = np.array([bool(text) for text in trace.strings])
+        for kind in (Kind.PHASE_END, Kind.LEASE_END):
+            is_needed[trace.events.ref[trace.indices(kind)]] = False
+        recorded = bookmark.strings.pairs[:, 1]
+        bookmark.builder, kept = without_unused_strings(
+            builder.build(), recorded[is_needed[recorded]]
         )
-        # Each phase and lease has a string of its own, which nothing names once it has ended.
-        ended = [trace.indices(kind, begin) for kind in (Kind.PHASE_END, Kind.LEASE_END)]
-        for number in trace.events.ref[np.concatenate(ended)].tolist():
-            self._builder.strings[number] = ""
+        bookmark.strings = bookmark.strings.keeping(kept)
+        bookmark.allocations = bookmark.allocations.then(renumbering)
+
+    def _free_disk(self, bytes_read: int) -> None:
+        if bytes_read >= self._freed_bytes + 2 * _CHUNK_BYTES:
+            # Without a bookmark on the disk, the events must stay there for recovery.
+            with contextlib.suppress(OSError):
+                self._reader.bookmark.save(self._reader.path)
+                _give_back_start(self._reader.path, bytes_read)
+            self._freed_bytes = bytes_read
+
+    def trace(self) -> Trace:
+        return self._reader.trace()
 
     def finish(self, outcome: Outcome = Outcome.CRASHED, cause: str = "") -> Trace:
-        trace = super().finish(outcome, cause)
-        dropped = trace.info.dropped
-        if trace.event_count - (dropped.restated_count if dropped else 0) > self._keep:
+        self.read()
+        trace = self._reader.finish(outcome, cause)
+        if _own_event_count(trace.info, trace.event_count) > self._keep:
             trace = cut(trace, trace.event_count - self._keep, trace.event_count)[0].build()
         return compacted(trace)
+
+
+def bounded(reader: RecordingReader, keep: int | None) -> Reader:
+    return reader if keep is None else BoundedReader(reader, keep)

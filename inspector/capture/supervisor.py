@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from inspector.capture.channel import Channel, Message
-from inspector.capture.retention import BoundedReader
+from inspector.capture.retention import BoundedReader, bounded
 from inspector.capture.scratch import Scratch
 from inspector.errors import InputError
 from inspector.system.processes import describe_exit
 from inspector.trace.info import Info
-from inspector.trace.recording import RecordingReader
+from inspector.trace.recording import Reader, RecordingReader
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Outcome
@@ -42,7 +42,7 @@ class SupervisedProcess:
 
     def __init__(self, info: Info) -> None:
         self.scratch = Scratch()
-        self.reader = RecordingReader(self.scratch.recording, info)
+        self.reader: Reader = RecordingReader(self.scratch.recording, info)
         self.status: Message = {}  # the latest value of each key that the worker has sent
         self._kill_at: float | None = None
         self._stop_cause = ""
@@ -84,8 +84,7 @@ class SupervisedProcess:
 
     def keep_latest(self, count: int | None) -> None:
         """Bounds the recording. From now on `drain` must be called while it runs."""
-        if count is not None:
-            self.reader = BoundedReader(self.scratch.recording, self.reader.trace().info, count)
+        self.reader = bounded(RecordingReader(self.scratch.recording, self.reader.info), count)
 
     def drain(self) -> None:
         """Lets a bounded recording drop what it no longer keeps."""

@@ -78,6 +78,7 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     remark: str = ""
     command: list[str] = []
     unobserved: str = ""
-    owner_id: int = 0  # of the spans and tensors
+    owner_id: int = 0  # the owner that the rest is about
+    is_scripted: bool = False  # a stand-in of Allocscope's calls it, in place of a runtime
     spans: list[tuple[int, int, int, str, str]] = []  # start, end, thread, node, op type
     tensors: list[tuple[int, int, int, int, str, str]] = []  # time, allocation, offset, size, …

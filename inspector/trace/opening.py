@@ -8,6 +8,7 @@ from pathlib import Path
 from inspector.errors import InputError
 from inspector.system.files import open_input
 from inspector.trace import recording
+from inspector.trace.header import MAGIC
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 
@@ -22,7 +23,7 @@ def _head(path: Path) -> bytes:
 
 
 def holds_trace(path: Path) -> bool:
-    is_known = _head(path).startswith((_ZIP, recording.MAGIC, *_PICKLES))
+    is_known = _head(path).startswith((_ZIP, MAGIC, *_PICKLES))
     return is_known or path.suffix.lower() in _SUFFIXES
 
 
@@ -33,7 +34,7 @@ def open_traces(path: Path, progress: Callable[[float], None] = lambda _: None) 
             from inspector.trace import snapshot_file  # pyarrow takes a while to import
 
             return snapshot_file.read(path, progress)
-        if head.startswith(recording.MAGIC):
+        if head.startswith(MAGIC):
             trace = recording.RecordingReader(path).finish()
             if not trace.event_count:
                 raise InputError(f"{path} is a recording with no intact event. Record it again.")

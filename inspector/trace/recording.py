@@ -1,102 +1,130 @@
 """Reads a recording while it grows, after it ends, or after its writer died."""
 
 import os
-import struct
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
-from inspector import _reader
-from inspector.errors import InputError
+from inspector.trace.bookmark import Bookmark, bookmark_path
 from inspector.trace.builder import TraceBuilder, UnsoundEventError
-from inspector.trace.columns import SPAN, TENSOR, Events, GrowingArray, Ints
-from inspector.trace.info import Info, Note
-from inspector.trace.state import OwnerInfo
+from inspector.trace.columns import SPAN, TENSOR, Events
+from inspector.trace.header import HEADER_BYTES, SLOT_BYTES, Ending, Header, read_header
+from inspector.trace.info import Info, Note, Process
+from inspector.trace.state import COUNTER_NAMES, OwnerInfo
 from inspector.trace.trace import Trace
-from inspector.trace.vocabulary import TEXT_IN_REF, TEXT_IN_SIZE, Kind, Outcome
+from inspector.trace.vocabulary import (
+    OF_ALLOCATIONS,
+    TEXT_IN_REF,
+    TEXT_IN_SIZE,
+    Evidence,
+    Kind,
+    Outcome,
+)
 
-# native/core/recording_layout.hpp
-MAGIC = b"ALLOCREC"
-_HEADER = struct.Struct("<8sIIqqQ")
-_HEADER_BYTES, _SLOT_BYTES = 4096, 16
-_CLOSED, _DISK_FULL = 1, 2
 _PIECE_SLOTS = 1 << 18
+_ALLOCATION_COUNT = COUNTER_NAMES.index("allocation_count")
+_CUT_OFF: dict[int, str] = {
+    Ending.DISK_FULL: "The disk became full, so the recording stopped and the program ran on.",
+    Ending.ABANDONED: "Allocscope ended before the program did, so the recording stopped.",
+}
+
+
+class Reader(Protocol):
+    """What a reader that keeps every event and one that keeps only the latest have in common."""
+
+    @property
+    def info(self) -> Info: ...
+
+    def read(self) -> bool: ...
+
+    def trace(self) -> Trace: ...
+
+    def finish(self, outcome: Outcome = ..., cause: str = ...) -> Trace: ...
 
 
 class RecordingReader:
-    def __init__(self, path: Path, info: Info | None = None) -> None:
-        self._path = path
-        self._builder = TraceBuilder(info)
-        self._decoder = _reader.Decoder()
-        self._slots_read = 0
-        self._ending = 0
+    def __init__(self, path: Path, info: Info | None = None, origin_ns: int | None = None) -> None:
+        """`origin_ns` is CLOCK_MONOTONIC at time zero. By default it is the recording's start."""
+        self.path = path
+        is_bounded = bookmark_path(path).exists()
+        self.bookmark = Bookmark.load(path) if is_bounded else Bookmark(TraceBuilder(info))
+        self._origin_ns = origin_ns
+        self._header: Header | None = None
+        self._start_ns = 0  # the recording's time zero, on the trace's clock
         self._loss = ""
-        # From the recorder's numbers for strings to the trace's, which has others among them.
-        self._string_numbers = GrowingArray(np.int64)
-        self._string_numbers.extend(np.zeros(1, np.int64))
-        self._owner_numbers: dict[int, int] = {}
+        owners = enumerate(self.bookmark.builder.owners, 1)
+        self._owner_numbers = {owner.owner_id: number for number, owner in owners}
+
+    @property
+    def info(self) -> Info:
+        return self.bookmark.builder.info
 
     def read(self) -> bool:
         """Takes in what has been written since the last call. True if there was any."""
-        if self._loss or not self._path.exists():
-            return False
-        before = self._slots_read
-        with self._path.open("rb", buffering=0) as file:
-            written = self._read_header(file.read(_HEADER.size))
-            while self._slots_read < written and not self._loss:
-                wanted = min(written - self._slots_read, _PIECE_SLOTS) * _SLOT_BYTES
-                start = _HEADER_BYTES + self._slots_read * _SLOT_BYTES
+        return bool(list(self.read_pieces()))
+
+    def read_pieces(self) -> Iterator[int]:
+        """As `read`, but pauses after every few MiB to give the count of bytes read so far.
+
+        During a pause the caller may put a shorter trace into the bookmark.
+        """
+        if self._loss or not self.path.exists():
+            return
+        with self.path.open("rb", buffering=0) as file:
+            header = read_header(file.fileno(), self.path)
+            if header is None:
+                return
+            self._take_header(header)
+            while self.bookmark.slot_count < header.slot_count and not self._loss:
+                slots = min(header.slot_count - self.bookmark.slot_count, _PIECE_SLOTS)
+                wanted = slots * SLOT_BYTES
+                start = HEADER_BYTES + self.bookmark.slot_count * SLOT_BYTES
                 data = os.pread(file.fileno(), wanted, start)
                 damage = self._take(data) or ("the file is cut short" if len(data) < wanted else "")
+                self.bookmark.slot_count += slots
                 if damage:
                     self._lose_the_rest(damage)
-                self._slots_read += wanted // _SLOT_BYTES
-                self._after_piece(start + wanted)
-        return self._slots_read > before
-
-    def _after_piece(self, bytes_read: int) -> None:
-        """For a reader that drops old events, as is `_renumber_allocations`."""
-
-    def _renumber_allocations(self, ids: Ints) -> Ints:
-        return ids
+                    yield 0
+                else:
+                    yield start + wanted
 
     def _lose_the_rest(self, damage: str) -> None:
         self._loss = (
             f"The recording is damaged: {damage}. The first "
-            f"{len(self._builder.events):,} events are kept and the rest is lost."
+            f"{len(self.bookmark.builder.events):,} events are kept and the rest is lost."
         )
 
     def _check_end(self) -> None:
         """A closed recording ends with a whole event, and only filler follows."""
-        with self._path.open("rb") as file:
-            file.seek(_HEADER_BYTES + self._slots_read * _SLOT_BYTES)
-            if any(file.read(_SLOT_BYTES)) or self._decoder.is_inside_text():
+        with self.path.open("rb") as file:
+            file.seek(HEADER_BYTES + self.bookmark.slot_count * SLOT_BYTES)
+            if any(file.read(SLOT_BYTES)) or self.bookmark.decoder.is_inside_text():
                 self._lose_the_rest("a length in it is wrong")
 
-    def _read_header(self, data: bytes) -> int:
-        if len(data) < _HEADER.size or not data.startswith(MAGIC):
-            return 0  # its writer is still making it
-        _, layout, self._ending, started_at, _, written = _HEADER.unpack(data)
-        if layout != _reader.RECORDING_LAYOUT:
-            raise InputError(
-                f"{self._path} is a raw recording of another version of Allocscope. "
-                "Open it with that version and save a snapshot file."
-            )
-        self._change_info(started_at_ns=started_at)
-        return int(written)
+    def _take_header(self, header: Header) -> None:
+        self._header = header
+        if self._origin_ns is None:
+            self._change_info(started_at_ns=header.realtime_ns)
+        else:
+            self._start_ns = min(max(0, header.monotonic_ns - self._origin_ns), 2**60)
+        if header.pid and self.info.process is None:
+            process = Process(header.pid, header.parent_pid, (), self._start_ns)
+            self._change_info(process=process)
+        self._change_process(exit_status=header.exit_status, is_forked=header.is_forked)
 
     def _take(self, data: bytes) -> str:
         """Returns what is wrong with these slots, if anything."""
-        builder = self._builder
-        events = Events.empty(len(data) // _SLOT_BYTES)
-        count, texts, is_damaged = self._decoder.decode(data, events)
+        builder = self.bookmark.builder
+        events = Events.empty(len(data) // SLOT_BYTES)
+        count, texts, is_damaged = self.bookmark.decoder.decode(data, events)
         events, damage = events[:count], "it holds unknown bytes" if is_damaged else ""
-        numbers = [builder.add_string(text.decode(errors="replace")) for text in texts]
-        self._string_numbers.extend(np.array(numbers, np.int64))
-        self._renumber(events)
+        self.bookmark.strings.add([builder.add_string(t.decode(errors="replace")) for t in texts])
+        self._translate(events)
         if (is_new := events.kind == Kind.OWNER).any():
             early = np.flatnonzero(events.owner > len(builder.owners) + np.cumsum(is_new))
             if len(early):
@@ -107,24 +135,42 @@ class RecordingReader:
             except (ValueError, KeyError, IndexError, OverflowError):
                 events, damage = events[:index], "a description in it cannot be read"
                 break
+        begin = len(builder.events)
         try:
             builder.append(events)
         except UnsoundEventError as error:
-            return str(error)
+            damage = str(error)
+        self._count_earlier_work(builder.events[begin:])
         return damage
 
-    def _renumber(self, events: Events) -> None:
-        """From the recorder's numbers to the trace's."""
-        numbers = self._string_numbers.view
+    def _translate(self, events: Events) -> None:
+        """From the recorder's clock and numbers to the trace's."""
+        if self._start_ns:
+            events.time[:] += self._start_ns
         rows = np.flatnonzero(events.kind >= int(Kind.SITE))
         for column, kinds in ((events.ref, TEXT_IN_REF), (events.size, TEXT_IN_SIZE)):
             chosen = rows[np.isin(events.kind[rows], kinds)]
-            old = column[chosen]
-            is_known = (old >= 0) & (old < len(numbers))
-            column[chosen] = np.where(is_known, numbers[old * is_known], len(numbers) << 20)
+            column[chosen] = self.bookmark.strings(column[chosen])
+        if self.bookmark.allocations.first:
+            is_allocation = np.isin(events.kind, OF_ALLOCATIONS)
+            events.ref[is_allocation] = self.bookmark.allocations(events.ref[is_allocation])
+
+    def _count_earlier_work(self, events: Events) -> None:
+        """An owner that is older than the recording opens with its live blocks and its counters."""
+        process, owners = self.info.process, self.bookmark.builder.owners
+        if process and process.is_forked:
+            carried = int(np.count_nonzero(events.kind == Kind.CARRIED))
+            self._change_process(inherited_count=process.inherited_count + carried)
+        counters = events[np.flatnonzero(events.kind == Kind.COUNTER)]
+        counters = counters[(counters.detail == _ALLOCATION_COUNT) & (counters.owner > 0)]
+        if len(counters):
+            counts = Counter(self.info.earlier_allocation_counts)
+            for owner, count in zip(counters.owner.tolist(), counters.size.tolist(), strict=True):
+                counts[owners[owner - 1].space] += max(count, 0)
+            self._change_info(earlier_allocation_counts=dict(counts))
 
     def _take_json(self, events: Events, index: int) -> None:
-        builder = self._builder
+        builder = self.bookmark.builder
         number = int(events.ref[index])
         text, builder.strings[number] = builder.strings[number], ""
         if events.kind[index] == Kind.NOTE:
@@ -139,48 +185,66 @@ class RecordingReader:
         self._owner_numbers[owner.owner_id] = len(builder.owners)
 
     def _take_note(self, note: Note) -> None:
-        builder, intern = self._builder, self._builder.intern
-        info = builder.info
+        builder, info = self.bookmark.builder, self.info
         if note.info:
             builder.info = msgspec.convert(msgspec.to_builtins(info) | note.info, Info)
         if note.versions:
-            self._change_info(versions=builder.info.versions | note.versions)
+            self._change_info(versions=self.info.versions | note.versions)
         if note.remark and note.remark not in info.remarks:
             self._change_info(remarks=(*info.remarks, note.remark))
         if note.unobserved and note.unobserved not in info.unobserved:
             self._change_info(unobserved=(*info.unobserved, note.unobserved))
-        owner = self._owner_numbers.get(note.owner_id, 0)
-        spans = [(a, b, owner, t, intern(node), intern(op)) for a, b, t, node, op in note.spans]
-        builder.spans.extend(np.array(spans, SPAN))
-        tensors = [(*row[:4], intern(row[4]), intern(row[5])) for row in note.tensors]
-        table = np.array(tensors, TENSOR)
-        table["allocation"] = self._renumber_allocations(table["allocation"])
-        builder.tensors.extend(table)
+        if note.command:
+            self._change_process(command=tuple(note.command))
+        if note.is_scripted:
+            self.bookmark.scripted_owner_ids.add(note.owner_id)
+        if note.spans or note.tensors:
+            self._take_tables(note)
+
+    def _take_tables(self, note: Note) -> None:
+        builder, renumber = self.bookmark.builder, self.bookmark.allocations
+        intern, owner = builder.intern, self._owner_numbers.get(note.owner_id, 0)
+        rows = [(a, b, owner, t, intern(node), intern(op)) for a, b, t, node, op in note.spans]
+        spans = np.array(rows, SPAN)
+        tensors = np.array([(*r[:4], intern(r[4]), intern(r[5])) for r in note.tensors], TENSOR)
+        for times in (spans["start"], spans["end"], tensors["time"]):
+            times += self._start_ns
+        ids = tensors["allocation"]
+        tensors["allocation"] = np.where(renumber.keeps(ids), renumber(ids), -1)
+        builder.spans.extend(spans)
+        builder.tensors.extend(tensors)
 
     def _change_info(self, **changes: Any) -> None:
-        self._builder.info = msgspec.structs.replace(self._builder.info, **changes)
+        self.bookmark.builder.info = msgspec.structs.replace(self.info, **changes)
+
+    def _change_process(self, **changes: Any) -> None:
+        if self.info.process is not None:
+            self._change_info(process=msgspec.structs.replace(self.info.process, **changes))
 
     def trace(self) -> Trace:
         """What has been read so far."""
-        return self._builder.build()
+        trace, scripted = self.bookmark.builder.build(), self.bookmark.scripted_owner_ids
+        if scripted and trace.evidence == Evidence.REAL_RUNTIME:
+            active = {state.owner_id for state in trace.owner_states() if state.allocation_count}
+            if active <= scripted:
+                trace = trace.with_info(evidence=Evidence.SCRIPTED)
+        # A note can outlast the events that it speaks of.
+        blocks = trace.tensors["allocation"]
+        is_known = (blocks >= 0) & (blocks < len(trace.born))
+        return trace if is_known.all() else replace(trace, tensors=trace.tensors[is_known])
 
     def finish(self, outcome: Outcome = Outcome.CRASHED, cause: str = "") -> Trace:
         """All of it, once its writer is gone. The arguments apply if the writer gave no outcome."""
         self.read()
-        if self._ending == _CLOSED and not self._loss and self._path.exists():
+        ending = self._header.ending if self._header else Ending.OPEN
+        if ending == Ending.CLOSED and not self._loss and self.path.exists():
             self._check_end()
-        if self._loss:
-            self._change_info(outcome=Outcome.TRUNCATED, cause=self._loss)
-        elif self._ending == _DISK_FULL:
-            full = "The disk became full, so the recording stopped and the program ran on."
-            self._change_info(outcome=Outcome.TRUNCATED, cause=full)
-        elif self._builder.info.outcome == Outcome.RUNNING:
-            if self._ending == _CLOSED and not cause:
-                outcome = Outcome.FINISHED
-            elif not cause:
-                cause = "The recording ends early: its process died, or is still running."
-            self._change_info(outcome=outcome, cause=cause)
-        trace = self.trace()
-        # A note can outlast the events that it speaks of.
-        blocks = trace.tensors["allocation"]
-        return replace(trace, tensors=trace.tensors[(blocks >= 0) & (blocks < len(trace.born))])
+        if loss := self._loss or _CUT_OFF.get(ending):
+            outcome, cause = Outcome.TRUNCATED, loss
+        elif self.info.outcome != Outcome.RUNNING:
+            outcome, cause = self.info.outcome, self.info.cause
+        elif ending == Ending.CLOSED and not cause:
+            outcome = Outcome.FINISHED
+        elif outcome == Outcome.CRASHED and not cause:
+            cause = "The recording ends early: its process died, or is still running."
+        return self.trace().with_info(outcome=outcome, cause=cause)

@@ -1,5 +1,8 @@
 #include "reader/decoder.hpp"
 
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
 #include <utility>
 
 namespace allocscope::reader {
@@ -7,6 +10,22 @@ namespace {
 uint64_t join(uint32_t high, uint32_t low) { return (uint64_t{high} << 32) | low; }
 constexpr uint64_t kLatestNs = uint64_t{1} << 60;
 }  // namespace
+
+Decoder::Decoder(std::string_view state) {
+  Saved saved{};
+  if (state.size() < sizeof saved) throw std::invalid_argument("the decoder's state is cut short");
+  std::memcpy(&saved, state.data(), sizeof saved);
+  time_ = std::clamp<int64_t>(saved.time, 0, kLatestNs);
+  thread_ = static_cast<uint16_t>(saved.thread);
+  wide_ = saved.wide;
+  text_missing_ = saved.text_missing;
+  text_ = state.substr(sizeof saved);
+}
+
+std::string Decoder::state() const {
+  const Saved saved{time_, thread_, wide_, text_missing_};
+  return std::string(reinterpret_cast<const char*>(&saved), sizeof saved) + text_;
+}
 
 Decoder::Piece Decoder::decode(std::span<const Slot> slots, const Columns& out) {
   Piece piece;

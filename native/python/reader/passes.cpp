@@ -73,6 +73,15 @@ void bind_reader(nb::module_& module) {
   module.attr("RECORDING_LAYOUT") = kRecordingLayout;
   nb::class_<Decoder>(module, "Decoder")
       .def(nb::init<>())
+      .def("__init__",
+           [](Decoder* self, const nb::bytes& state) {
+             new (self) Decoder(std::string_view(state.c_str(), state.size()));
+           })
+      .def("state",
+           [](const Decoder& decoder) {
+             const std::string state = decoder.state();
+             return nb::bytes(state.data(), state.size());
+           })
       .def("decode", decode)
       .def("is_inside_text", &Decoder::is_inside_text);
   const auto exact = nb::arg().noconvert();

@@ -1,0 +1,95 @@
+"""How far a recording has been read, and a file that keeps this.
+
+A bounded recording gives back the disk under its oldest events. Its bookmark file holds what those
+events amounted to, so that the rest can still be read after the supervisor has died.
+"""
+
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from inspector import _reader
+from inspector.errors import InputError, first_line
+from inspector.trace.builder import TraceBuilder
+from inspector.trace.columns import EVENT_TYPES, Events
+from inspector.trace.info import Info
+from inspector.trace.numbering import Renumbering, StringNumbers
+from inspector.trace.state import OwnerInfo
+
+
+class _Description(msgspec.Struct):
+    info: Info
+    owners: list[OwnerInfo]
+    strings: list[str]
+    slot_count: int
+    decoder: bytes
+    string_count: int
+    first_allocation: int
+    scripted_owner_ids: set[int]
+
+
+def bookmark_path(recording: Path) -> Path:
+    return recording.with_name(f"{recording.name}.bookmark")
+
+
+@dataclass
+class Bookmark:
+    builder: TraceBuilder  # the trace so far
+    slot_count: int = 0
+    decoder: _reader.Decoder = field(default_factory=_reader.Decoder)
+    strings: StringNumbers = field(default_factory=StringNumbers)
+    allocations: Renumbering = field(default_factory=lambda: Renumbering(np.zeros(0, np.int64), 0))
+    scripted_owner_ids: set[int] = field(default_factory=set)
+
+    def save(self, recording: Path) -> None:
+        builder, path = self.builder, bookmark_path(recording)
+        description = _Description(
+            builder.info,
+            builder.owners,
+            builder.strings,
+            self.slot_count,
+            self.decoder.state(),
+            self.strings.count,
+            self.allocations.first,
+            self.scripted_owner_ids,
+        )
+        arrays: dict[str, Any] = {
+            "description": np.frombuffer(msgspec.json.encode(description), np.uint8),
+            "spans": builder.spans.view,
+            "tensors": builder.tensors.view,
+            "strings": self.strings.pairs,
+            "carried": self.allocations.carried,
+            **{name: getattr(builder.events, name) for name in EVENT_TYPES},
+        }
+        partial = path.with_suffix(".part")
+        with partial.open("wb") as file:
+            np.savez(file, **arrays)
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, recording: Path) -> Self:
+        path = bookmark_path(recording)
+        try:
+            with np.load(path) as arrays:
+                saved = msgspec.json.decode(arrays["description"].tobytes(), type=_Description)
+                builder = TraceBuilder(saved.info)
+                builder.owners, builder.strings = saved.owners, saved.strings
+                builder.append(Events(*(arrays[name] for name in EVENT_TYPES)))
+                builder.spans.extend(arrays["spans"])
+                builder.tensors.extend(arrays["tensors"])
+                return cls(
+                    builder,
+                    saved.slot_count,
+                    _reader.Decoder(saved.decoder),
+                    StringNumbers(arrays["strings"], saved.string_count),
+                    Renumbering(arrays["carried"], saved.first_allocation),
+                    saved.scripted_owner_ids,
+                )
+        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(
+                f"{path} is damaged, so its recording cannot be read: {first_line(error)}"
+            ) from error

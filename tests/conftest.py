@@ -12,6 +12,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
 
+# These tests read files that are not in the repository. test_torch.py makes up their like.
+if not (Path(__file__).parents[2] / "shared" / "samples" / "torch").is_dir():
+    collect_ignore = ["trace/test_torch_samples.py"]
+
 if find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings
 

@@ -1,10 +1,7 @@
-from pathlib import Path
-
 import pytest
 
 from support.cli import allocscope, report_of
-
-SAMPLE = Path(__file__).parents[3] / "shared" / "samples" / "torch" / "complete.pickle"
+from support.torch_snapshots import PAGE, Allocator, dump, snapshot
 
 
 def replay(source, folder, *flags, status=0):
@@ -57,9 +54,12 @@ def test_a_request_that_was_refused_is_tried_again(tmp_path):
     assert replay(first, tmp_path, "--budget", "32MiB")[1]["peak_live_bytes"] > 24 << 20
 
 
-@pytest.mark.skipif(not SAMPLE.exists(), reason="the PyTorch samples are not here")
 def test_a_pytorch_snapshot_replays_without_a_gpu(tmp_path):
-    _, again = replay(SAMPLE, tmp_path, "--pool", "best-fit")
-    assert (again["allocation_count"], again["peak_live_bytes"]) == (7946, 1_783_664_516)
-    result, _ = replay(SAMPLE, tmp_path, "--pool", "best-fit", "--budget", "1.67GiB", status=1)
+    device = Allocator().train()
+    path, peak = dump(snapshot(device), tmp_path), max(live for live, _ in device.levels)
+    _, again = replay(path, tmp_path, "--pool", "best-fit")
+    count = sum(event["action"] == "alloc" for event in device.events)
+    assert (again["allocation_count"], again["peak_live_bytes"]) == (count, peak)
+    # The live bytes would fit in this budget, but not with the holes between them.
+    result, _ = replay(path, tmp_path, "--pool", "best-fit", "--budget", peak + 2 * PAGE, status=1)
     assert "does not fit" in result.stderr and "fragmented" in result.stderr

@@ -11,12 +11,20 @@ from inspector.analysis.phases import phases
 from inspector.analysis.report import report
 from inspector.trace.opening import holds_trace
 from inspector.trace.segments import Ranges
-from inspector.trace.snapshot_file import save
 from support.cli import allocscope
 from support.reference import naive_levels
-from support.torch_snapshots import BASE, PAGE, Allocator, dump, frames, sample, snapshot
-
-FIGURES = ("allocation_count", "peak_live_bytes", "final_live_bytes", "peak_reserved_bytes")
+from support.torch_snapshots import (
+    BASE,
+    FIGURES,
+    PAGE,
+    Allocator,
+    check_healthy_import,
+    dump,
+    frames,
+    in_layout_of_2_0,
+    skipping,
+    snapshot,
+)
 
 
 def kinds(trace):
@@ -27,24 +35,46 @@ def changes(levels):
     return [level for level, _ in itertools.groupby(map(tuple, levels))]
 
 
+def own_figures(device, skip=0):
+    """FIGURES by the toy allocator's own counts, for a history that lost `skip` events."""
+    live, reserved = zip(*device.levels[max(skip - 1, 0) :], strict=True)
+    count = sum(event["action"] == "alloc" for event in device.events[skip:])
+    return count, max(live), live[-1], max(reserved)
+
+
+@pytest.mark.parametrize("expandable", [False, True])
 @pytest.mark.parametrize(
-    ("name", "figures"),
-    [
-        ("complete.pickle", (7_946, 1_783_664_516, 1_011_485_828, 1_897_922_560)),
-        ("orphans.pickle", (2_162, 3_849_232_640, 3_064_418_304, 4_238_344_192)),
-        ("legacy.pickle", (0, 5_692_346_376, 5_683_449_864, 7_608_467_456)),
-    ],
+    ("skip", "is_old"),
+    [(0, False), (1000, False), (-50, True)],
+    ids=["whole", "starts-late", "old-and-only-frees"],
 )
-def test_a_real_snapshot_gives_its_published_figures_and_no_leak(name, figures, tmp_path):
-    trace = load(sample(name))
-    data = report(trace)
-    assert tuple(data[key] for key in FIGURES) == figures
-    assert (data["evidence"], data["complete"], data["space"]) == ("imported", True, "device:0")
-    assert sum(share["bytes"] for share in data["peak_by_site"]) == data["peak_live_bytes"]
-    assert "leak" not in kinds(trace)
-    assert not len(layout(trace, 1, trace.event_count).unplaced)
-    save(trace, tmp_path / "a.allocs")
-    assert report(load(tmp_path / "a.allocs")) == data
+def test_a_training_loop_gives_the_allocators_figures_and_no_leak(
+    skip, is_old, expandable, tmp_path
+):
+    device = Allocator(expandable=expandable).train()
+    skip %= len(device.events)
+    value = snapshot(device, skip=skip)
+    path = dump(in_layout_of_2_0(value) if is_old else value, tmp_path)
+    check_healthy_import(path, own_figures(device, skip), tmp_path)
+
+
+@pytest.mark.parametrize("action", ["free_completed", "free_requested"])
+@given(seed=st.integers(0, 2**32), expandable=st.booleans())
+def test_either_kind_of_free_may_be_skipped(tmp_path_factory, action, seed, expandable):
+    device = Allocator(expandable=expandable).churn(seed, 60)
+    device.free(device.allocate(1000))
+    device.request_free(device.allocate(1000))  # at the same address, and still pending at the end
+    data = report(load(dump(skipping(action, snapshot(device)), tmp_path_factory.mktemp("torch"))))
+    assert data["complete"], data["cause"]
+    assert tuple(data[key] for key in FIGURES) == own_figures(device)
+    assert any("free_requested" in text for text in data["remarks"]) == (action == "free_completed")
+
+
+def test_without_free_completed_a_block_from_before_the_history_is_still_counted(tmp_path):
+    device = Allocator()
+    device.free(device.allocate(1000))
+    value = skipping("free_completed", snapshot(device, skip=2))
+    check_healthy_import(dump(value, tmp_path), (0, 1000, 0, PAGE), tmp_path)
 
 
 def test_the_commands_take_a_snapshot_by_its_content(tmp_path):
@@ -67,18 +97,19 @@ def test_any_tail_of_a_history_gives_the_allocators_own_levels(
     ]
     trace = load(dump(snapshot(*devices, skip=skip), tmp_path_factory.mktemp("torch")))
     assert trace.complete, trace.cause
-    for owner, device in enumerate(devices, 1):
+    # The snapshot does not know of a device with no memory and no events.
+    known = [device for device in devices if device.held or device.events[skip:]]
+    assert [owner.space for owner in trace.owners] == [f"device:{d.device}" for d in known]
+    for owner, device in enumerate(known, 1):
         expected = changes([(0, 0), *device.levels][min(skip, len(device.levels)) :])
         found = changes(naive_levels(trace, f"device:{device.device}"))
-        if not device.held and not device.events[skip:]:
-            return  # the snapshot does not know of this device
         assert found[-len(expected) :] == expected
         places = layout(trace, owner, trace.event_count)
         assert sorted((s.size, s.offsets.tolist()) for s in places.segments) == sorted(
             (s["total_size"], [b["address"] - s["address"] for b in s["blocks"] if b["frames"]])
             for s in device.segments()
         )
-    assert max(trace.events.ref.max(), trace.events.size.max()) < BASE >> 10
+    assert max(trace.events.ref.max(initial=0), trace.events.size.max(initial=0)) < BASE >> 10
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20), st.booleans())))
@@ -99,12 +130,7 @@ def test_ranges_act_as_a_set(steps):
 def test_the_layout_of_2_0_has_no_addresses_or_times_and_gives_the_same(tmp_path):
     value = snapshot(Allocator().churn(3, 80), skip=30)
     expected = report(load(dump(value, tmp_path)))
-    for block in (block for segment in value["segments"] for block in segment["blocks"]):
-        old = {"addr": block.pop("address"), "frames": block.pop("frames")}
-        block["history"] = [{**old, "real_size": block.pop("requested_size")}]
-    for event in value["device_traces"][0]:
-        del event["time_us"]
-    trace = load(dump(value, tmp_path, protocol=2))
+    trace = load(dump(in_layout_of_2_0(value), tmp_path, protocol=2))
     assert all(report(trace)[key] == expected[key] for key in (*FIGURES, "peak_by_site"))
     assert (trace.info.has_times, trace.complete) == (False, True)
     assert trace.end_time <= 1000 * len(value["device_traces"][0])

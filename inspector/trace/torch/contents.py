@@ -91,6 +91,8 @@ class Device:
     events: list[Event] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     blocks: dict[int, Block] = field(default_factory=dict)  # the live ones, by address
+    # The addresses of live blocks that were freed, but that another stream still uses.
+    pending_frees: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class Contents:
     devices: dict[int, Device]
     annotations: list[Annotation]
     has_host_memory: bool
+    frees_on_request: bool  # its history has no free_completed, so free_requested ends a block
 
 
 FREES = ("free_completed", "free")
@@ -119,9 +122,30 @@ def _add_segment(device: Device, segment: Segment, allowance: Allowance) -> None
             if size > block.size:
                 raise ValueError("a block is smaller than its request")
             device.blocks[address] = Block(size, segment.stream, block.frames or history.frames)
+            if block.state != "active_allocated":
+                device.pending_frees.add(address)
         address += block.size
     if address != segment.address + segment.total_size:
         raise ValueError("a segment's blocks do not add up to its size")
+
+
+def _free_on_request(device: Device) -> bool:
+    """Turns requests to free into frees, in a history that has no frees. True if there were any.
+
+    PyTorch writes such a history when `skip_actions` names free_completed. A block that is still
+    waiting for another stream at the end stays live, as it is in the final state.
+    """
+    if any(event.action in FREES for event in device.events):
+        return False
+    pending, has_changed = set(device.pending_frees), False
+    for event in reversed(device.events):
+        if event.addr is None or event.action not in ("alloc", "free_requested"):
+            continue
+        if event.addr in pending:
+            pending.remove(event.addr)  # earlier events at this address are of other blocks
+        elif event.action == "free_requested":
+            event.action, has_changed = "free_completed", True
+    return has_changed
 
 
 def contents_of(value: object, allowance: Allowance) -> Contents:
@@ -135,13 +159,16 @@ def contents_of(value: object, allowance: Allowance) -> Contents:
     traces = allowance.entries(value.get("device_traces", []), object, "traces")
     if len(traces) > MOST_DEVICES:
         raise ValueError(f"it is beyond the limit of {MOST_DEVICES:,} devices")
+    frees_on_request = False
     for number, entries in enumerate(traces):
         if events := allowance.entries(entries, Event, "events"):
+            devices[number].events = events
+            frees_on_request |= _free_on_request(devices[number])
             if any(e.action in _PLACED and None in (e.addr, e.size) for e in events):
                 raise ValueError("an event lacks its address or size")
-            devices[number].events = events
     return Contents(
         dict(sorted(devices.items())),
         allowance.entries(value.get("external_annotations", []), Annotation, "annotations"),
         bool(value.get("host_segments")),
+        frees_on_request,
     )

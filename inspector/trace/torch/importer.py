@@ -119,6 +119,11 @@ class Importer:
             )
         if self._event_count and not self._first_us:
             yield "The snapshot has no timestamps, so time counts events."
+        if self._contents.frees_on_request:
+            yield (
+                "The snapshot has no free_completed events, so a block counts as freed at its "
+                "free_requested. One that another stream still used was live for longer."
+            )
         if self._contents.has_host_memory:
             yield "The snapshot's pinned host memory is left out."
 
@@ -134,8 +139,8 @@ class Importer:
         if count := sum(replay.contradictions for replay in self._replays.values()):
             cause = (
                 f"The snapshot contradicts itself in {plural(count, 'place')}: it is damaged, or "
-                "its history was paused. The final figures are its segments'; earlier ones may be "
-                "wrong."
+                "its history was paused or left out events (skip_actions). The final figures come "
+                "from its segments, and earlier ones may be wrong."
             )
             return msgspec.structs.replace(info, outcome=Outcome.TRUNCATED, cause=cause)
         return info

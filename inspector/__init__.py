@@ -27,7 +27,15 @@ __all__ = sorted(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'inspector' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"inspector.{_MODULES[name]}"), name)
+    try:
+        module = import_module(f"inspector.{_MODULES[name]}")
+    except ImportError:
+        from inspector.installation import engine_problem
+
+        if problem := engine_problem():
+            raise ImportError(problem) from None
+        raise
+    globals()[name] = value = getattr(module, name)
     return value
 
 

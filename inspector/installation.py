@@ -1,8 +1,10 @@
 """What is installed, and where."""
 
+from importlib import import_module
 from pathlib import Path
 
 from inspector import _reader
+from inspector.errors import InputError, first_line
 
 NATIVE = Path(_reader.__file__).parent
 LIBRARY = NATIVE / "liballocscope.so"
@@ -14,6 +16,23 @@ _PACKAGE = Path(__file__).parent
 _CHECKOUT = _PACKAGE.parent
 _IS_EDITABLE = _PACKAGE != NATIVE and (_CHECKOUT / "resources").is_dir()
 RESOURCES = (_CHECKOUT if _IS_EDITABLE else _PACKAGE) / "resources"
+
+
+def engine_problem() -> str:
+    """Why the native engine cannot be loaded, or "" if it can. Only recording needs it."""
+    try:
+        import_module("inspector._native")
+    except ImportError as error:
+        return (
+            f"Recording needs Allocscope's engine, which cannot be loaded: {first_line(error)}. "
+            "Install Allocscope again on Linux. Saved files still open without it."
+        )
+    return ""
+
+
+def require_engine() -> None:
+    if problem := engine_problem():
+        raise InputError(problem)
 
 
 def product_version() -> str:

@@ -1,7 +1,6 @@
 """The folders that hold raw recordings until they are saved."""
 
 import contextlib
-import fcntl
 import os
 import shutil
 import tempfile
@@ -19,6 +18,8 @@ class Scratch:
 
     def __init__(self, path: Path | None = None) -> None:
         """Makes a new one, or takes over the one at `path`: BlockingIOError if it is in use."""
+        import fcntl  # not on every platform, and viewing a file must not need it
+
         if path is None:
             self.tidy()
         self.path = path or Path(tempfile.mkdtemp(dir=cache_folder("recordings")))
@@ -39,7 +40,7 @@ class Scratch:
         """Recordings whose maker died, newest first. Old and useless ones are removed."""
         found = []
         for path in cache_folder("recordings").iterdir():
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, ImportError):
                 # An empty one may be about to be locked by its maker.
                 if any(path.iterdir()) or time.time() - path.stat().st_mtime > 60:
                     scratch = cls(path)

@@ -15,6 +15,7 @@ from inspector.capture.channel import Channel, Message
 from inspector.capture.retention import BoundedReader, bounded
 from inspector.capture.scratch import Scratch
 from inspector.errors import InputError
+from inspector.installation import require_engine
 from inspector.system.processes import describe_exit
 from inspector.trace.info import Info
 from inspector.trace.recording import Reader, RecordingReader
@@ -41,6 +42,7 @@ class SupervisedProcess:
     ending_if_saved_early = Outcome.TRUNCATED, "It was saved while it was still running."
 
     def __init__(self, info: Info) -> None:
+        require_engine()
         self.scratch = Scratch()
         self.reader: Reader = RecordingReader(self.scratch.recording, info)
         self.status: Message = {}  # the latest value of each key that the worker has sent

@@ -9,7 +9,7 @@ from inspector.errors import InputError
 
 def doctor() -> int:
     """Check what is installed, and say how to get what is not."""
-    from inspector import _native, installation, runtimes
+    from inspector import installation, runtimes
     from inspector.cli.qt_check import qt_problem
     from inspector.runtimes.protocol import install_command
     from inspector.system import machine
@@ -26,6 +26,9 @@ def doctor() -> int:
 
     say(f"Allocscope {installation.product_version()}", "bold")
     say(f"Python {platform.python_version()} on {machine.machine_kind()}", "dim")
+    installation.require_engine()
+    from inspector import _native
+
     rows = []
     devices = _native.cuda_device_count()
     for runtime in (runtime for runtime in runtimes.RUNTIMES.values() if runtime.check):

@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.engine import journal
 from inspector.errors import InputError, first_line, unknown
 from inspector.runtimes.protocol import InputShapes, ModelInput, Shape
 from inspector.system.files import open_input
@@ -41,6 +40,8 @@ class Feeds:
             if isinstance(size, str) and size not in self._bound(0)
         }
         if free:
+            from inspector.engine import journal  # the window imports this module without it
+
             journal.remark(f"Taken as 1, because no size was given: {', '.join(sorted(free))}.")
 
     def _explicit(self, run: int) -> dict[str, Shape]:

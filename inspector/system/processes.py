@@ -1,7 +1,6 @@
 """Child processes and how they ended."""
 
 import contextlib
-import resource
 import signal
 from pathlib import Path
 
@@ -16,6 +15,8 @@ def describe_exit(status: int) -> str:
 
 def children_usage() -> tuple[object, ...]:
     """A value that changes when this process starts another."""
+    import resource  # not on every platform, and viewing a file must not need it
+
     running: set[str] = set()
     for path in Path("/proc/self/task").glob("*/children"):
         with contextlib.suppress(OSError):

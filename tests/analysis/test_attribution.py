@@ -122,7 +122,8 @@ def test_profiling_stops_and_later_runs_keep_their_sites(small):
     _, nodes = nodes_by_run(trace)
     assert Counter(trace.strings[node] for node in trace.spans["node"])["up"] == 100
     assert nodes[0][0] == "up" and nodes[1][0] == PATTERN and all(map(all, nodes))
-    assert nodes[110] == nodes[0]  # a shape that profiling never saw
+    # Profiling never saw this shape, so its names are borrowed. Profiling it gives the same.
+    assert nodes[110] == nodes_by_run(run_workload(small, dims={"rows": 9}, threads=1))[1][0]
     assert nodes[109] == nodes[111] == nodes[113] == nodes[1]
 
 

@@ -63,22 +63,32 @@ def test_the_histogram_counts_by_powers_of_two(trace):
 def test_allocations_are_filtered_and_sorted(trace):
     sizes, owners = sizes_of(trace), trace.events.owner[trace.born]
     query = listing.Query.parse("OWNER 3 > 1 KiB <1GiB")
-    in_run_3 = [row[4].count("3") for row in listing.allocation_rows(trace, np.arange(len(sizes)))]
+    phase_has_a_3, phase = [], ""
+    for kind, ref in zip(trace.events.kind.tolist(), trace.events.ref.tolist(), strict=True):
+        if kind in (Kind.PHASE_BEGIN, Kind.PHASE_END):
+            phase = trace.strings[ref] if kind == Kind.PHASE_BEGIN else ""
+        elif kind == Kind.ALLOCATE:
+            phase_has_a_3.append("3" in phase)
     wanted = [
         size
-        for size, owner, phase in zip(sizes, owners, in_run_3, strict=True)
+        for size, owner, phase in zip(sizes, owners, phase_has_a_3, strict=True)
         if (owner == 3 or phase) and 1 << 10 < size < 1 << 30
     ]
     found = listing.list_allocations(trace, np.arange(len(sizes)), query, 1, True)
+    assert 0 < len(wanted) < len(sizes)
     assert [sizes[number] for number in found] == sorted(wanted, reverse=True)
 
 
 def test_events_are_filtered_within_a_range_and_sort_by_any_column(trace):
-    wanted = [at for at in range(100, 2000) if trace.events.kind[at] == Kind.REFUSE]
-    for column in range(len(listing.EVENT_COLUMNS)):
-        found = listing.list_events(trace, 100, 2000, listing.Query.parse("refuse"), column, False)
-        assert sorted(found.tolist()) == wanted
-    assert {row[2] for row in listing.event_rows(trace, found)} == {"refuse"}
+    events, query = trace.events, listing.Query.parse("free")
+    wanted = [at for at in range(100, 2000) if events.kind[at] == Kind.FREE]
+    keys = (np.arange(len(events)), events.time, events.kind, events.size)
+    keys += (events.owner, events.thread, events.ref)
+    assert len(wanted) > 100 and len(keys) == len(listing.EVENT_COLUMNS)
+    for column, key in enumerate(keys):
+        found = listing.list_events(trace, 100, 2000, query, column, False)
+        assert found.tolist() == sorted(wanted, key=key.__getitem__)
+    assert {row[2] for row in listing.event_rows(trace, found)} == {"free"}
 
 
 def test_bands_are_as_thick_as_their_size_with_the_oldest_lowest():

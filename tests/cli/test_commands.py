@@ -1,8 +1,9 @@
-from importlib import metadata
+import re
+import tomllib
+from pathlib import Path
 
 import pytest
 
-from inspector.installation import HEADER
 from support.cli import allocscope, report_of
 
 REPORT_KEYS = """evidence complete space spaces allocation_count peak_live_bytes final_live_bytes
@@ -10,7 +11,8 @@ peak_reserved_bytes final_reserved_bytes phases owners peak_by_site findings"""
 
 
 def test_the_version_is_the_packages():
-    assert allocscope("--version").stdout == f"allocscope {metadata.version('allocscope')}\n"
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert allocscope("--version").stdout == f"allocscope {project['version']}\n"
 
 
 def test_record_then_report_as_text_and_as_json(tmp_path):
@@ -71,4 +73,6 @@ def test_doctor_tries_each_runtime_and_locates_the_header():
     text = allocscope("doctor").stdout
     assert "recorded `synthetic`" in text
     assert "ONNX Runtime" in text
-    assert str(HEADER) in text
+    header, library = (Path(path) for path in re.findall(r"C (?:header|library): +(.*)", text))
+    assert "allocscope_state" in header.read_text()
+    assert library.read_bytes().startswith(b"\x7fELF")

@@ -55,7 +55,7 @@ def test_files_are_written_in_utf8_whatever_the_terminal(folder):
 def test_the_other_commands_print_their_results(folder):
     model = folder / "modèle.onnx"
     assert r"mod\xe8le.onnx" in in_ascii("faults", model, "--runs", 1, "--sample", 1, status=None)
-    assert "Best:" in in_ascii("sweep", model, "--runs", 2, "--repeats", 1)
+    assert "Best:" in in_ascii("sweep", "synthetic", "--runs", 2, "--repeats", 2)
     assert "Checks" in in_ascii("doctor")
     assert in_ascii("demo")
     assert "--dim" in in_ascii("record", "--help")

@@ -5,7 +5,6 @@ import html
 import json
 import re
 import shutil
-import struct
 import zipfile
 from html.parser import HTMLParser
 
@@ -78,10 +77,20 @@ def test_owner_states_and_the_perfetto_trace(recorded, tmp_path):
     assert names["node"].count("embedding/Gather") == 3 and names["lease"] == ["session net.onnx"]
 
 
+def test_owner_states_hold_what_the_program_did(nasty, tmp_path):
+    peak, end = json.loads(export(nasty, tmp_path / "states.json").read_text())["moments"]
+    keys = ("live_allocation_bytes", "free_count", "is_released")
+    assert [peak["owners"][0][key] for key in keys] == [1000, 0, False]
+    assert [end["owners"][0][key] for key in keys] == [0, 1, True]
+
+
 def test_the_picture_is_drawn_with_no_display(recorded, tmp_path):
-    data = export(recorded[0], tmp_path / "out.png").read_bytes()
-    width, height = struct.unpack(">II", data[16:24])
-    assert data.startswith(b"\x89PNG") and width == 1400 and height > 460
+    from PySide6.QtGui import QImage
+
+    picture = QImage(str(export(recorded[0], tmp_path / "out.png")))
+    assert picture.width() == 1400 and picture.height() > 460
+    colours = {picture.pixel(x, y) for x in range(0, 1400, 7) for y in range(460)}
+    assert len(colours) > 20  # a blank picture has one
 
 
 def test_names_stay_text_in_a_page_a_spreadsheet_and_a_terminal(nasty, tmp_path):

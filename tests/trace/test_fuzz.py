@@ -89,12 +89,15 @@ def test_workload_files(tmp_path, seeds):
         b'model = "transformer"\nbudget = "0.25GiB"\nruns = 4\nmodes = ["Session_Release"]\n'
         b'dims = {batch = [1, 2]}\nshapes = {tokens = "1x128"}\n[settings]\narena_limit = "1 MB"\n'
     )
+    refused = 0
     for seed in seeds:
         (tmp_path / "w.toml").write_bytes(fuzzing.damaged_bytes(text, random.Random(seed)))
         try:
             resolve(str(tmp_path / "w.toml"))
         except InputError as error:
             assert "w.toml" in str(error)
+            refused += 1
+    assert 0 < refused < len(seeds)
 
 
 TYPED = st.text("0123456789.,_ xX×*-+eEkKMGiBb\u00a0²٣", max_size=12)

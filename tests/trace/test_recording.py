@@ -23,6 +23,9 @@ def test_a_growing_recording_gives_the_current_state_and_leaves_earlier_traces_a
         assert reader.read()
         looks.append((reader.trace(), state_of(owner)))
     assert all(trace.owner_states()[-1] == state for trace, state in looks)
+    # The engine and the reader count with the same function, so check both against the calls.
+    seen = [(state.free_count, state.peak_live_allocation_bytes) for _, state in looks]
+    assert seen == [(size, size) for size in range(1, 20)]
 
 
 def test_a_recording_that_is_cut_short_keeps_its_first_events(path):

@@ -9,20 +9,42 @@ find_package(Threads REQUIRED)
 
 # The engine: one per process, shared by Python, by C hosts and by the runtimes that load it.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS core/*.cpp backends/*.cpp adapters/*.cpp)
-add_library(allocscope SHARED ${engine_sources})
-target_include_directories(allocscope PUBLIC include .)
-target_compile_options(allocscope PRIVATE -Wall -Wextra -fno-semantic-interposition -fno-plt)
-# A request crosses three source files, and should not pay for a call between each.
+add_library(engine OBJECT ${engine_sources})
+add_library(allocscope SHARED $<TARGET_OBJECTS:engine>)
+
+# The same engine, with what `allocscope run` adds to a program. It has the same soname, so a program
+# that links the engine itself uses this copy and shares its recording.
+file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS preload/*.cpp)
+add_library(allocscope_preload SHARED $<TARGET_OBJECTS:engine> ${preload_sources})
+set_target_properties(allocscope_preload PROPERTIES NO_SONAME ON)
+target_link_options(allocscope_preload PRIVATE -Wl,-soname,liballocscope.so)
+if(SKBUILD_STATE STREQUAL "editable")
+  get_filename_component(package ../inspector ABSOLUTE)
+  set_source_files_properties(preload/python.cpp PROPERTIES COMPILE_DEFINITIONS
+                              ALLOCSCOPE_SOURCE_PACKAGE="${package}")
+endif()
+
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_lto)
-if(has_lto)
-  # Not through CMake's own property, whose flags clang-tidy does not know.
-  target_compile_options(allocscope PRIVATE -flto=auto)
-  target_link_options(allocscope PRIVATE -flto=auto)
-endif()
-# Runtimes keep pointers into it, so it must never be unloaded.
-target_link_options(allocscope PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,nodelete)
-target_link_libraries(allocscope PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+foreach(target engine allocscope allocscope_preload)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PUBLIC include .)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -fno-semantic-interposition -fno-plt)
+  if(has_lto)
+    # A request crosses three source files, and should not pay for a call between each. This is not
+    # set through CMake's own property, whose flags clang-tidy does not know.
+    target_compile_options(${target} PRIVATE -flto=auto)
+    target_link_options(${target} PRIVATE -flto=auto)
+  endif()
+endforeach()
+foreach(target allocscope allocscope_preload)
+  # Runtimes keep pointers into the library, so it must never be unloaded. libgcc stays shared,
+  # because exceptions pass between a runtime and the engine, and need one unwinder.
+  target_link_options(${target} PRIVATE -static-libstdc++ -Wl,--gc-sections -Wl,-Bsymbolic-functions
+                      -Wl,-z,nodelete,-z,now -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
 
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -39,6 +61,6 @@ if(SKBUILD)
   target_compile_options(_native PRIVATE -Wall -Wextra)
   target_link_libraries(_native PRIVATE allocscope)
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
-  install(TARGETS allocscope _native _reader LIBRARY DESTINATION inspector)
+  install(TARGETS allocscope allocscope_preload _native _reader LIBRARY DESTINATION inspector)
   install(FILES include/allocscope.h DESTINATION inspector/include)
 endif()

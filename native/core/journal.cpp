@@ -1,14 +1,17 @@
 #include "core/journal.hpp"
 
 #include <stdexcept>
-#include <tuple>
 
+#include "core/json.hpp"
 #include "core/owner.hpp"
 
 namespace allocscope {
 namespace {
 constexpr int kGenerationShift = 40;
-}
+// Python counts its threads just after a fork, and warns if it finds more than its own.
+constexpr int64_t kPauseAfterForkNs = 50'000'000;
+constexpr int64_t kForeverNs = int64_t{1} << 60;
+}  // namespace
 
 Journal& Journal::instance() {
   // Never destroyed: runtimes free their memory during exit, after static destructors.
@@ -20,52 +23,77 @@ Journal::Journal() {
   sys::on_fork(
       [] {
         instance().control_.lock();
+        instance().sampler_.stop_thread(0);
         instance().lock_.lock();
       },
       [] {
         instance().lock_.unlock();
+        instance().sampler_.stop_thread(kPauseAfterForkNs);
         instance().control_.unlock();
       },
       [] {
-        // The file is the parent's, and the sampler's thread does not exist here.
+        // The file is the parent's.
         Journal& journal = instance();
+        journal.capture_header_ = nullptr;
+        journal.capture_path_.clear();
         journal.recorder_.reset();
-        std::ignore = journal.sampler_.release();
+        journal.sampler_.end();
+        journal.threads_.clear();
+        journal.last_thread_ = 0;
         this_thread() = {};
         journal.lock_.unlock();
         journal.control_.unlock();
       });
 }
 
-void Journal::start(const std::string& path) {
+void Journal::start(const std::string& path, const Capture& capture) {
   const std::lock_guard control(control_);
-  if (sampler_) throw std::runtime_error("this process is already being recorded");
-  auto recorder = std::make_unique<Recorder>(path);
+  if (is_recording()) throw std::runtime_error("this process is already being recorded");
+  auto recorder = std::make_unique<Recorder>(path, capture);
+  const bool is_captured = capture.supervisor != 0;
+  capture_path_ = is_captured ? path : "";
+  if (is_captured) capture_header_ = &recorder->header();
   {
     const Guard guard(lock_);
     recorder_ = std::move(recorder);
     ++generation_;
     allocation_count_ = segment_count_ = owner_count_ = 0;
+    if (is_captured) write({Kind::note, 0, text(capture.first_note)}, 0);
     for (const auto& [id, owner] : unreleased_) owner->announce();
   }
-  try {
-    sampler_ = std::make_unique<Sampler>(*this);
-  } catch (...) {
-    // With no thread to be had, the recording would run on where `stop` cannot end it.
-    const Guard guard(lock_);
-    recorder_.reset();
-    throw;
-  }
+  sampler_.begin(is_captured);
 }
 
 void Journal::stop() {
   const std::lock_guard control(control_);
-  if (!sampler_) return;
-  sampler_->sample();
-  sampler_.reset();
+  if (!is_recording()) return;
+  sampler_.sample();
+  sampler_.end();
   const Guard guard(lock_);
   recorder_->close();
+  if (!capture_path_.empty()) closed_capture_ = std::move(recorder_);
   recorder_.reset();
+}
+
+const char* Journal::capture_path() {
+  return is_recording() && !capture_path_.empty() ? capture_path_.c_str() : nullptr;
+}
+
+void Journal::mark_exit(int status) {
+  Header* header = capture_header_;
+  if (header == nullptr) return;
+  header->exit_status = status;
+  if (header->ending == Ending::open) header->ending = Ending::closed;
+}
+
+void Journal::start_sampler_thread() {
+  const std::unique_lock control(control_, std::try_to_lock);
+  if (control) sampler_.start_thread();
+}
+
+void Journal::stop_sampler_thread() {
+  const std::lock_guard control(control_);
+  sampler_.stop_thread(kForeverNs);
 }
 
 bool Journal::is_recording() {
@@ -74,6 +102,7 @@ bool Journal::is_recording() {
 }
 
 uint64_t Journal::begin_phase(const PhaseStart& phase) {
+  wake_sampler();
   const Guard guard(lock_);
   if (!recorder_) return 0;
   const bool has_owner = phase.owner != nullptr && phase.owner->generation_ == generation_;
@@ -96,6 +125,10 @@ void Journal::note(std::string_view json) {
   write({Kind::note, 0, text(json)}, 0);
 }
 
+void Journal::unobserved(std::string_view cause) {
+  note("{\"unobserved\":" + json_string(cause) + "}");
+}
+
 void Journal::sample(Metric metric, int64_t ref, int64_t value) {
   const Guard guard(lock_);
   write({Kind::sample, static_cast<uint8_t>(metric), ref, value}, 0);
@@ -103,7 +136,7 @@ void Journal::sample(Metric metric, int64_t ref, int64_t value) {
 
 void Journal::sample_now() {
   const std::lock_guard control(control_);
-  if (sampler_) sampler_->sample_if_due();
+  sampler_.sample_if_due();
 }
 
 int64_t Journal::now() {
@@ -130,3 +163,7 @@ void Journal::set_site(std::string_view site) {
 }
 
 }  // namespace allocscope
+
+extern "C" const char* allocscope_private_capture_path() {
+  return allocscope::Journal::instance().capture_path();
+}

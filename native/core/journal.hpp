@@ -24,23 +24,39 @@ struct PhaseStart {
   const Owner* owner = nullptr;
 };
 
-// The process's one serial order of events. Its lock guards every owner's books as well as the
-// recorder, so the order in the file is the order in which the counters changed.
+// The process's one serial order of events. Its lock guards every owner's ledger and counters as
+// well as the recorder, so the order in the file is the order in which the counters changed.
 class Journal {
  public:
   static Journal& instance();
 
-  void start(const std::string& path);  // throws if one is running or the file cannot be made
+  // Throws if one is running or the file cannot be made.
+  void start(const std::string& path, const Capture& capture = {});
   void stop();
   bool is_recording();
+  // The recording's path if `allocscope run` asked for it, or else null.
+  const char* capture_path();
+  // Says how the process ends, also after `stop`. It takes no lock, so a signal handler may call
+  // it.
+  void mark_exit(int status);
 
   // A phase of an earlier recording is ignored by `end_phase`.
   uint64_t begin_phase(const PhaseStart& phase);
   void end_phase(uint64_t phase);
   // Hands JSON to the reader.
   void note(std::string_view json);
+  // Says what could not be observed, and why.
+  void unobserved(std::string_view cause);
   void sample(Metric metric, int64_t ref, int64_t value);
   void sample_now();
+  // There is something to watch: starts the sampler's thread if it is not running. It never waits.
+  void wake_sampler() {
+    if (sampler_.is_asleep()) [[unlikely]] {
+      start_sampler_thread();
+    }
+  }
+  // For the rest of this recording.
+  void stop_sampler_thread();
   // The recording's time, or 0 if there is none.
   int64_t now();
   // What events call the thread with this kernel id, or 0 if it has made none.
@@ -60,6 +76,7 @@ class Journal {
   };
 
   Journal();
+  void start_sampler_thread();
   static Thread& this_thread() {
     static thread_local Thread thread;
     return thread;
@@ -96,7 +113,10 @@ class Journal {
   uint16_t last_thread_ = 0;
 
   std::mutex control_;  // taken before the lock, to start, stop and sample
-  std::unique_ptr<Sampler> sampler_;
+  Sampler sampler_{*this};
+  std::string capture_path_;
+  std::unique_ptr<Recorder> closed_capture_;  // kept for `mark_exit`
+  std::atomic<Header*> capture_header_ = nullptr;
 };
 
 }  // namespace allocscope

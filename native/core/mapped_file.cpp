@@ -78,6 +78,10 @@ bool MappedFile::lengthen(uint64_t length) {
   return true;
 }
 
+void MappedFile::prepare_for_change_of_user() {
+  if (geteuid() == 0) lengthen(uint64_t{1} << 40);
+}
+
 std::span<std::byte> MappedFile::next_chunk(size_t bytes) {
   if (!lengthen(chunk_end_ + bytes)) return {};
   // With an old size of 0, mremap makes a second mapping of the same file from that page on.

@@ -23,6 +23,9 @@ class MappedFile {
   // Unmaps the last chunk and maps the next, of a whole number of pages. Its disk space is reserved
   // first, so a full disk gives an empty span here and not SIGBUS at a later store.
   std::span<std::byte> next_chunk(size_t bytes);
+  // A server that starts as root and then gives that up can no longer reach the file by its path.
+  // So under root the file is made long at once. It is sparse, and takes no more of the disk.
+  void prepare_for_change_of_user();
   [[nodiscard]] size_t mapped_bytes() const { return header_.size() + chunk_.size(); }
 
  private:

@@ -2,21 +2,10 @@
 #include <array>
 #include <bit>
 
+#include "core/json.hpp"
 #include "core/owner.hpp"
 
 namespace allocscope {
-namespace {
-
-std::string quoted(std::string_view text) {
-  std::string json = "\"";
-  for (const char letter : text) {
-    if (letter == '"' || letter == '\\') json += '\\';
-    json += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
-  }
-  return json + '"';
-}
-
-}  // namespace
 
 Owner::Owner(OwnerOptions options, std::unique_ptr<Backend> backend)
     : backend_(std::move(backend)),
@@ -42,9 +31,10 @@ std::string Owner::description() const {
   using std::to_string;
   const BackendTraits& traits = backend_->traits();
   const std::string space = traits.device < 0 ? "host" : "device:" + to_string(traits.device);
-  return "{\"owner_id\":" + to_string(id_) + ",\"name\":" + quoted(options_.name) +
-         ",\"runtime\":" + quoted(options_.runtime) + ",\"backend\":" + quoted(traits.name) +
-         ",\"pool\":" + quoted(traits.pool) + ",\"space\":" + quoted(space) +
+  return "{\"owner_id\":" + to_string(id_) + ",\"name\":" + json_string(options_.name) +
+         ",\"runtime\":" + json_string(options_.runtime) +
+         ",\"backend\":" + json_string(traits.name) + ",\"pool\":" + json_string(traits.pool) +
+         ",\"space\":" + json_string(space) +
          ",\"line\":" + (options_.line == 0 ? "null" : to_string(options_.line)) +
          ",\"budget\":" + (options_.rules.budget == 0 ? "null" : to_string(options_.rules.budget)) +
          ",\"infers_segments\":" + (traits.infers_segments ? "true" : "false") + "}";

@@ -41,6 +41,7 @@ Outcome Owner::allocate(const Request& request) {
                   request.size);
   }
   if (request.size == 0) return {};
+  journal_.wake_sampler();
   return is_plain_ ? take(request, 0) : allocate_guarded(request);
 }
 

@@ -12,13 +12,18 @@ constexpr size_t kLargestChunkBytes = size_t{512} << 10;
 constexpr size_t kMostInterned = 1 << 16;
 }  // namespace
 
-Recorder::Recorder(const std::string& path)
-    : file_(path, kHeaderBytes), chunk_bytes_(kFirstChunkBytes) {
+Recorder::Recorder(const std::string& path, const Capture& capture)
+    : file_(path, kHeaderBytes), supervisor_(capture.supervisor), chunk_bytes_(kFirstChunkBytes) {
   header_ = reinterpret_cast<Header*>(file_.header().data());
   write_into(file_.header().subspan(kHeaderBytes));  // there is room here where pages are larger
   if (next_ == end_ && !next_chunk()) {
     throw std::runtime_error("there is no room on the disk for the recording " + path);
   }
+  if (supervisor_ != 0) file_.prepare_for_change_of_user();
+  header_->pid = sys::process_id();
+  header_->parent_pid = sys::parent_process_id();
+  header_->exit_status = kNoExitStatus;
+  header_->flags = capture.is_forked ? kForked : 0;
   header_->layout = kRecordingLayout;
   header_->monotonic_ns = clock_.zero();
   header_->realtime_ns = sys::realtime_ns() - (sys::monotonic_ns() - clock_.zero());
@@ -32,14 +37,16 @@ void Recorder::write_into(std::span<std::byte> chunk) {
 }
 
 bool Recorder::next_chunk() {
-  if (header_->ending != Ending::open) return false;
+  if (has_stopped_) return false;
   const int program_errno = errno;
-  const std::span<std::byte> chunk = file_.next_chunk(chunk_bytes_);
+  const bool is_abandoned = supervisor_ != 0 && !sys::is_process_alive(supervisor_);
+  const auto chunk = is_abandoned ? std::span<std::byte>{} : file_.next_chunk(chunk_bytes_);
   errno = program_errno;
   chunk_bytes_ = std::min(2 * chunk_bytes_, kLargestChunkBytes);
   write_into(chunk);
-  if (chunk.empty()) header_->ending = Ending::disk_full;
-  return !chunk.empty();
+  has_stopped_ = chunk.empty();
+  if (has_stopped_) header_->ending = is_abandoned ? Ending::abandoned : Ending::disk_full;
+  return !has_stopped_;
 }
 
 int64_t Recorder::text(std::string_view value) {

@@ -12,11 +12,18 @@
 
 namespace allocscope {
 
+// How `allocscope run` differs from a recording that the process asked for itself.
+struct Capture {
+  int supervisor = 0;  // its pid, or 0 if there is none
+  bool is_forked = false;
+  std::string_view first_note{};
+};
+
 // Writes one recording. The mapping is shared with the file, so whatever was stored survives the
 // death of the process. Not thread-safe: the journal's lock guards it.
 class Recorder {
  public:
-  explicit Recorder(const std::string& path);
+  Recorder(const std::string& path, const Capture& capture);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
@@ -44,6 +51,7 @@ class Recorder {
 
   // Marks a clean end.
   void close();
+  [[nodiscard]] Header& header() const { return *header_; }
   [[nodiscard]] int64_t now() { return clock_.now(); }
   [[nodiscard]] int64_t mapped_bytes() const { return static_cast<int64_t>(file_.mapped_bytes()); }
 
@@ -67,7 +75,7 @@ class Recorder {
   void write_into(std::span<std::byte> chunk);
   bool next_chunk();
 
-  Slot* next_ = nullptr;  // null once the disk is full
+  Slot* next_ = nullptr;  // null once the recording has had to stop
   Slot* end_ = nullptr;
   Header* header_ = nullptr;
   uint64_t slot_count_ = 0;
@@ -75,6 +83,8 @@ class Recorder {
   uint16_t last_thread_ = 0;
   Clock clock_;
   sys::MappedFile file_;
+  int supervisor_;
+  bool has_stopped_ = false;
   size_t chunk_bytes_;  // of the next chunk
   int64_t text_count_ = 0;
   std::unordered_map<std::string, int64_t> interned_;

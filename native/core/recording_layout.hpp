@@ -7,10 +7,15 @@
 namespace allocscope {
 
 constexpr char kRecordingMagic[8] = {'A', 'L', 'L', 'O', 'C', 'R', 'E', 'C'};
-constexpr uint32_t kRecordingLayout = 1;
+constexpr uint32_t kRecordingLayout = 2;
 constexpr size_t kHeaderBytes = 4096;
 
-enum class Ending : uint32_t { open = 0, closed = 1, disk_full = 2 };  // NOLINT(*-enum-size)
+// A recording is `abandoned` when the supervisor that would have read it is gone.
+enum class Ending : uint32_t { open = 0, closed = 1, disk_full = 2, abandoned = 3 };
+
+constexpr int32_t kNoExitStatus = INT32_MIN;
+// In a header's flags: the opening events restate what the process inherited from its parent.
+constexpr uint32_t kForked = 1;
 
 struct Header {
   char magic[8];
@@ -19,6 +24,10 @@ struct Header {
   int64_t realtime_ns;   // CLOCK_REALTIME at time zero
   int64_t monotonic_ns;  // CLOCK_MONOTONIC at time zero
   uint64_t slot_count;   // stored after the slots that it counts, so they are always whole
+  int32_t pid;
+  int32_t parent_pid;
+  int32_t exit_status;  // negative for a signal that the program handled and then sent itself
+  uint32_t flags;
 };
 
 // Page faults on the file are the largest cost of recording, and they follow its size. So a slot

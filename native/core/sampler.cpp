@@ -1,6 +1,7 @@
 #include "core/sampler.hpp"
 
 #include <chrono>
+#include <system_error>
 
 #include "core/journal.hpp"
 #include "core/owner.hpp"
@@ -8,45 +9,74 @@
 namespace allocscope {
 namespace {
 constexpr auto kInterval = std::chrono::milliseconds(10);
+constexpr auto kGuestInterval = std::chrono::milliseconds(25);
+constexpr int64_t kSecondNs = 1'000'000'000;
 // mallinfo2 walks the free lists under malloc's locks, which is slow on a fragmented heap. So a
 // sample buys a pause of this many times its cost, with some credit for a burst of phases.
 constexpr int64_t kPausePerCost = 100;
 constexpr int64_t kCreditNs = 200'000'000;
+// What reading /proc costs on another thread, which this thread's CPU clock does not count.
+constexpr int64_t kReadCostNs = 40'000;
 }  // namespace
 
-Sampler::Sampler(Journal& journal) : journal_(journal) {
+void Sampler::begin(bool is_guest) {
+  is_on_ = is_asleep_ = true;
+  is_guest_ = is_guest;
+  paused_until_ns_ = paid_until_ns_ = 0;
+  last_.clear();
   sample();
-  thread_ = std::thread([this] { run(); });
+  if (!is_guest) start_thread();
 }
 
-Sampler::~Sampler() {
-  {
-    const std::lock_guard guard(mutex_);
-    stopping_ = true;
+void Sampler::end() {
+  is_on_ = false;
+  stop_thread(0);
+}
+
+void Sampler::start_thread() {
+  if (!is_asleep() || sys::monotonic_ns() < paused_until_ns_) return;
+  const sys::SignalsBlocked inherited;  // the program's signals go to the program's threads
+  stopping_ = false;
+  try {
+    thread_ = std::thread([this] { run(); });
+    is_asleep_ = false;
+  } catch (const std::system_error&) {
+    paused_until_ns_ = sys::monotonic_ns() + kSecondNs;
   }
-  wake_.notify_one();
-  thread_.join();
 }
 
-void Sampler::sample() {
-  const std::lock_guard guard(mutex_);
-  take();
+void Sampler::stop_thread(int64_t pause_ns) {
+  if (thread_.joinable()) {
+    {
+      const std::lock_guard guard(stop_mutex_);
+      stopping_ = true;
+    }
+    stop_signal_.notify_one();
+    const sys::CancellationOff not_cancelled;
+    thread_.join();
+  }
+  is_asleep_ = is_on_;
+  paused_until_ns_ = std::max(paused_until_ns_, sys::monotonic_ns() + pause_ns);
 }
 
 void Sampler::sample_if_due() {
-  const std::lock_guard guard(mutex_);
-  if (paid_until_ns_ <= sys::monotonic_ns() + kCreditNs) take();
+  if (is_on_ && paid_until_ns_ <= sys::monotonic_ns() + kCreditNs) sample();
 }
 
 void Sampler::run() {
-  std::unique_lock guard(mutex_);
-  while (!wake_.wait_for(guard, kInterval, [this] { return stopping_; })) {
-    if (paid_until_ns_ <= sys::monotonic_ns() + (kCreditNs / 2)) take();
+  sys::name_thread("allocscope");
+  const auto interval = is_guest_ ? kGuestInterval : kInterval;
+  std::unique_lock guard(stop_mutex_);
+  while (!stop_signal_.wait_for(guard, interval, [this] { return stopping_; })) {
+    // It never waits for this mutex, whose holder may be waiting for this thread to end.
+    const std::unique_lock control(journal_.control_, std::try_to_lock);
+    if (control && paid_until_ns_ <= sys::monotonic_ns() + (kCreditNs / 2)) sample();
   }
 }
 
-void Sampler::take() {
+void Sampler::sample() {
   const int64_t start = sys::monotonic_ns();
+  const int64_t cpu_at_start = sys::thread_cpu_ns();
   const sys::ProcessMemory memory = sys::process_memory();
   std::map<int, const Backend*> devices;
   int64_t own = 0;
@@ -58,8 +88,7 @@ void Sampler::take() {
       if (backend.traits().is_sampled) devices[backend.traits().device] = &backend;
     }
   }
-  const int64_t cost = sys::monotonic_ns() - start;
-  // RSS comes last and always, so that it closes a set of samples and marks the passing of time.
+  const int64_t cost = sys::thread_cpu_ns() - cpu_at_start + kReadCostNs;
   record(Metric::mapped_files, 0, memory.mapped_files);
   record(Metric::heap_in_use, 0, memory.heap_in_use);
   record(Metric::heap_free, 0, memory.heap_free);
@@ -67,9 +96,13 @@ void Sampler::take() {
   for (const auto& [device, backend] : devices) {
     if (const auto used = backend->device_used()) record(Metric::device_used, device, *used);
   }
-  journal_.sample(Metric::rss, 0, memory.rss);
-  // The cap keeps one preempted sample from silencing the next seconds.
-  paid_until_ns_ = std::max(paid_until_ns_, start) + std::min(cost * kPausePerCost, kCreditNs);
+  // RSS closes a set of samples, and is repeated even if unchanged to mark the passing of time.
+  if (!is_guest_ || start - last_rss_at_ns_ >= kSecondNs / 4) {
+    last_.erase({Metric::rss, 0});
+    last_rss_at_ns_ = start;
+  }
+  if (memory.rss != 0) record(Metric::rss, 0, memory.rss);
+  paid_until_ns_ = std::max(paid_until_ns_, start) + (cost * kPausePerCost);
 }
 
 void Sampler::record(Metric metric, int64_t ref, int64_t value) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
-#include <thread>
+
+#include "core/system.hpp"
 
 namespace allocscope {
 
@@ -24,7 +24,7 @@ class SpinLock {
          held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire);
          ++round) {
       if (round >= 6) {
-        std::this_thread::sleep_for(std::chrono::microseconds(20));
+        sys::sleep_ns(20'000);
         continue;
       }
       for (unsigned turn = 0; turn < (32U << round); ++turn) relax();

@@ -1,7 +1,6 @@
 #include "core/system.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
 #include <malloc.h>
 #include <poll.h>
@@ -11,11 +10,15 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <ctime>
 #include <span>
 #include <string_view>
 #include <thread>
+#include <tuple>
+
+#include "core/proc_files.hpp"
 
 namespace allocscope::sys {
 namespace {
@@ -29,10 +32,8 @@ int64_t read_clock(clockid_t clock) {
 // Uses no heap, because the heap is what is being measured.
 std::array<char, 128> read_small_file(const char* path) {
   std::array<char, 128> text{};
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return text;
-  if (read(descriptor, text.data(), text.size() - 1) < 0) text[0] = 0;
-  close(descriptor);
+  with_private_descriptors(
+      [&] { std::ignore = InputFile(path).read_at(0, text.data(), text.size() - 1); });
   return text;
 }
 
@@ -40,12 +41,37 @@ std::array<char, 128> read_small_file(const char* path) {
 
 int64_t monotonic_ns() { return read_clock(CLOCK_MONOTONIC); }
 int64_t realtime_ns() { return read_clock(CLOCK_REALTIME); }
+int64_t thread_cpu_ns() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 int64_t thread_id() { return syscall(SYS_gettid); }
+int process_id() { return getpid(); }
+int parent_process_id() { return getppid(); }
+bool is_process_alive(int pid) { return syscall(SYS_kill, pid, 0) == 0 || errno != ESRCH; }
+void name_thread(const char* name) { pthread_setname_np(pthread_self(), name); }
+
+void sleep_ns(int64_t duration) {
+  const int program_errno = errno;
+  const timespec time{duration / 1'000'000'000, duration % 1'000'000'000};
+  syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &time, nullptr);
+  errno = program_errno;
+}
+
+SignalsBlocked::SignalsBlocked() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before_);
+}
+SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+CancellationOff::CancellationOff() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+CancellationOff::~CancellationOff() { pthread_setcancelstate(before_, nullptr); }
 
 bool trusts_cycle_counter() {
-  const auto name =
-      read_small_file("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-  return std::string_view(name.data()).starts_with("tsc");
+  static const bool is_trusted =
+      std::string_view(
+          read_small_file("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+              .data())
+          .starts_with("tsc");
+  return is_trusted;
 }
 
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {

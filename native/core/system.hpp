@@ -1,6 +1,7 @@
-// Calls into the operating system. A port starts here and in mapped_file.cpp.
+// Calls into the operating system. A port starts here, in mapped_file.cpp and in proc_files.cpp.
 #pragma once
 
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 
@@ -10,7 +11,14 @@ int64_t monotonic_ns();
 int64_t realtime_ns();
 // Whether the kernel itself keeps time by the processor's cycle counter.
 bool trusts_cycle_counter();
+int64_t thread_cpu_ns();
 int64_t thread_id();
+int process_id();
+int parent_process_id();
+bool is_process_alive(int pid);
+void name_thread(const char* name);
+// Unlike the C library's sleeps, this is no cancellation point.
+void sleep_ns(int64_t duration);
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 // Ends this process as soon as the other end of a pipe closes, whatever its threads are doing.
 void exit_on_hangup(int descriptor);
@@ -19,6 +27,31 @@ void* open_library(const char* name);
 void* find_symbol(void* library, const char* name);
 // Where a library keeps the address by which it calls a function, made writable. Null if nowhere.
 void** writable_call_slot(void* library, const char* name);
+
+// Blocks all of this thread's signals while it lives. A thread that is started meanwhile inherits
+// that.
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  sigset_t before_{};
+};
+
+// Keeps pthread_cancel from acting inside calls that the program does not know it is making.
+class CancellationOff {
+ public:
+  CancellationOff();
+  CancellationOff(const CancellationOff&) = delete;
+  CancellationOff& operator=(const CancellationOff&) = delete;
+  ~CancellationOff();
+
+ private:
+  int before_ = 0;
+};
 
 struct ProcessMemory {
   int64_t rss = 0;

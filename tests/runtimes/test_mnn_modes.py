@@ -153,7 +153,7 @@ from inspector.runtimes.mnn import extension, runners
 from inspector.runtimes.modes import combine
 from inspector.workloads.workload import Workload
 job = types.SimpleNamespace(
-    workload=Workload("mnn", threads=1), modes=combine([5]), settings={"eager_allocator": False}
+    title="mnn", threads=1, modes=combine([5]), settings={"eager_allocator": False}
 )
 assert not extension.layout_problem()
 runner = runners.SessionRunner(job, create_owner("test"), sys.argv[1])

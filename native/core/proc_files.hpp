@@ -1,0 +1,39 @@
+// Reads files under /proc without ever taking one of the program's descriptor numbers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace allocscope::sys {
+
+// Runs `task` on a short-lived thread that has an empty descriptor table of its own, while the
+// caller waits. Otherwise a file that is opened here could take the number that the program expects
+// next, or the program could close it and open its own file under the same number.
+//
+// The task shares the caller's thread-local storage. It must not allocate, throw or take a lock.
+// Callers must not overlap: the journal's control mutex keeps them apart.
+void with_private_descriptors(void (*task)(void*), void* argument);
+
+template <class Task>
+void with_private_descriptors(Task task) {
+  with_private_descriptors([](void* it) { (*static_cast<Task*>(it))(); }, &task);
+}
+
+// A file that is open for reading. None of its calls is a cancellation point.
+class InputFile {
+ public:
+  explicit InputFile(const char* path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  // Returns how many bytes it read, which is 0 at the end and after an error.
+  [[nodiscard]] size_t read_at(uint64_t offset, void* buffer, size_t bytes) const;
+
+ private:
+  long descriptor_;
+};
+
+}  // namespace allocscope::sys

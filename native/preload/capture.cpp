@@ -1,0 +1,110 @@
+#include "preload/capture.hpp"
+
+#include <link.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <span>
+
+#include "core/journal.hpp"
+#include "core/json.hpp"
+#include "preload/python.hpp"
+#include "preload/settings.hpp"
+
+namespace allocscope::preload {
+namespace {
+
+constexpr size_t kMostCommandBytes = 16 << 10;
+
+// Never destroyed, like all else here: the program runs on after static destructors.
+const std::string* command_note = nullptr;
+pid_t recorded_pid = 0;
+bool is_forked_child = false;
+
+std::string describe_command(std::span<char*> arguments) {
+  std::string list;
+  for (const std::string_view argument : arguments) {
+    if (list.size() > kMostCommandBytes) break;
+    list += (list.empty() ? "" : ",") + json_string(argument.substr(0, kMostCommandBytes));
+  }
+  return "{\"command\":[" + list + "]}";
+}
+
+// If it fails, the program runs unrecorded, and the supervisor reports that.
+void begin_recording(bool is_forked) noexcept try {
+  recorded_pid = 0;
+  is_forked_child = is_forked;
+  const std::string path = settings()->folder + '/' + std::to_string(getpid()) + '-' +
+                           std::to_string(sys::monotonic_ns()) + ".recording";
+  Journal::instance().start(path, {settings()->supervisor, is_forked, *command_note});
+  recorded_pid = getpid();
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+}
+
+void after_fork_in_child() {
+  const int program_errno = errno;
+  if (settings()->children && recorded_pid != 0) begin_recording(true);
+  errno = program_errno;
+}
+
+// Runtimes that only the Python probe can observe, by the start of a library's file name.
+void name_unobserved_runtimes() {
+  static constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kRuntimes{{
+      {"onnxruntime_pybind11_state", "ONNX Runtime"},
+      {"_mnncengine", "MNN"},
+      {"libMNN.so", "MNN"},
+      {"libnvinfer.so", "TensorRT"},
+      {"libtensorrt_rtx.so", "TensorRT"},
+  }};
+  const auto check = [](dl_phdr_info* library, size_t /*size*/, void* /*data*/) {
+    const std::string_view path = library->dlpi_name;
+    for (const auto& [start, runtime] : kRuntimes) {
+      if (!path.substr(path.rfind('/') + 1).starts_with(start)) continue;
+      Journal::instance().unobserved(
+          "The allocator of " + std::string(runtime) +
+          " was not observed: that needs a program that is, or links, CPython 3.10 or later.");
+    }
+    return 0;
+  };
+  if (!is_probe_started()) dl_iterate_phdr(check, nullptr);
+}
+
+void begin(int count, char** arguments, char** /*environment*/) {
+  const int program_errno = errno;
+  take_settings();
+  if (settings() == nullptr) return;
+  // Whoever kills `allocscope run` means to end the program.
+  if (getppid() == settings()->supervisor) prctl(PR_SET_PDEATHSIG, SIGTERM);
+  command_note = new std::string(describe_command({arguments, static_cast<size_t>(count)}));
+  begin_recording(false);
+  sys::on_fork(nullptr, nullptr, after_fork_in_child);
+  on_exit(
+      [](int status, void* /*argument*/) {
+        end_recording();
+        if (is_recorded_process()) Journal::instance().mark_exit(status & 0xff);
+      },
+      nullptr);
+  if (recorded_pid != 0) find_python();
+  errno = program_errno;
+}
+
+// glibc passes main's arguments to this list. Link-time optimisation would drop them on the way to
+// a function that is merely marked as a constructor.
+[[gnu::used, gnu::section(".init_array")]] constinit auto* begin_at_load = begin;
+
+}  // namespace
+
+bool is_recorded_process() { return recorded_pid == getpid(); }
+
+void end_recording() {
+  if (!is_recorded_process() || !Journal::instance().is_recording()) return;
+  // In a forked child, the loader's lock may be held by a thread that no longer exists.
+  if (!is_forked_child) name_unobserved_runtimes();
+  Journal::instance().stop();
+}
+
+}  // namespace allocscope::preload

@@ -1,0 +1,46 @@
+// The definitions that this library's own hide.
+#pragma once
+
+#include <dlfcn.h>
+
+namespace allocscope::preload {
+
+using Dlsym = void* (*)(void* handle, const char* name);
+// The C library's. The plain name is interposed here, so that ONNX Runtime's entry point is seen.
+Dlsym real_dlsym();
+
+template <class Function>
+Function* find_next(const char* name) {
+  return reinterpret_cast<Function*>(real_dlsym()(RTLD_NEXT, name));
+}
+
+template <class Function>
+Function* find_global(const char* name) {
+  return reinterpret_cast<Function*>(real_dlsym()(RTLD_DEFAULT, name));
+}
+
+// Looking a symbol up takes locks and may allocate, which is not allowed after vfork or in a signal
+// handler. So each is looked up while the library is loaded, or at its first use if that is sooner.
+template <class Function>
+class Next {
+ public:
+  constexpr explicit Next(const char* name) : name_(name) {}
+
+  Function* get() {
+    if (function_ == nullptr) function_ = find_next<Function>(name_);
+    return function_;
+  }
+  template <class... Arguments>
+  auto operator()(Arguments... arguments) {
+    return get()(arguments...);
+  }
+
+ private:
+  const char* name_;
+  Function* function_ = nullptr;
+};
+
+}  // namespace allocscope::preload
+
+// Marks a function that takes the place of the C library's. exports.map must list it too.
+#define ALLOCSCOPE_INTERPOSE extern "C" [[gnu::visibility("default")]]

@@ -1,0 +1,115 @@
+#include "preload/python.hpp"
+
+#include <array>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "core/journal.hpp"
+#include "preload/capture.hpp"
+#include "preload/next.hpp"
+#include "preload/settings.hpp"
+
+namespace allocscope::preload {
+namespace {
+
+struct Object;
+struct MethodDefinition {
+  const char* name;
+  Object* (*function)(Object* self, Object* unused);
+  int flags;
+  const char* documentation;
+};
+
+constexpr int kOldestMinorVersion = 10;
+constexpr int kTakesNoArguments = 4;
+constexpr int kFileInput = 257;
+// Registered first, the handler runs last: after the program's own, and before Python tears down.
+constexpr const char* kStart = R"(
+import _io, atexit
+atexit.register(end_recording)
+with _io.open(__file__, "rb") as file:
+    source = file.read()
+exec(compile(source, __file__, "exec"))
+)";
+
+int (*is_initialised)() = nullptr;
+int (*add_pending_call)(int (*)(void*), void*) = nullptr;
+bool has_started = false;
+
+template <class Result, class... Arguments>
+Result call(const char* name, Arguments... arguments) {
+  return find_global<Result(Arguments...)>(name)(arguments...);
+}
+
+std::string probe_path() {
+#ifdef ALLOCSCOPE_SOURCE_PACKAGE  // an editable install runs its Python from the checkout
+  const std::string package = ALLOCSCOPE_SOURCE_PACKAGE;
+#else
+  std::array<char, PATH_MAX> library{};
+  if (realpath(settings()->library.c_str(), library.data()) == nullptr) return {};
+  const std::string_view path = library.data();
+  const std::string package(path.substr(0, path.rfind('/')));
+#endif
+  return package + "/capture/probe/start.py";
+}
+
+Object* end_recording_from_python(Object* /*self*/, Object* /*unused*/) {
+  void* thread = call<void*>("PyEval_SaveThread");
+  end_recording();
+  call<void>("PyEval_RestoreThread", thread);
+  return call<Object*>("PyBool_FromLong", 0L);
+}
+
+int start_probe(void* /*argument*/) {
+  static MethodDefinition end{"end_recording", end_recording_from_python, kTakesNoArguments, ""};
+  auto* globals = call<Object*>("PyDict_New");
+  const auto define = [globals](const char* name, Object* value) {
+    if (globals != nullptr && value != nullptr)
+      call<int>("PyDict_SetItemString", globals, name, value);
+    call<void>("Py_DecRef", value);
+  };
+  const auto text = [](const std::string& path) {
+    return call<Object*>("PyUnicode_DecodeFSDefault", path.c_str());
+  };
+  define("__name__", text("_allocscope_start"));
+  define("__file__", text(probe_path()));
+  define("RECORDING_FOLDER", text(settings()->folder));
+  define("NUMPY", call<Object*>("PyBool_FromLong", long{settings()->numpy}));
+  define("STACKS", call<Object*>("PyBool_FromLong", long{settings()->stacks}));
+  define("end_recording", call<Object*>("PyCFunction_NewEx", &end, nullptr, nullptr));
+  auto* result = globals == nullptr ? nullptr
+                                    : call<Object*>("PyRun_StringFlags", kStart, kFileInput,
+                                                    globals, globals, nullptr);
+  has_started = result != nullptr;
+  call<void>("PyErr_Clear");
+  call<void>("Py_DecRef", result);
+  call<void>("Py_DecRef", globals);
+  return 0;
+}
+
+}  // namespace
+
+std::atomic<bool> is_waiting_for_python = false;
+
+void find_python() {
+  auto* version = find_global<const char*()>("Py_GetVersion");
+  is_initialised = find_global<int()>("Py_IsInitialized");
+  add_pending_call = find_global<int(int (*)(void*), void*)>("Py_AddPendingCall");
+  dlerror();  // NOLINT(concurrency-mt-unsafe): a failed lookup is not the program's error
+  if (version == nullptr || is_initialised == nullptr || add_pending_call == nullptr) return;
+  const std::string_view text = version();
+  is_waiting_for_python =
+      text.starts_with("3.") && std::strtol(text.data() + 2, nullptr, 10) >= kOldestMinorVersion;
+}
+
+void poll_python() {
+  if (is_initialised() != 0 && is_waiting_for_python.exchange(false)) {
+    add_pending_call(start_probe, nullptr);
+  }
+}
+
+bool is_probe_started() { return has_started; }
+
+}  // namespace allocscope::preload

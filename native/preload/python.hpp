@@ -1,0 +1,20 @@
+// Starts the Python probe in a process that is, or links, CPython.
+//
+// It goes in as a pending call, which the interpreter runs between two instructions while it
+// imports `site`. That needs no environment variable and no file in the user's installation, and
+// works under -I, -S and -E too.
+#pragma once
+
+#include <atomic>
+
+namespace allocscope::preload {
+
+void find_python();
+
+// True from `find_python` until the interpreter is ready. Meanwhile malloc calls `poll_python`.
+extern std::atomic<bool> is_waiting_for_python;
+void poll_python();
+
+bool is_probe_started();
+
+}  // namespace allocscope::preload

@@ -1,0 +1,35 @@
+// What `allocscope run` asks of this process. It comes in two environment variables:
+//
+//   LD_PRELOAD          this library, then ":" and the program's own value if it had one
+//   ALLOCSCOPE_CAPTURE  SUPERVISOR_PID:OPTION,OPTION:FOLDER
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace allocscope::preload {
+
+constexpr std::string_view kPreloadPrefix = "LD_PRELOAD=";
+constexpr std::string_view kCapturePrefix = "ALLOCSCOPE_CAPTURE=";
+
+enum class HeapMode : uint8_t { off, sampled, all };
+
+struct Settings {
+  std::string library;   // as LD_PRELOAD named it
+  std::string variable;  // the whole of ALLOCSCOPE_CAPTURE, with its name
+  std::string folder;
+  int supervisor = 0;
+  HeapMode heap = HeapMode::sampled;
+  bool numpy = false;
+  bool stacks = false;
+  bool python_objects = false;
+  bool children = true;
+};
+
+// Null until `take_settings` has found some.
+const Settings* settings();
+// Reads both variables, and leaves the environment as the program would have had it alone.
+void take_settings();
+
+}  // namespace allocscope::preload

@@ -24,7 +24,7 @@ Function* find_global(const char* name) {
 template <class Function>
 class Next {
  public:
-  constexpr explicit Next(const char* name) : name_(name) {}
+  constexpr explicit Next(const char* name) noexcept : name_(name) {}
 
   Function* get() {
     if (function_ == nullptr) function_ = find_next<Function>(name_);

@@ -1,7 +1,6 @@
 """The errors that users see."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class InputError(ValueError):
@@ -22,6 +21,8 @@ class AttachmentError(RuntimeError):
 
 def unknown(what: str, given: object, choices: Iterable[object]) -> InputError:
     """The error for a name that is not among the choices, with the nearest one."""
+    from difflib import get_close_matches  # the hooks in a user's program should not pay for it
+
     names = {str(choice).lower(): str(choice) for choice in choices}
     if not names:
         return InputError(f"Unknown {what} {given!r}: there are none to choose from.")

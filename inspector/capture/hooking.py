@@ -56,7 +56,7 @@ def hooked(program: recording.Recording, takes_numpy: bool) -> Iterator[None]:
     def put_in(name: str) -> None:
         path = hooks.pop(name, None)
         try:
-            if path is not None and journal.JOURNAL.is_recording():
+            if path is not None and journal.is_recording():
                 watching = import_module(path).watching()
                 with lock:
                     stack.enter_context(watching)
@@ -77,7 +77,7 @@ def hooked(program: recording.Recording, takes_numpy: bool) -> Iterator[None]:
             for action in program.before_stop:
                 action()
             # First, so that what the hooks let go of is not taken for the program's doing.
-            journal.JOURNAL.stop()
+            journal.stop()
         finally:
             stack.close()
             recording.current = before

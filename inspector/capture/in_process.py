@@ -45,7 +45,7 @@ def record(
     """
     target = Path(path).expanduser().absolute()
     check_writable(target)
-    if recording.current.supervised and journal.JOURNAL.is_recording():
+    if recording.current.supervised and journal.is_recording():
         with _copied_to(target, recording.current.supervised):
             yield
         return

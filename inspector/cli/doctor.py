@@ -11,6 +11,7 @@ def doctor() -> int:
     """Check what is installed, and say how to get what is not."""
     from inspector import installation, runtimes
     from inspector.cli.qt_check import qt_problem
+    from inspector.engine.backends import cuda_device_count
     from inspector.runtimes.protocol import install_command
     from inspector.system import machine
     from inspector.workloads.launching import record_workload
@@ -30,7 +31,7 @@ def doctor() -> int:
     from inspector import _native
 
     rows = []
-    devices = _native.cuda_device_count()
+    devices = cuda_device_count()
     for runtime in (runtime for runtime in runtimes.RUNTIMES.values() if runtime.check):
         if not runtime.is_installed:
             rows.append([runtime.title, "missing", install_command(runtime.extra)])

@@ -1,23 +1,39 @@
 """CuPy's pools as backends. Importing this imports CuPy."""
 
+import _thread
 import bisect
 import contextlib
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 import cupy
 
-from inspector import _native
+from inspector.engine.backends import Backend
+from inspector.engine.library import function, set_last_error
+from inspector.errors import first_line
 
 # The real class, also when a watch has put its own in `cupy.cuda`.
 MemoryPool: Any = cupy.cuda.memory.MemoryPool
-# One for all pools, and re-entrant: a pool that runs out collects garbage, which frees into any.
-LOCK = threading.RLock()
+# All pools share one re-entrant lock, because a pool that runs out of memory collects garbage, and
+# that can free blocks of any pool.
+LOCK = _thread.RLock()
+_ALLOCATE, _FREE, _TRIM, _RELEASE = range(4)  # PoolOperation of adapters/cupy/pool_backend.cpp
+
+
+@function("cupy_backend")
+def _create_backend(pool: object, device: int, is_private: bool) -> Backend: ...
+
+
+@function("cupy_reserve")
+def _reserve(backend: Backend, base: int, size: int) -> None: ...
+
+
+@function("cupy_unreserve")
+def _unreserve(backend: Backend, base: int, size: int) -> None: ...
 
 
 class _Growth(cupy.cuda.MemoryHook):  # type: ignore[misc]
-    """Hears of the block that a pool takes from the device for one request."""
+    """Notes the block that a pool takes from the device for one request."""
 
     def __init__(self) -> None:
         self.name = f"allocscope {id(self)}"
@@ -28,32 +44,40 @@ class _Growth(cupy.cuda.MemoryHook):  # type: ignore[misc]
             self.blocks[mem_ptr] = mem_size
 
 
-class Source:
-    """What the native `cupy` backend calls: one pool on one device. It keeps the reserved bytes.
+class PoolOnDevice:
+    """One pool on one device, as the native `cupy` backend calls it. It reports reserved bytes.
 
     CuPy reports the blocks that a pool takes, but not those that it gives back. So the total is
     always the pool's own `total_bytes()`, and which segments went is inferred.
     """
 
-    books: _native.PoolBooks  # set by the backend
-
-    def __init__(self) -> None:
+    def __init__(self, device: int, is_private: bool) -> None:
+        self.backend = _create_backend(self._perform, device, is_private)
         self.live: dict[int, object] = {}
         self._segments: dict[int, int] = {}
         self._placed = 0
         self._unplaced = 0
 
-    def take(self, size: int) -> int:
-        raise NotImplementedError
+    def _perform(self, operation: int, argument: int) -> int:
+        if operation == _ALLOCATE:
+            try:
+                return self.allocate(argument)
+            except Exception as error:
+                set_last_error(first_line(error).rstrip("."))
+        elif operation == _FREE:
+            self.live.pop(argument, None)
+        elif operation == _TRIM:
+            self.trim()
+        elif operation == _RELEASE:
+            self.trim()
+            self.update_reserved(0)
+        return 0
 
-    def give(self, address: int) -> None:
-        self.live.pop(address, None)
+    def allocate(self, size: int) -> int:
+        raise NotImplementedError
 
     def trim(self) -> None:
         """Gives back the pool's cache, if that is ours to do."""
-
-    def release(self) -> None:
-        self.settle(0)
 
     def malloc(self, pool: Any, size: int) -> Any:
         growth, grown = _Growth(), 0
@@ -62,15 +86,17 @@ class Source:
                 pointer = pool.malloc(size)
             grown = growth.blocks.get(pointer.ptr, 0)
         finally:
-            self.settle(pool.total_bytes() - grown)  # it may have emptied its cache on the way
+            self.update_reserved(
+                pool.total_bytes() - grown
+            )  # it may have emptied its cache on the way
         if grown:
             self._drop(pointer.ptr)  # a segment that we took to be still there
             self._segments[pointer.ptr] = grown
             self._placed += grown
-            self.books.reserve(pointer.ptr, grown)
+            _reserve(self.backend, pointer.ptr, grown)
         return pointer
 
-    def settle(self, total: int) -> None:
+    def update_reserved(self, total: int) -> None:
         """Makes the reserved bytes equal the pool's total."""
         with LOCK:
             if total < self._placed + self._unplaced:
@@ -81,7 +107,7 @@ class Source:
             change = total - self._placed - self._unplaced
             self._unplaced += change
             if change:
-                (self.books.reserve if change > 0 else self.books.unreserve)(0, abs(change))
+                (_reserve if change > 0 else _unreserve)(self.backend, 0, abs(change))
 
     def drop_idle_segments(self) -> None:
         used = sorted(self.live.copy())
@@ -92,14 +118,14 @@ class Source:
     def _drop(self, base: int) -> None:
         if size := self._segments.pop(base, 0):
             self._placed -= size
-            self.books.unreserve(base, size)
+            _unreserve(self.backend, base, size)
 
 
-class PrivatePool(Source):
-    """A pool that only its owner uses. The backend waits for the device before each `give`."""
+class PrivatePool(PoolOnDevice):
+    """A pool that only its owner uses. The backend waits for the device before each free."""
 
     def __init__(self, device: int) -> None:
-        super().__init__()
+        super().__init__(device, is_private=True)
         self._device = device
         self.pool = MemoryPool()
 
@@ -109,7 +135,7 @@ class PrivatePool(Source):
         with LOCK, cupy.cuda.Device(self._device), cupy.cuda.Stream.null:
             yield
 
-    def take(self, size: int) -> int:
+    def allocate(self, size: int) -> int:
         with self._current():
             pointer = self.malloc(self.pool, size)
             self.live[pointer.ptr] = pointer
@@ -118,8 +144,4 @@ class PrivatePool(Source):
     def trim(self) -> None:
         with self._current():
             self.pool.free_all_blocks()
-            self.settle(self.pool.total_bytes())
-
-    def release(self) -> None:
-        self.trim()
-        super().release()
+            self.update_reserved(self.pool.total_bytes())

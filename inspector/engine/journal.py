@@ -1,48 +1,98 @@
-"""What a process writes to its recording besides allocations. All of it is idle without one."""
+"""What a process writes to its recording besides allocations: phases, sites and notes.
+
+When the process is not being recorded, these calls do nothing.
+"""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from inspector import _native
+from inspector.engine.library import Checked, blocking, function
+from inspector.engine.owner import Owner
 from inspector.errors import InputError
-from inspector.installation import product_version
-from inspector.system.machine import machine_kind
-from inspector.trace.info import Note
-
-JOURNAL = _native.Journal.instance()
 
 
-def printable(text: str) -> str:
-    """File names may hold bytes that are no text."""
-    return text.encode(errors="replace").decode()
+@blocking("journal_start")
+def _start(path: bytes) -> Checked: ...
 
 
-def start(path: Path, **info: Any) -> None:
+@blocking("journal_stop")
+def stop() -> None: ...
+
+
+@function("journal_is_recording")
+def is_recording() -> bool: ...
+
+
+@function("journal_begin_phase")
+def _begin_phase(name: str, is_run: bool, shapes: str, line: str, owner: Owner | None) -> int: ...
+
+
+@function("journal_end_phase")
+def _end_phase(phase: int) -> None: ...
+
+
+@function("journal_note")
+def _note(text: str) -> None: ...
+
+
+@function("journal_sample")
+def sample(metric: int, ref: int, value: int, /) -> None: ...
+
+
+@blocking("journal_sample_now")
+def _sample_now() -> None: ...
+
+
+@function("journal_now")
+def now() -> int:
+    """The recording's time in nanoseconds, or 0 if there is no recording."""
+
+
+@function("journal_thread_number")
+def thread_number(kernel_id: int, /) -> int:
+    """What events call the thread with this kernel id, or 0 if it has made no event."""
+
+
+@function("journal_set_site")
+def set_site(site: str, /) -> None:
+    """Sets the site of this thread's allocations from now on. Empty text means none."""
+
+
+def start(path: str | os.PathLike[str], **info: Any) -> None:
+    """Starts recording this process. The keywords are fields of the trace's `Info`."""
+    # The hooks in a user's program start no recording, and could not import these.
+    from inspector.installation import product_version
+    from inspector.system.machine import machine_kind
+
     try:
-        JOURNAL.start(os.fsencode(path))
+        _start(os.fsencode(path))
     except RuntimeError as error:
         raise InputError(f"Cannot start recording: {error}.") from None
     describe(machine=machine_kind(), **info)
-    note(Note(versions={"Allocscope": product_version()}))
+    note(versions={"Allocscope": product_version()})
 
 
-def note(value: Note) -> None:
-    JOURNAL.note(msgspec.json.encode(value).decode())
+def note(**fields: Any) -> None:
+    """Tells the reader something. The keywords are fields of `inspector.trace.info.Note`."""
+    _note(json.dumps(fields, ensure_ascii=False, separators=(",", ":")))
 
 
 def describe(**info: Any) -> None:
     """Sets fields of the trace's `Info`."""
-    note(Note(info={k: printable(v) if isinstance(v, str) else v for k, v in info.items()}))
+    note(info=info)
 
 
 def remark(text: str) -> None:
-    """Says what the figures leave out. A repeated remark shows once."""
-    note(Note(remark=printable(text)))
+    """Adds a harmless caveat to the report. A repeated remark shows once."""
+    note(remark=text)
+
+
+def unobserved(cause: str) -> None:
+    """Says in a sentence what memory could not be observed, and why. It makes `check` fail."""
+    note(unobserved=cause)
 
 
 @contextlib.contextmanager
@@ -52,26 +102,26 @@ def marked(
     is_run: bool = False,
     shapes: str = "",
     line: str = "",
-    owner: _native.Owner | None = None,
+    owner: Owner | None = None,
 ) -> Iterator[None]:
-    """A phase. A run is one inference call: like runs are compared with each other."""
-    JOURNAL.sample_now()
-    handle = JOURNAL.begin_phase(printable(name), is_run, printable(shapes), printable(line), owner)
+    """Makes the block a phase. A run is one inference call, which analysis compares with others."""
+    _sample_now()
+    handle = _begin_phase(name, is_run, shapes, line, owner)
     try:
         yield
     finally:
-        JOURNAL.sample_now()
-        JOURNAL.end_phase(handle)
+        _sample_now()
+        _end_phase(handle)
 
 
 @contextlib.contextmanager
 def site(name: str) -> Iterator[None]:
-    """The site of what this thread allocates inside. These do not nest."""
-    JOURNAL.set_site(printable(name))
+    """Names the site of what this thread allocates in the block. These blocks do not nest."""
+    set_site(name)
     try:
         yield
     finally:
-        JOURNAL.set_site("")
+        set_site("")
 
 
 def phase(name: str) -> contextlib.AbstractContextManager[None]:

@@ -1,92 +1,150 @@
-"""Makes native owners and reads their state."""
+"""Native owners: an allocator's backend, policy, ledger and counters."""
 
-import functools
 import operator
 import weakref
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import msgspec
+from inspector.engine.backends import Backend
+from inspector.engine.factory import create_backend
+from inspector.engine.library import Handle, blocking, function, last_error
+from inspector.errors import AllocationError
 
-from inspector import _native
-from inspector.engine.journal import printable
-from inspector.engine.policy import Policy, ask
-from inspector.errors import AllocationError, InputError, first_line
-from inspector.trace.state import OwnerInfo, OwnerState
-
-Owner = _native.Owner
+if TYPE_CHECKING:
+    from inspector.engine.policy import Policy
 
 
-def _make_backend(name: str, pool: str, budget: int) -> _native.Backend:
-    device = _native.device_in(name, "cupy")
-    if device is None:
-        return _native.make_backend(name, pool, budget)
-    if _native.cuda_device_count() == 0:
-        raise RuntimeError(
-            "there is no NVIDIA driver or no CUDA device; host and virtual need no GPU"
-        )
-    try:
-        from inspector.engine.cupy_backend import PrivatePool
-    except ImportError as error:
-        raise RuntimeError(
-            f"CuPy does not import ({first_line(error)}); use the backend cuda, or "
-            "pip install cupy-cuda13x (cupy-cuda12x for CUDA 12)"
-        ) from None
-    return _native.make_cupy_backend(PrivatePool(device), device, True, pool, budget)
+class Owner(Handle):
+    """A native `Owner*`, which stays valid until the process ends. See core/owner.hpp."""
+
+    def allocate(self, size: int, alignment: int = 0, stream: int | None = None) -> tuple[int, int]:
+        """Returns the address and the status. The address of a refused request is 0."""
+        result = self._allocate(size, alignment, stream)
+        return max(result, 0), max(-result, 0)
+
+    def reallocate(self, address: int, size: int) -> tuple[int, int]:
+        result = self._reallocate(address, size)
+        return max(result, 0), max(-result, 0)
+
+    @blocking("owner_allocate")
+    def _allocate(self, size: int, alignment: int, stream: int | None) -> int: ...
+
+    @blocking("owner_reallocate")
+    def _reallocate(self, address: int, size: int) -> int: ...
+
+    @blocking("owner_free")
+    def free(self, address: int, stream: int | None = None, /) -> int:
+        """Returns the status."""
+
+    @blocking("owner_trim")
+    def trim(self) -> None:
+        """Has the backend give back what it caches."""
+
+    @function("owner_begin_lease")
+    def begin_lease(self, borrower: int, name: str, parent: int = 0, /) -> int:
+        """Returns the lease, or 0 if the owner is released."""
+
+    @blocking("owner_end_lease")
+    def end_lease(self, lease: int, /) -> None: ...
+
+    @blocking("owner_dispose")
+    def dispose(self) -> None:
+        """Asks for release, which happens when the last lease ends."""
+
+    def counters(self) -> list[int]:
+        """The fields of `allocscope_state`, in their order."""
+        return [int(value) for value in self._counters().split()]
+
+    @function("owner_counters")
+    def _counters(self) -> str: ...
+
+    @property
+    @function("owner_id")
+    def id(self) -> int: ...
+
+    @property
+    @function("owner_description")
+    def description(self) -> str:
+        """What stays the same over the owner's life, as JSON."""
+
+    @property
+    @function("owner_diagnostic")
+    def diagnostic(self) -> str:
+        """Why the last refusal happened."""
+
+    @property
+    @function("owner_backend_name")
+    def backend_name(self) -> str: ...
+
+    @property
+    @function("owner_allocation_count")
+    def allocation_count(self) -> int: ...
+
+    @property
+    @function("owner_is_disposed")
+    def is_disposed(self) -> bool:
+        """Whether dispose was asked for. Release may come later."""
+
+    @property
+    @function("owner_is_readable")
+    def is_readable(self) -> bool:
+        """Whether its addresses are host memory."""
+
+
+@function("owner_create")
+def _create(
+    backend: Backend,
+    name: str,
+    runtime: str,
+    line: int,
+    budget: int,
+    largest_request: int,
+    fail_at: int,
+    handler: object,
+) -> Owner: ...
 
 
 def create_owner(
     name: str,
-    backend: "str | _native.Backend" = "host",
+    backend: str | Backend = "host",
     *,
     pool: str = "",
     runtime: str = "",
     line: int = 0,
-    policy: Policy | None = None,
+    policy: "Policy | None" = None,
 ) -> Owner:
-    policy = policy or Policy()
+    rules = (policy.budget, policy.largest_request, policy.fail_at) if policy else (0, 0, 0)
+    budget, largest_request, fail_at = (rule or 0 for rule in rules)
     if isinstance(backend, str):
-        try:
-            backend = _make_backend(backend, pool, policy.budget or 0)
-        except (ValueError, RuntimeError) as error:
-            raise InputError(f"Cannot use the backend {backend!r}: {error}.") from None
-    return Owner.create(
-        backend,
-        printable(name),
-        runtime,
-        line,
-        policy.budget or 0,
-        policy.largest_request or 0,
-        policy.fail_at or 0,
-        None if policy.handler is None else functools.partial(ask, policy.handler),
-    )
-
-
-def info_of(owner: Owner) -> OwnerInfo:
-    return msgspec.json.decode(owner.description, type=OwnerInfo)
-
-
-def state_of(owner: Owner) -> OwnerState:
-    return OwnerState.of(info_of(owner), owner.counters(), owner.diagnostic)
+        backend = create_backend(backend, pool, budget)
+    handler = policy.ask_handler if policy and policy.handler is not None else None
+    return _create(backend, name, runtime, line, budget, largest_request, fail_at, handler)
 
 
 def unsigned(name: str, value: int, bits: int = 64) -> int:
+    """Checks a user's number, because ctypes would silently cut it to size."""
     number = operator.index(value)
     if not 0 <= number < 1 << bits:
         raise ValueError(f"The {name} must be from 0 to 2**{bits} - 1, not {number}.")
     return number
 
 
+def refusal_message(size: int) -> str:
+    """Describes the request of this thread that was just refused."""
+    return f"A request for {size:,} bytes was refused: {last_error()}."
+
+
 def allocate(owner: Owner, size: int, alignment: int = 64) -> int:
     address, status = owner.allocate(unsigned("size", size), alignment)
     if status:
-        raise AllocationError(f"A request for {size:,} bytes was refused: {_native.last_error()}.")
+        raise AllocationError(refusal_message(size))
     return address
 
 
 def when_collected(holder: object, action: Callable[[], object]) -> "weakref.finalize[[], object]":
-    """Runs `action` once: when called, or when `holder` dies.
+    """Runs `action` once: when the result is called, or when `holder` is collected.
 
-    Not at interpreter exit, when the holder may still be in use.
+    It does not run at interpreter exit, when the holder may still be in use.
     """
     finaliser = weakref.finalize(holder, action)
     finaliser.atexit = False

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from inspector.engine.library import set_last_error
 from inspector.errors import first_line
 from inspector.trace.vocabulary import RequestKind, Status
 
@@ -33,17 +34,18 @@ class Policy:
     fail_at: int | None = None
     handler: Handler | None = None
 
-
-def ask(handler: Handler, kind: int, size: int, *rest: int) -> tuple[int, str]:
-    """Asks a handler on behalf of native code, which no exception may reach."""
-    alignment, flags, has_memory, has_stream = rest
-    request = Request(RequestKind(kind), size, alignment, flags, bool(has_memory), bool(has_stream))
-    try:
-        if handler(request):
-            return Status.OK, ""
-    except BaseException as error:
-        return (
-            Status.HANDLER_FAILED,
-            f"the handler raised {type(error).__name__}: {first_line(error)}",
+    def ask_handler(self, kind: int, size: int, *rest: int) -> int:
+        """Asks the handler on behalf of native code, and returns its answer as a status."""
+        assert self.handler is not None
+        alignment, flags, has_memory, has_stream = rest
+        request = Request(
+            RequestKind(kind), size, alignment, flags, bool(has_memory), bool(has_stream)
         )
-    return Status.HANDLER_REFUSED, "the handler refused it"
+        try:
+            if self.handler(request):
+                return Status.OK
+        except BaseException as error:
+            set_last_error(f"the handler raised {type(error).__name__}: {first_line(error)}")
+            return Status.HANDLER_FAILED
+        set_last_error("the handler refused it")
+        return Status.HANDLER_REFUSED

@@ -31,13 +31,13 @@ def main() -> None:
                     )
                 except (RuleError, InputError) as error:
                     text, was_refused = str(error), True
-                time = journal.JOURNAL.now()
+                time = journal.now()
             count += 1
             diagrams = {"TensorRT": tensorrt.diagram(), "OrtAllocator": ort.diagram()}
             channel.send(
                 bench=Reply(count, text, was_refused, script.text, time, diagrams, tensorrt.result)
             )
-        journal.JOURNAL.stop()
+        journal.stop()
         channel.send(outcome=Outcome.FINISHED, cause="")
 
 

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from inspector import _native
 from inspector.engine import journal
+from inspector.engine.backends import Backend
 from inspector.engine.owner import Owner, create_owner
 from inspector.engine.policy import Policy
 from inspector.errors import InputError
 from inspector.runtimes.modes import SessionMode
 from inspector.runtimes.protocol import InputShapes, Runtime
-from inspector.trace.info import Note
 from inspector.trace.vocabulary import Evidence
 from inspector.units import describe_shapes
 
@@ -72,9 +71,9 @@ class Job:
         journal.start(
             self.recording, title=self.title, evidence=evidence, workload=self.description
         )
-        journal.note(Note(versions=dict(versions)))
+        journal.note(versions=dict(versions))
 
-    def create_owner(self, name: str, backend: "str | _native.Backend", line: int = 0) -> Owner:
+    def create_owner(self, name: str, backend: str | Backend, line: int = 0) -> Owner:
         pool, runtime = self.pool, self.runtime.name
         return create_owner(
             name, backend, pool=pool, runtime=runtime, line=line, policy=self.policy

@@ -15,7 +15,7 @@ import msgspec
 
 from inspector import _native, runtimes
 from inspector.capture.channel import Channel, Message
-from inspector.engine import journal
+from inspector.engine import journal, library
 from inspector.engine.policy import Policy
 from inspector.errors import InputError, first_line
 from inspector.runtimes.job import Job, StoppedError
@@ -122,14 +122,14 @@ def _serve(channel: Channel) -> None:
     except StoppedError:
         outcome, cause = Outcome.STOPPED, "Stopped by the user."
     except InputError as error:
-        outcome, cause = Outcome.FAILED, journal.printable(str(error))
-        channel.send(bad_input=cause)
+        outcome, cause = Outcome.FAILED, str(error)
+        channel.send(bad_input=library.encode(cause).decode())
     except Exception as error:
         traceback.print_exc()
-        outcome, cause = Outcome.FAILED, journal.printable(_explain(error))
+        outcome, cause = Outcome.FAILED, _explain(error)
     journal.describe(outcome=outcome, cause=cause)
-    journal.JOURNAL.stop()
-    channel.send(outcome=outcome, cause=cause)
+    journal.stop()
+    channel.send(outcome=outcome, cause=library.encode(cause).decode())
 
 
 if __name__ == "__main__":

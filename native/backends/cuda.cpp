@@ -18,11 +18,11 @@ DeviceBackend::DeviceBackend(BackendTraits traits)
 
 Block DeviceBackend::allocate(const Request& request) {
   // Blocks are mostly aligned far better than promised, and padding can cost a whole page.
-  Block block = take(request.size, request.stream);
+  Block block = allocate_unaligned(request.size, request.stream);
   if (request.alignment != 0 && block.address % request.alignment != 0) {
-    give(block.token, request.stream);
+    free_unaligned(block.token, request.stream);
     if (!traits().is_direct) trim();  // or a pool below would keep the rejected block
-    block = take(request.size + request.alignment, request.stream);
+    block = allocate_unaligned(request.size + request.alignment, request.stream);
     block.address = round_up(block.address, request.alignment);
   }
   return {block.address, request.size, block.token};
@@ -93,7 +93,7 @@ void DeviceBackend::check(cuda::Result result) const {
                                               : name + " failed with " + driver().name_of(result));
 }
 
-Block CudaBackend::take(uint64_t size, Stream stream) {
+Block CudaBackend::allocate_unaligned(uint64_t size, Stream stream) {
   const cuda::Current current(device());
   check(current.result());
   const bool is_ordered = stream && device().has_stream_order;
@@ -111,7 +111,7 @@ Block CudaBackend::take(uint64_t size, Stream stream) {
   return {address, size, address | (is_ordered ? kStreamOrdered : 0)};
 }
 
-void CudaBackend::give(uint64_t token, Stream stream) {
+void CudaBackend::free_unaligned(uint64_t token, Stream stream) {
   const cuda::Current current(device());
   const Address address = token & ~kStreamOrdered;
   const bool is_ordered = stream && (token & kStreamOrdered) != 0;

@@ -12,7 +12,7 @@ class DeviceBackend : public Backend {
   explicit DeviceBackend(BackendTraits traits);
 
   Block allocate(const Request& request) override;
-  void free(const Block& block, Stream stream) override { give(block.token, stream); }
+  void free(const Block& block, Stream stream) override { free_unaligned(block.token, stream); }
   void copy(Address to, Address from, uint64_t size) override;
   bool upload(Address to, std::span<const std::byte> bytes) override;
   bool download(std::span<std::byte> bytes, Address from) override;
@@ -22,9 +22,9 @@ class DeviceBackend : public Backend {
   [[nodiscard]] std::optional<int64_t> device_used() const override;
 
  protected:
-  // Bytes at any alignment. `give` gets the token back, and must not throw.
-  virtual Block take(uint64_t size, Stream stream) = 0;
-  virtual void give(uint64_t token, Stream stream) = 0;
+  // The block may have any alignment. `free_unaligned` gets its token back, and must not throw.
+  virtual Block allocate_unaligned(uint64_t size, Stream stream) = 0;
+  virtual void free_unaligned(uint64_t token, Stream stream) = 0;
 
   // Waits for a stream, or with none for the whole device.
   void wait_for(Stream stream) const;
@@ -49,8 +49,8 @@ class CudaBackend final : public DeviceBackend {
   void trim() override { synchronize(); }
 
  private:
-  Block take(uint64_t size, Stream stream) override;
-  void give(uint64_t token, Stream stream) override;
+  Block allocate_unaligned(uint64_t size, Stream stream) override;
+  void free_unaligned(uint64_t token, Stream stream) override;
 };
 
 }  // namespace allocscope

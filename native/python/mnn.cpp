@@ -1,17 +1,11 @@
 // The callers check that these objects are MNN's, of a version whose layout is known.
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
 
-#include "adapters/mnn/memory.hpp"
-#include "adapters/mnn/ops.hpp"
+#include "adapters/mnn/library.hpp"
 #include "python/bindings.hpp"
 
 namespace allocscope::python {
 namespace {
-
-using namespace nb::literals;
 
 // MNN's Python objects are a header and then pointers.
 template <class Native>
@@ -44,26 +38,9 @@ void bind_tensors(nb::module_& module) {
   });
 }
 
-void bind_ops(nb::module_& module) {
-  nb::class_<mnn::OpLog>(module, "MnnOpLog")
-      .def(nb::init<>())
-      .def("run",
-           [](mnn::OpLog& log, nb::handle interpreter, nb::handle session) {
-             const nb::gil_scoped_release without_gil;
-             return log.run(field<mnn::Interpreter>(interpreter, 1),
-                            field<mnn::Session>(session, 1));
-           })
-      .def("listen", &mnn::OpLog::listen)
-      .def_static("stop_listening", &mnn::OpLog::stop_listening)
-      .def("rows", &mnn::OpLog::rows);
-}
-
 }  // namespace
 
 void bind_mnn(nb::module_& module) {
-  module.def("mnn_intercept", [](const nb::bytes& path) { mnn::intercept(path.c_str()); });
-  module.def("mnn_route_to", mnn::route_to, "owner"_a.none());
-  module.def("mnn_open_library", [](const nb::bytes& path) { mnn::open_library(path.c_str()); });
   module.def("mnn_trace_or_optimize", [](nb::handle net, int mode) {
     return mnn::library().trace_or_optimize(shared_by<mnn::Module>(net), mode);
   });
@@ -73,7 +50,6 @@ void bind_mnn(nb::module_& module) {
     return answer;
   });
   bind_tensors(module);
-  bind_ops(module);
 }
 
 }  // namespace allocscope::python

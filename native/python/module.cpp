@@ -1,13 +1,13 @@
+#include "core/system.hpp"
 #include "python/bindings.hpp"
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace allocscope::python;
-  // Owners outlive the interpreter on purpose.
+  // Scripted blocks may outlive the interpreter on purpose.
   nb::set_leak_warnings(false);
-  bind_engine(module);
+  module.def("exit_on_hangup", &allocscope::sys::exit_on_hangup);
   bind_ort(module);
   bind_replay(module);
-  bind_numpy(module);
   bind_mnn(module);
   bind_tensorrt(module);
   bind_cuda(module);

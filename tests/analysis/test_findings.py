@@ -8,6 +8,7 @@ import inspector
 from inspector import runtimes
 from inspector.analysis.findings import findings
 from inspector.engine import journal
+from inspector.engine.factory import create_backend
 from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
 from inspector.workloads.sources import built_ins
@@ -64,7 +65,7 @@ def test_a_full_pool_is_told_from_a_fragmented_one():
     messages = []
     for size in (8 * MIB, 20 * MIB):
         with recording() as recorded:
-            backend = inspector._native.make_backend("virtual", "best-fit", 32 * MIB)
+            backend = create_backend("virtual", "best-fit", 32 * MIB)
             owner = create_owner("device", backend)
             whole = allocate(owner, 32 * MIB)
             owner.free(whole)

@@ -5,7 +5,8 @@ import statistics
 
 from benchmarks.harness import Figure, python
 
-from inspector import _native, load
+from inspector import load
+from inspector.engine.backends import cuda_device_count
 
 _LATENCY = """
 import json, sys, tempfile, time, contextlib
@@ -85,7 +86,7 @@ def latency(bench):
 
 def gpu(bench):
     name = "A CuPy workload, recorded"
-    if not _native.cuda_device_count():
+    if not cuda_device_count():
         yield Figure(name, "not measured: no GPU", "", "1.05 times", None)
         return
     took = bench.medians(

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from inspector import _native
-from inspector.engine.owner import allocate, create_owner, state_of
+from inspector.engine.backends import cuda_device_count
+from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
+from inspector.engine.state import state_of
 from inspector.errors import InputError
 from inspector.trace.vocabulary import Status
 from support import cuda_double
@@ -105,7 +107,7 @@ def test_a_full_device_refuses_only_after_caches_and_queues_are_emptied(pool):
 
 @pytest.mark.parametrize("backend", ["cuda:2", "cupy:2"])
 def test_a_missing_device_is_named(backend):
-    assert _native.cuda_device_count() == 2
+    assert cuda_device_count() == 2
     with pytest.raises(InputError, match=r"no CUDA device 2 \(the last is 1\)"):
         create_owner("missing", backend)
 
@@ -228,7 +230,7 @@ def test_a_workload_records_its_phases_with_allocation_in_place_of_kernels(
         try:
             driver.run(job_for(workload, Mock(), tmp_path / "recording"))
         finally:
-            journal.JOURNAL.stop()
+            journal.stop()
     state = RecordingReader(tmp_path / "recording").finish().owner_states()[-1]
     assert (state.allocation_count, state.peak_live_allocation_bytes) == (8, 2 * MIB)
     assert state.is_released and state.peak_reserved_bytes >= 2 * MIB

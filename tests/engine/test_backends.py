@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from inspector.engine.owner import allocate, create_owner, state_of
+from inspector.engine.owner import allocate, create_owner
+from inspector.engine.state import state_of
 from inspector.errors import InputError
 from support import cuda_double
 from support.cli import allocscope
@@ -73,8 +74,8 @@ def test_a_device_backend_without_a_gpu_is_an_error_and_no_fallback(backend, tmp
 
 @pytest.mark.parametrize(("result", "message"), [(100, "no CUDA device"), (999, "does not start")])
 def test_a_driver_that_does_not_start_is_explained(with_double, result, message):
-    code = "from inspector.engine import owner as o\n"
-    code += "print(o._native.cuda_device_count()); o.create_owner('a', 'cuda')"
+    code = "from inspector.engine import backends, owner as o\n"
+    code += "print(backends.cuda_device_count()); o.create_owner('a', 'cuda')"
     env = os.environ | with_double | {"DOUBLE_INIT_RESULT": str(result)}
     ran = subprocess.run([sys.executable, "-Pc", code], env=env, capture_output=True, text=True)
     assert ran.stdout == "0\n" and message in ran.stderr

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspector import _native
-from inspector.engine.owner import create_owner, state_of
+from inspector.engine.owner import create_owner
 from inspector.engine.policy import Policy
+from inspector.engine.state import state_of
 from inspector.trace.vocabulary import Borrower
 from support.recording import recording
 from support.reference import counters_of, naive_fold

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from inspector.engine.owner import allocate, create_owner, state_of
+from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
+from inspector.engine.state import state_of
 from inspector.errors import AllocationError
 from inspector.trace.vocabulary import Borrower, Kind, Status
 from support.recording import recording

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspector.engine.owner import allocate, create_owner, state_of
+from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
+from inspector.engine.state import state_of
 from inspector.trace.vocabulary import Status
 
 KIB, MIB = 1 << 10, 1 << 20

@@ -4,14 +4,16 @@ import pytest
 
 from inspector import _native
 from inspector.analysis.findings import findings
-from inspector.engine.owner import allocate, create_owner, state_of
+from inspector.engine.backends import cuda_device_count
+from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
+from inspector.engine.state import state_of
 from support.conformance import MIB, Conformance
 from support.recording import run_workload
 
 pytestmark = [
     pytest.mark.gpu,
-    pytest.mark.skipif(_native.cuda_device_count() == 0, reason="there is no CUDA device"),
+    pytest.mark.skipif(cuda_device_count() == 0, reason="there is no CUDA device"),
 ]
 
 SLOW_FILL = """

@@ -5,8 +5,9 @@ import ctypes
 import pytest
 
 from inspector import _native
-from inspector.engine.owner import create_owner, state_of
+from inspector.engine.owner import create_owner
 from inspector.engine.policy import Policy
+from inspector.engine.state import state_of
 from support.cli import allocscope
 
 memory = pytest.importorskip("cupy.cuda.memory")

@@ -12,8 +12,9 @@ ort = pytest.importorskip("onnxruntime")
 
 from inspector import InputError, phase  # noqa: E402
 from inspector.analysis.phases import phase_totals  # noqa: E402
-from inspector.engine.owner import create_owner, state_of  # noqa: E402
+from inspector.engine.owner import create_owner  # noqa: E402
 from inspector.engine.policy import Policy  # noqa: E402
+from inspector.engine.state import state_of  # noqa: E402
 from inspector.runtimes.models import model_file  # noqa: E402
 from inspector.runtimes.ort import environment, sessions  # noqa: E402
 from support.recording import recording  # noqa: E402

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from inspector import _native
-from inspector.engine.owner import allocate, create_owner, state_of
+from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
+from inspector.engine.state import state_of
 from inspector.trace.vocabulary import Status
 from support.recording import recording
 

@@ -14,7 +14,7 @@ import MNN
 import numpy as np
 
 from inspector import InputError
-from inspector.engine.journal import JOURNAL
+from inspector.engine import journal
 from inspector.runtimes.feeds import Feeds
 from inspector.runtimes.mnn import driver
 from inspector.runtimes.mnn.convert import converted
@@ -63,7 +63,7 @@ def our_outputs(workload):
         try:
             driver.run(job)
         finally:
-            JOURNAL.stop()
+            journal.stop()
     return arrays
 
 

@@ -37,7 +37,7 @@ def recording() -> Iterator[Recorded]:
         try:
             yield recorded
         finally:
-            journal.JOURNAL.stop()
+            journal.stop()
         recorded.trace = RecordingReader(path).finish()
 
 

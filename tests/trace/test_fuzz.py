@@ -29,7 +29,7 @@ for name in ("first", "second"):
             allocate(owner, 4096)
             owner.free(allocate(owner, 1 << 20))
     owner.allocate(1 << 30)
-journal.JOURNAL.stop()
+journal.stop()
 """
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from inspector import load
 from inspector.engine import journal
-from inspector.engine.owner import allocate, create_owner, state_of
+from inspector.engine.owner import allocate, create_owner
+from inspector.engine.state import state_of
 from inspector.trace.recording import RecordingReader
 from support.cli import python
 
@@ -13,7 +14,7 @@ from support.cli import python
 def path(tmp_path):
     journal.start(tmp_path / "recording")
     yield tmp_path / "recording"
-    journal.JOURNAL.stop()
+    journal.stop()
 
 
 def test_a_growing_recording_gives_the_current_state_and_leaves_earlier_traces_alone(path):
@@ -32,7 +33,7 @@ def test_a_recording_that_is_cut_short_keeps_its_first_events(path):
     owner = create_owner("cut")
     for _ in range(5000):
         owner.free(allocate(owner, 8))
-    journal.JOURNAL.stop()
+    journal.stop()
     os.truncate(path, 100_001)
     trace = load(path)
     assert not trace.complete
@@ -50,7 +51,7 @@ journal.start(sys.argv[1])
 owner = create_owner("long")
 for _ in range(100_000):
     assert owner.free(owner.allocate(8)[0]) == 0
-journal.JOURNAL.stop()
+journal.stop()
 """
     python(program, tmp_path / "recording")
     trace = load(tmp_path / "recording")
@@ -64,7 +65,7 @@ def test_a_wrong_length_does_not_pass_as_a_clean_end(path, length):
     owner = create_owner("short")
     with journal.marked("the phase"):
         owner.free(allocate(owner, 8))
-    journal.JOURNAL.stop()
+    journal.stop()
     data = bytearray(path.read_bytes())
     if length == "of a string":
         data[data.index(b"the phase") - 6] = 1

@@ -8,6 +8,7 @@ from typing import Any
 import cupy
 
 from inspector import _native
+from inspector.engine.backends import cuda_device_count
 from inspector.engine.owner import Owner
 from inspector.errors import InputError, first_line
 from inspector.runtimes.cupy import hooks
@@ -30,7 +31,7 @@ def _input(side: int, seed: int) -> Any:
 
 
 def _select_device(backend: str) -> None:
-    count = _native.cuda_device_count()
+    count = cuda_device_count()
     if count == 0:
         raise InputError(
             "CuPy needs an NVIDIA GPU, and no CUDA device was found. "

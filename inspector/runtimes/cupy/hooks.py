@@ -9,30 +9,29 @@ import functools
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import cupy
 from cupy.cuda import memory
 
-from inspector import _native
 from inspector.engine import journal
-from inspector.engine.cupy_backend import LOCK, MemoryPool, Source
-from inspector.engine.owner import Owner, create_owner, when_collected
+from inspector.engine.backends import Backend
+from inspector.engine.cupy_backend import LOCK, MemoryPool, PoolOnDevice
+from inspector.engine.owner import Owner, create_owner, refusal_message, when_collected
 from inspector.runtimes.observing import patching, stacks
-from inspector.trace.info import Note
 from inspector.trace.vocabulary import Evidence
 
-MakeOwner = Callable[[str, _native.Backend], Owner]
+MakeOwner = Callable[[str, Backend], Owner]
 
 
-class _Observed(Source):
+class _Observed(PoolOnDevice):
     """One pool on one device, and its owner. It holds the pool only during a request."""
 
     def __init__(self, name: str, device: int, make_owner: MakeOwner) -> None:
-        super().__init__()
+        super().__init__(device, is_private=False)
         self._pool: Any = None
         self._answer: Any = None
-        self.owner = make_owner(name, _native.make_cupy_backend(self, device, False, "", 0))
+        self.owner = make_owner(name, self.backend)
 
     def request(self, pool: Any, size: int) -> Any:
         """Goes through the owner, so that its policy is asked before the pool."""
@@ -43,7 +42,7 @@ class _Observed(Source):
                 raise self._answer
             if status:
                 error = memory.OutOfMemoryError(size, pool.total_bytes())
-                error.args = (f"A request for {size:,} bytes was refused: {_native.last_error()}.",)
+                error.args = (refusal_message(size),)
                 raise error
             pointer = self._answer
         finally:
@@ -58,12 +57,12 @@ class _Observed(Source):
             return memory.MemoryPointer(held, 0)
         return pointer
 
-    def take(self, size: int) -> int:
+    def allocate(self, size: int) -> int:
         try:
             pointer = self.malloc(self._pool, size)
         except BaseException as error:
-            self._answer = error  # the program gets CuPy's own exception
-            raise
+            self._answer = error  # `request` raises it, so the program gets CuPy's own exception
+            raise RuntimeError(str(error)) from None
         # The pool has a block back before its claim dies, and may hand it out in between.
         if pointer.ptr in self.live:
             self.owner.free(pointer.ptr)
@@ -97,7 +96,7 @@ class ObservedPool(MemoryPool):  # type: ignore[misc]
         self._observe(MemoryPool(allocator))
 
     @classmethod
-    def around(cls, pool: Any, name: str = "") -> Self:
+    def around(cls, pool: Any, name: str = "") -> "ObservedPool":
         self = cls.__new__(cls)
         self._observe(pool, name)
         return self
@@ -129,7 +128,7 @@ class ObservedPool(MemoryPool):  # type: ignore[misc]
         with LOCK:
             self._real.free_all_blocks(stream)
             if observed := self._devices.get(cupy.cuda.runtime.getDevice()):
-                observed.settle(self._real.total_bytes())
+                observed.update_reserved(self._real.total_bytes())
 
     def n_free_blocks(self) -> int:
         with LOCK:  # it takes the pool's mutex, which must come second
@@ -203,9 +202,9 @@ def _change_allocators(change: Callable[[Any], Any]) -> None:
     memory._set_thread_local_allocator(own and change(own))
 
 
-def _plain_owner(name: str, backend: _native.Backend) -> Owner:
+def _plain_owner(name: str, backend: Backend) -> Owner:
     journal.describe(evidence=Evidence.REAL_RUNTIME)
-    journal.note(Note(versions={"CuPy": cupy.__version__}))
+    journal.note(versions={"CuPy": cupy.__version__})
     return create_owner(name, backend, runtime="cupy")
 
 

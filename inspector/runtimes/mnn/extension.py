@@ -11,8 +11,8 @@ from collections.abc import Iterator
 import _mnncengine
 import MNN
 
-from inspector import _native
-from inspector.engine.journal import JOURNAL
+from inspector.engine import journal
+from inspector.engine.library import Checked, function
 from inspector.engine.owner import Owner
 from inspector.errors import InputError
 from inspector.trace.vocabulary import Metric
@@ -28,13 +28,25 @@ _OBJECT_SIZES = {
 }
 
 
+@function("mnn_intercept")
+def _intercept(path: bytes) -> Checked: ...
+
+
+@function("mnn_open_library")
+def _open_library(path: bytes) -> Checked: ...
+
+
+@function("mnn_route_to")
+def _route_to(owner: Owner | None) -> Checked: ...
+
+
 def version() -> str:
     return str(MNN.version())
 
 
 def connect() -> None:
     try:
-        _native.mnn_intercept(os.fsencode(_mnncengine.__file__))
+        _intercept(os.fsencode(_mnncengine.__file__))
     except RuntimeError as error:
         raise InputError(f"MNN {version()} cannot be recorded: {error}. {_ADVICE}") from None
 
@@ -46,7 +58,7 @@ def layout_problem() -> str:
     if not is_known or any(kind.__basicsize__ != size for kind, size in _OBJECT_SIZES.items()):
         return f"the layout of MNN {version()}'s objects is unknown. {_ADVICE}"
     try:
-        _native.mnn_open_library(os.fsencode(_mnncengine.__file__))
+        _open_library(os.fsencode(_mnncengine.__file__))
     except RuntimeError as error:
         return f"MNN {version()} is built differently: {error}. {_ADVICE}"
     return ""
@@ -55,12 +67,12 @@ def layout_problem() -> str:
 @contextlib.contextmanager
 def routed_to(owner: Owner) -> Iterator[None]:
     """All that MNN allocates inside, on any thread, comes from `owner`."""
-    _native.mnn_route_to(owner)
+    _route_to(owner)
     try:
         yield
     finally:
-        _native.mnn_route_to(None)
+        _route_to(None)
 
 
 def record_figure(mebibytes: float) -> None:
-    JOURNAL.sample(Metric.RUNTIME_FIGURE, 0, round(mebibytes * 2**20))
+    journal.sample(Metric.RUNTIME_FIGURE, 0, round(mebibytes * 2**20))

@@ -17,13 +17,12 @@ import _mnncengine
 import MNN
 
 from inspector.engine import journal
-from inspector.engine.owner import create_owner, state_of, when_collected
+from inspector.engine.owner import create_owner, when_collected
 from inspector.errors import InputError
 from inspector.runtimes.mnn import extension
 from inspector.runtimes.mnn.ops import NO_OPS, OpRecorder
 from inspector.runtimes.modes import SessionMode
 from inspector.runtimes.observing import phases, recording, stacks
-from inspector.trace.info import Note
 from inspector.trace.vocabulary import Borrower, Evidence
 
 _Stock = _mnncengine.Interpreter
@@ -50,7 +49,7 @@ class _Watch:
             extension.record_figure(sum(parts.values()))
 
     def remark_on_other_use(self) -> None:
-        if self.is_on and state_of(self.owner).allocation_count and not self.has_interpreters:
+        if self.is_on and self.owner.allocation_count and not self.has_interpreters:
             journal.describe(evidence=Evidence.REAL_RUNTIME)
             journal.remark(
                 "MNN was used through Modules, or interpreters made before the recording. Their "
@@ -106,7 +105,7 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
         journal.describe(evidence=Evidence.REAL_RUNTIME)
         watch.has_interpreters = True
         self._path = arguments[0]
-        self._name = journal.printable(Path(self._path).name)
+        self._name = Path(self._path).name
         claim = watch.cached.get(self._path) or _Claim(watch, self._name)
         with phases.step("load"), _site(f"{self._name}: model buffer"):
             super().__init__(*arguments, **keywords)
@@ -194,7 +193,7 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
     """Records what MNN allocates inside, and the interpreters that are made inside."""
-    journal.note(Note(versions={"MNN": extension.version()}))
+    journal.note(versions={"MNN": extension.version()})
     try:
         extension.connect()
     except InputError as error:  # the program must run all the same

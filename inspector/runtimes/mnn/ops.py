@@ -1,19 +1,54 @@
 """Op spans, and the places of their tensors, from MNN's callbacks."""
 
+import _thread
 import contextlib
-import threading
+import ctypes
 from collections.abc import Iterator
 
-from inspector import _native
 from inspector.engine import journal
+from inspector.engine.library import Handle, blocking, function
 from inspector.engine.owner import Owner
 from inspector.runtimes.mnn import extension
-from inspector.trace.info import Note
 
 # In ops: every run is recorded up to the first, and each new shape's first run up to the second.
 EVERY_RUN_UNTIL, NEW_SHAPES_UNTIL = 12_000, 60_000
 _BATCH = 2000
 NO_OPS = "Under Session_Release MNN reports no ops, so there are no op spans and no tensors."
+
+
+class OpLog(Handle):
+    """The ops of one run. See adapters/mnn/ops.hpp."""
+
+    def run(self, interpreter: object, session: object) -> int:
+        """Runs a session as `runSession` does, and returns MNN's error code."""
+        return self._run(_native_object(interpreter), _native_object(session))
+
+    @blocking("mnn_log_run")
+    def _run(self, interpreter: int, session: int) -> int: ...
+
+    @function("mnn_log_listen")
+    def listen(self) -> None:
+        """Logs the ops of every Module that runs until `stop_listening`."""
+
+    @staticmethod
+    @function("mnn_stop_listening")
+    def stop_listening() -> None: ...
+
+    @function("mnn_log_table")
+    def table(self, owner: Owner, /) -> str: ...
+
+    @function("mnn_log_destroy")
+    def destroy(self) -> None: ...
+
+
+@function("mnn_log_create")
+def _create_log() -> OpLog: ...
+
+
+def _native_object(wrapper: object) -> int:
+    """MNN's interpreters and sessions hold their C++ object in their second field."""
+    field = id(wrapper) + object.__basicsize__ + ctypes.sizeof(ctypes.c_void_p)
+    return ctypes.c_size_t.from_address(field).value
 
 
 class OpRecorder:
@@ -33,24 +68,28 @@ class OpRecorder:
         return False
 
     @contextlib.contextmanager
-    def log(self, plan: object) -> Iterator[_native.MnnOpLog | None]:
-        """A log for one run, if it is to have one. Like runs have an equal `plan`."""
-        log = _native.MnnOpLog() if self._wants(plan) else None
-        yield log
-        if log is not None:
-            self._write(log)
+    def log(self, plan: object) -> Iterator[OpLog | None]:
+        """Gives a log for one run, or None. Runs of one session and shape have an equal `plan`."""
+        if not self._wants(plan):
+            yield None
+            return
+        log = _create_log()
+        try:
+            yield log
+            self._write([line.split("\t") for line in log.table(self._owner).split("\n")[:-1]])
+        finally:
+            log.destroy()
 
-    def _write(self, log: _native.MnnOpLog) -> None:
-        rows = log.rows(self._owner)
+    def _write(self, rows: list[list[str]]) -> None:
         self._count += max(1, len(rows))
-        thread = journal.JOURNAL.thread_number(threading.get_native_id())
+        thread = journal.thread_number(_thread.get_native_id())
         for first in range(0, len(rows), _BATCH):
-            batch = rows[first : first + _BATCH]
-            spans = [(start, end, thread, name, kind) for start, end, name, kind, _ in batch]
-            # MNN's tensors have no names at run time, so they take their op's.
-            tensors = [
-                (start, *place, f"{name}:{index}" if index else name, name)
-                for start, _, name, _, places in batch
-                for index, place in enumerate(places)
-            ]
-            journal.note(Note(owner_id=self._owner.id, spans=spans, tensors=tensors))
+            spans, tensors = [], []
+            for name, kind, *numbers in rows[first : first + _BATCH]:
+                start, end, *places = map(int, numbers)
+                spans.append((start, end, thread, name, kind))
+                for index in range(len(places) // 3):
+                    # MNN's tensors have no names at run time, so they take their op's.
+                    tensor = f"{name}:{index}" if index else name
+                    tensors.append((start, *places[3 * index : 3 * index + 3], tensor, name))
+            journal.note(owner_id=self._owner.id, spans=spans, tensors=tensors)

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from inspector import _native
 from inspector.engine import journal
-from inspector.engine.owner import Owner, state_of
+from inspector.engine.owner import Owner
+from inspector.engine.state import state_of
 from inspector.errors import AllocationError, InputError
 from inspector.runtimes.feeds import Feed
 from inspector.runtimes.job import Job
 from inspector.runtimes.mnn import extension, tensors
+from inspector.runtimes.mnn.ops import OpLog
 from inspector.runtimes.modes import SessionMode
 from inspector.trace.vocabulary import Borrower
 from inspector.units import describe_shapes
@@ -27,7 +29,7 @@ _DEFAULT_THREADS = 4  # MNN's own
 class Runner:
     def __init__(self, job: Job, owner: Owner, path: Path) -> None:
         self._owner, self._path = owner, str(path)
-        self._title = journal.printable(job.title)
+        self._title = job.title
         self._modes = job.modes
         self._setup_modes = [mode for mode in job.modes if mode < SessionMode.Session_Resize_Check]
         self._is_eager = job.settings["eager_allocator"]
@@ -62,7 +64,7 @@ class Runner:
         """Has MNN plan for these shapes, even if they are the present ones."""
         raise NotImplementedError
 
-    def run(self, feed: Feed, log: _native.MnnOpLog | None) -> None:
+    def run(self, feed: Feed, log: OpLog | None) -> None:
         raise NotImplementedError
 
     def outputs(self) -> Iterator[NDArray[Any]]:
@@ -141,7 +143,7 @@ class SessionRunner(Runner):
         self._planned = _shapes(feed)
         self._record_figure()
 
-    def run(self, feed: Feed, log: _native.MnnOpLog | None) -> None:
+    def run(self, feed: Feed, log: OpLog | None) -> None:
         is_as_created = self._planned is None and self._is_ready_for(feed)
         if _shapes(feed) != self._planned and not is_as_created:
             self.plan(feed)
@@ -257,7 +259,7 @@ class ModuleRunner(Runner):
         if not self._results:
             raise _cannot_run(feed, "its Module gave no outputs")
 
-    def run(self, feed: Feed, log: _native.MnnOpLog | None) -> None:
+    def run(self, feed: Feed, log: OpLog | None) -> None:
         if log:
             log.listen()
         try:

@@ -5,21 +5,35 @@ import functools
 import sys
 from collections.abc import Iterator
 
-from inspector import _native
-from inspector.engine.journal import JOURNAL, printable
+from inspector.engine import journal
+from inspector.engine.backends import Backend
+from inspector.engine.library import Checked, function
 from inspector.engine.owner import Owner, create_owner
 from inspector.runtimes.observing import recording, stacks
+
+
+@function("numpy_backend")
+def _create_backend() -> Backend: ...
+
+
+@function("numpy_observe")
+def _observe(api: object, owner: Owner, mark_site: object) -> Checked: ...
+
+
+@function("numpy_stop_observing")
+def _stop_observing() -> None: ...
 
 
 @functools.cache
 def _owner() -> Owner:
     """One for the process, because arrays outlive any recording."""
-    return create_owner("NumPy", _native.numpy_backend(), runtime="numpy")
+    return create_owner("NumPy", _create_backend(), runtime="numpy")
 
 
-def _mark_site(is_before: int) -> None:
-    """Called on both sides of each array's booking. Inside a runtime's call the site stays."""
-    JOURNAL.set_site(printable(stacks.stack()) if is_before else stacks.located_at.site)
+def _mark_site(is_before: int) -> int:
+    """Sets the site before an array is recorded, and restores the enclosing site after it."""
+    journal.set_site(stacks.stack() if is_before else stacks.located_at.site)
+    return 0
 
 
 @contextlib.contextmanager
@@ -27,8 +41,8 @@ def watching() -> Iterator[None]:
     names = ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath")
     core = next(sys.modules[name] for name in names if name in sys.modules)
     mark = _mark_site if recording.current.takes_stacks else None
-    _native.numpy_observe(core._ARRAY_API, _owner(), mark)
+    _observe(core._ARRAY_API, _owner(), mark)
     try:
         yield
     finally:
-        _native.numpy_stop_observing()
+        _stop_observing()

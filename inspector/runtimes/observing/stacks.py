@@ -1,9 +1,9 @@
 """Where in the user's own program a call into a runtime came from."""
 
+import _thread
 import contextlib
 import itertools
 import sys
-import threading
 from collections.abc import Iterator
 from types import FrameType
 
@@ -38,7 +38,7 @@ def stack() -> str:
     return "\n".join(reversed(list(itertools.islice(_frames(), _MOST_FRAMES))))
 
 
-class _Location(threading.local):
+class _Location(_thread._local):
     site = ""
 
 
@@ -54,7 +54,7 @@ def located() -> Iterator[None]:
     if not recording.current.takes_stacks:
         yield
         return
-    outer = locate(journal.printable(stack()))
+    outer = locate(stack())
     try:
         yield
     finally:
@@ -64,5 +64,5 @@ def located() -> Iterator[None]:
 def locate(site: str) -> str:
     """Sets this thread's site, and returns the one before."""
     outer, located_at.site = located_at.site, site
-    journal.JOURNAL.set_site(site)
+    journal.set_site(site)
     return outer

@@ -5,15 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from inspector import _native
-from inspector.engine.owner import (
-    Owner,
-    allocate,
-    create_owner,
-    info_of,
-    state_of,
-    unsigned,
-    when_collected,
-)
+from inspector.engine.owner import Owner, allocate, create_owner, unsigned, when_collected
+from inspector.engine.state import info_of, state_of
 from inspector.errors import DisposedError
 from inspector.trace.state import OwnerState
 from inspector.trace.vocabulary import Borrower

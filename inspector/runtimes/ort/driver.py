@@ -8,7 +8,8 @@ import numpy as np
 import onnxruntime as ort
 
 from inspector.engine import journal
-from inspector.engine.owner import Owner, state_of
+from inspector.engine.owner import Owner
+from inspector.engine.state import state_of
 from inspector.errors import InputError, first_line
 from inspector.runtimes.feeds import Feed, Feeds
 from inspector.runtimes.job import Job, StoppedError

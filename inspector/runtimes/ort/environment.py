@@ -5,14 +5,34 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from inspector import _native
-from inspector.engine.owner import Owner, create_owner
+from inspector.engine.backends import Backend
+from inspector.engine.library import Checked, function
+from inspector.engine.owner import Owner
 from inspector.errors import InputError
-from inspector.installation import LIBRARY
 
 OLDEST = (1, 23)
 # There is one environment, and a session keeps whatever is registered as it is created.
 _LOCK = threading.RLock()
+
+
+@function("ort_is_connected")
+def _is_connected() -> bool: ...
+
+
+@function("ort_new_arena")
+def new_arena(config: str) -> Backend: ...
+
+
+@function("ort_new_plain_backend")
+def new_plain_backend() -> Backend: ...
+
+
+@function("ort_shared_owner")
+def _shared_owner() -> Owner | None: ...
+
+
+@function("ort_register")
+def _register(owner: Owner | None) -> Checked: ...
 
 
 def connect(ort: Any) -> None:
@@ -21,8 +41,8 @@ def connect(ort: Any) -> None:
             f"ONNX Runtime {ort.__version__} is too old to take an allocator from Python. "
             "Allocscope needs 1.23 or later: pip install --upgrade onnxruntime"
         )
-    if not _native.ort_is_connected():
-        ort.SessionOptions().register_custom_ops_library(str(LIBRARY))
+    if not _is_connected():
+        ort.SessionOptions().register_custom_ops_library("liballocscope.so")
 
 
 @contextlib.contextmanager
@@ -32,16 +52,10 @@ def registered(make_owner: Callable[[], Owner], joins: bool) -> Iterator[tuple[O
     A session `joins` if the program itself asked for the environment's allocator.
     """
     with _LOCK:
-        shared, foreign = _native.ort_find_registered()
-        if foreign is not None:
-            # The program's own arena cannot be registered again, so its wrapper stays for good.
-            shared = create_owner("shared arena", foreign, runtime="onnxruntime")
+        shared = _shared_owner()
         try:
             owner = shared if joins and shared is not None else make_owner()
-            _native.ort_register(owner)
-            yield owner, owner is shared
+            _register(owner)
+            yield owner, owner == shared
         finally:
-            if shared is None:
-                _native.ort_unregister()
-            else:
-                _native.ort_register(shared)
+            _register(shared)

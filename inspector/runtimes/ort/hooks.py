@@ -11,13 +11,12 @@ from inspector.engine import journal
 from inspector.engine.owner import Owner, create_owner
 from inspector.runtimes.observing import phases, recording
 from inspector.runtimes.ort import sessions
-from inspector.trace.info import Note
 from inspector.trace.vocabulary import Evidence
 
 
 def _step(name: str) -> sessions.Context:
     journal.describe(evidence=Evidence.REAL_RUNTIME)
-    journal.note(Note(versions={"ONNX Runtime": ort.__version__}))
+    journal.note(versions={"ONNX Runtime": ort.__version__})
     return phases.step(name)
 
 

@@ -7,8 +7,6 @@ from pathlib import Path
 import msgspec
 
 from inspector.engine import journal
-from inspector.engine.journal import JOURNAL
-from inspector.trace.info import Note
 
 _SUFFIX = "_kernel_time"
 _BATCH = 2000
@@ -37,7 +35,7 @@ def runs_to_profile(first_run_allocations: int) -> int:
 
 def clock_offset() -> int:
     """What to take from CLOCK_REALTIME to get the recording's time."""
-    samples = [(JOURNAL.now(), time.time_ns(), JOURNAL.now()) for _ in range(5)]
+    samples = [(journal.now(), time.time_ns(), journal.now()) for _ in range(5)]
     before, real, after = min(samples, key=lambda sample: sample[2] - sample[0])
     return real - (before + after) // 2
 
@@ -57,7 +55,7 @@ def record_spans(path: Path, started_at: int, owner_id: int) -> None:
                 # Both figures are rounded down to microseconds.
                 start = max(0, started_at + event.ts * 1000)
                 end = start + (event.dur + 2) * 1000
-                thread, node = JOURNAL.thread_number(event.tid), event.name.removesuffix(_SUFFIX)
+                thread, node = journal.thread_number(event.tid), event.name.removesuffix(_SUFFIX)
                 spans.append((start, end, thread, node, event.args.op_name))
     for first in range(0, len(spans), _BATCH):
-        journal.note(Note(owner_id=owner_id, spans=spans[first : first + _BATCH]))
+        journal.note(owner_id=owner_id, spans=spans[first : first + _BATCH])

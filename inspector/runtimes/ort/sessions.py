@@ -17,9 +17,9 @@ from typing import Any
 import onnxruntime as ort
 from onnxruntime.capi import _pybind_state as extension
 
-from inspector import _native
 from inspector.engine import journal
-from inspector.engine.owner import Owner, state_of, when_collected
+from inspector.engine.backends import Backend
+from inspector.engine.owner import Owner, when_collected
 from inspector.runtimes.observing import patching, stacks
 from inspector.runtimes.ort import environment, profile
 from inspector.trace.vocabulary import Borrower
@@ -65,8 +65,9 @@ class Watch:
             session.finish(is_last_use)
 
 
-def default_backend(has_arena: bool, config: dict[str, int]) -> _native.Backend:
-    return _native.ort_new_arena(config) if has_arena else _native.ort_new_plain_backend()
+def default_backend(has_arena: bool, config: dict[str, int]) -> Backend:
+    entries = " ".join(f"{key} {value}" for key, value in config.items())
+    return environment.new_arena(entries) if has_arena else environment.new_plain_backend()
 
 
 def _entry(read: Callable[[str], str], key: str) -> str:
@@ -181,7 +182,7 @@ class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
             watch.phase("create"),
             environment.registered(make_owner, self._joins) as (owner, is_shared),
         ):
-            lease = owner.begin_lease(Borrower.SESSION, journal.printable(self._name))
+            lease = owner.begin_lease(Borrower.SESSION, self._name)
             # This runs after the native session's destructor.
             when_collected(self, functools.partial(_let_go, owner, lease, is_shared))
             self.owner = owner
@@ -235,12 +236,12 @@ class ObservedSession(extension.InferenceSession):  # type: ignore[misc]
     @contextlib.contextmanager
     def _running(self, feed: Any, options: Any) -> Iterator[Any]:
         first = self.owner if self._profile_is_ours and self._runs_left is None else None
-        before = state_of(first).allocation_count if first else 0
+        before = first.allocation_count if first else 0
         try:
             with _run_phase(*self._run_setting(), feed, options) as given:
                 yield given
         finally:
-            self._count_run(state_of(first).allocation_count - before if first else 0)
+            self._count_run(first.allocation_count - before if first else 0)
 
     def _count_run(self, allocations: int) -> None:
         """Ends our profile after as many runs as the size of the first allows."""

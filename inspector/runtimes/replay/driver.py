@@ -11,8 +11,9 @@ from inspector.analysis.excerpt import site_text
 from inspector.analysis.phases import Phase, phases
 from inspector.analysis.sites import attribution
 from inspector.analysis.totals import main_space
-from inspector.engine import journal
-from inspector.engine.owner import Owner, state_of
+from inspector.engine import journal, library
+from inspector.engine.owner import Owner
+from inspector.engine.state import state_of
 from inspector.errors import AllocationError
 from inspector.runtimes.job import Job
 from inspector.trace.columns import Ints
@@ -80,7 +81,7 @@ def run(job: Job) -> None:
     job.begin(Evidence.REPLAYED)
     owner = job.create_owner("replay", job.backend or "virtual")
     player = _native.Player(
-        owner, [journal.printable(site_text(s)) for s in sites], len(trace.born) + 1
+        owner, [library.encode(site_text(s)) for s in sites], len(trace.born) + 1
     )
     marks = _phase_marks(trace)
     edges = np.searchsorted(

@@ -8,14 +8,15 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
-from inspector import _native
 from inspector.engine import journal
-from inspector.engine.owner import Owner, info_of, state_of, when_collected
+from inspector.engine.backends import cuda_device_count
+from inspector.engine.owner import Owner, when_collected
 from inspector.engine.policy import Handler
 from inspector.errors import AttachmentError, DisposedError, InputError
 from inspector.runtimes.tensorrt import bindings
-from inspector.runtimes.tensorrt.scripted import ScriptedTarget, StandIn, refuse_inside_callback
-from inspector.trace.vocabulary import ApiLine, Borrower, Evidence
+from inspector.runtimes.tensorrt.allocator import GpuAllocator, refuse_inside_callback
+from inspector.runtimes.tensorrt.scripted import ScriptedTarget, StandIn
+from inspector.trace.vocabulary import ApiLine, AttachmentTarget, Borrower, Evidence
 
 ENGINE_MAKERS = ("deserialize_cuda_engine", "build_engine_with_config", "build_engine")
 # Finalisers take this lock at any moment, so nothing that holds it waits for a callback.
@@ -27,7 +28,7 @@ class Core:
     """What an owner shares with its borrowers, which may outlive its Python object."""
 
     native: Owner
-    allocator: _native.GpuAllocator
+    allocator: GpuAllocator
 
     def __init__(self, line: ApiLine, handler: Handler | None) -> None:
         self.line, self.handler = line, handler
@@ -55,10 +56,10 @@ def _allocator_for(core: Core, target: object) -> Any:
     if isinstance(target, ScriptedTarget):
         target._check_alive()
         bindings.check_line(core.line, (target.line,), f"the {target._noun}")
-        return core.allocator
+        return core.native
     module = _module_of(target)
     made = bindings.allocator_object(module, core.line, core.allocator, core)
-    has_gpu, backend = _native.cuda_device_count() > 0, info_of(core.native).backend
+    has_gpu, backend = cuda_device_count() > 0, core.native.backend_name
     if has_gpu and backend in ("host", "virtual"):
         raise InputError(
             f"TensorRT needs device memory, which the {backend} backend does not give."
@@ -114,20 +115,19 @@ def attach(core: Core, target: Any) -> "TargetProxy":
         raise TypeError(f"An owner attaches to a TensorRT runtime or builder, not to {target!r}.")
     while True:
         with _LOCK:
-            state, other = state_of(core.native), _BY_TARGET.get(id(target))
-            if state.dispose_requested:
+            other = _BY_TARGET.get(id(target))
+            if core.native.is_disposed:
                 raise DisposedError("This owner is disposed, so it takes no new target.")
             if other is not None and other.core is core:
                 return TargetProxy(target)
-            if state.is_attached:
+            if attached_to := AttachmentTarget(core.allocator.attachment_target()):
                 raise AttachmentError(
-                    f"This owner is attached to a {state.attachment_target.label} already, and "
+                    f"This owner is attached to a {attached_to.label} already, and "
                     "has one target at a time. Detach it first."
                 )
             if other is None:
-                try:
-                    lease = core.allocator.attach(kind, kind.label)
-                except RuntimeError:  # disposed a moment ago, by another thread
+                lease = core.allocator.attach(kind, kind.label)
+                if not lease:  # disposed a moment ago, by another thread
                     continue
                 attachment = Attachment(core, target, allocator, lease)
                 break

@@ -4,15 +4,15 @@ import functools
 import warnings
 from typing import Any
 
-from inspector import _native
 from inspector.errors import InputError, choose
+from inspector.runtimes.tensorrt.allocator import GpuAllocator
 from inspector.trace.vocabulary import ApiLine
 
 CLASS_NAME = "AllocscopeAllocator"
 
 
 def api_line(value: object) -> ApiLine:
-    return ApiLine(int(choose("TensorRT API line", value, map(str, ApiLine))))
+    return ApiLine(int(choose("TensorRT API line", value, (str(line.value) for line in ApiLine))))
 
 
 def is_rtx(module: Any) -> bool:
@@ -55,7 +55,7 @@ def _flags_come_first(module: Any) -> bool:
 class _Line8:
     """Addresses are integers here, and 0 is failure."""
 
-    _to: _native.GpuAllocator
+    _to: GpuAllocator
 
     def allocate(self, size: int, alignment: int, flags: int) -> int:
         return self._to.allocate(size, alignment, int(flags), None)
@@ -88,7 +88,7 @@ def _class_for(base: type, is_line_8: bool, is_swapped: bool) -> type:
     return type(CLASS_NAME, (base,), members | {"_is_swapped": is_swapped})
 
 
-def allocator_object(module: Any, line: ApiLine, to: _native.GpuAllocator, keeps: object) -> Any:
+def allocator_object(module: Any, line: ApiLine, to: GpuAllocator, keeps: object) -> Any:
     """The object keeps `keeps` alive."""
     check_line(
         line, lines_of(module), f"{getattr(module, '__name__', 'TensorRT')} {module.__version__}"

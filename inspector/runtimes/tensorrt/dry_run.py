@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, Self
 
-from inspector import _native, _reader
-from inspector.engine import journal
+from inspector import _reader
+from inspector.engine import journal, library
 from inspector.engine.owner import unsigned
 from inspector.errors import DisposedError, first_line
 from inspector.installation import LIBRARY
@@ -38,8 +38,8 @@ def _call(name: str, line: int, request: DryRunRequest, *more: Any) -> OwnerStat
     sizes = map(ctypes.c_uint64, (request.size, request.alignment))
     room = ctypes.c_size_t(ctypes.sizeof(counters))
     if getattr(_library(), name)(int(api_line(line)), *sizes, *more, counters, room):
-        raise RuntimeError(f"The dry run could not be made: {_native.last_error()}.")
-    return OwnerState.of(OwnerInfo(0, name), counters, _native.last_error())
+        raise RuntimeError(f"The dry run could not be made: {library.last_error()}.")
+    return OwnerState.of(OwnerInfo(0, name), counters, library.last_error())
 
 
 def _failures(state: OwnerState) -> int:
@@ -154,7 +154,7 @@ class DryRunOwner:
         """Attach, allocate, release and detach, on a native owner's ledger."""
         self._check(request)
         stream = ctypes.c_uint64(unsigned("stream value", stream_value))
-        name = target_kind.encode(errors="replace")
+        name = library.encode(target_kind)
         state = _call("allocscope_tensorrt_ledger_dry_run", line, request, name, stream)
         self._conclude(
             state,

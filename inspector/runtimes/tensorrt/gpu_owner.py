@@ -4,13 +4,14 @@ import dataclasses
 import weakref
 from typing import Any, Self
 
-from inspector import _native
 from inspector.engine import journal
-from inspector.engine.owner import create_owner, state_of, when_collected
+from inspector.engine.backends import cuda_device_count
+from inspector.engine.owner import create_owner, when_collected
 from inspector.engine.policy import Handler, Policy, Request
+from inspector.engine.state import state_of
 from inspector.errors import DisposedError
 from inspector.runtimes.tensorrt import attachment, bindings
-from inspector.runtimes.tensorrt.scripted import refuse_inside_callback
+from inspector.runtimes.tensorrt.allocator import GpuAllocator, refuse_inside_callback
 from inspector.trace.state import OwnerState
 from inspector.trace.vocabulary import ApiLine, AttachmentTarget
 
@@ -50,7 +51,7 @@ class GpuAllocatorOwner:
             raise TypeError(f"The handler must be callable, not {policy.handler!r}.")
         self._core = core = attachment.Core(bindings.api_line(line), policy.handler)
         if not backend:
-            backend = "cuda" if _native.cuda_device_count() else "host"
+            backend = "cuda" if cuda_device_count() else "host"
             if backend == "host":
                 journal.remark(
                     "There is no GPU, so TensorRT's owner took its memory from the host."
@@ -60,7 +61,7 @@ class GpuAllocatorOwner:
         core.native = create_owner(
             name, backend, pool=pool, runtime="tensorrt", line=core.line, policy=policy
         )
-        core.allocator = _native.GpuAllocator.of(core.native)
+        core.allocator = GpuAllocator(core.native.handle)
         when_collected(self, core.native.dispose)
 
     @property

@@ -11,7 +11,6 @@ from inspector.errors import InputError
 from inspector.runtimes.observing import patching, phases
 from inspector.runtimes.tensorrt import RUNTIME, attachment, bindings
 from inspector.runtimes.tensorrt.gpu_owner import GpuAllocatorOwner
-from inspector.trace.info import Note
 
 _MARK = "_allocscope_observed"
 _TARGETS = ("Builder", "Runtime")
@@ -20,9 +19,9 @@ _TARGETS = ("Builder", "Runtime")
 def _observed_target(trt: Any, base: Any) -> type:
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         base.__init__(self, *args, **kwargs)
-        if not journal.JOURNAL.is_recording():
+        if not journal.is_recording():
             return
-        journal.note(Note(versions={"TensorRT": trt.__version__}))
+        journal.note(versions={"TensorRT": trt.__version__})
         try:
             owner = GpuAllocatorOwner(bindings.lines_of(trt)[0])
             owner.attach(self)

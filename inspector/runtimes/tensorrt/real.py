@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from inspector import _native
 from inspector.engine import journal
-from inspector.engine.owner import Owner, allocate, info_of
+from inspector.engine.backends import cuda_device_count
+from inspector.engine.owner import Owner, allocate
+from inspector.engine.state import info_of
 from inspector.errors import InputError
 from inspector.runtimes.feeds import Feed, Feeds
 from inspector.runtimes.job import Job
@@ -27,7 +28,7 @@ _SCRIPTS_HINT = "The scripted workloads, such as tensorrt-serve, run anywhere."
 
 
 def _modules() -> tuple[Any, Any]:
-    if not _native.cuda_device_count():
+    if not cuda_device_count():
         raise InputError(f"Running a model on TensorRT needs a CUDA device. {_SCRIPTS_HINT}")
     name = next(filter(find_spec, ("tensorrt", "tensorrt_rtx")), None)
     if name is None:

@@ -10,31 +10,19 @@ from typing import Self
 
 from inspector import _native
 from inspector.engine import journal
-from inspector.engine.owner import unsigned, when_collected
+from inspector.engine.owner import Owner, refusal_message, unsigned, when_collected
 from inspector.errors import AllocationError, AttachmentError, DisposedError, InputError
+from inspector.runtimes.tensorrt.allocator import refuse_inside_callback
 from inspector.runtimes.tensorrt.bindings import api_line
 from inspector.trace.vocabulary import ApiLine
 
 ALIGNMENT = 256
 
 
-def refuse_inside_callback(action: str) -> None:
-    if _native.GpuAllocator.is_inside_callback():
-        raise AttachmentError(
-            f"Cannot {action} inside a callback: that would wait for the callback itself."
-        )
-
-
-def _refused(size: int) -> AllocationError:
-    return AllocationError(f"A request for {size:,} bytes was refused: {_native.last_error()}.")
-
-
 class ScriptedBlock:
     """Memory that a stand-in has asked for. It shows no address."""
 
-    def __init__(
-        self, user: "_Usage", allocator: _native.GpuAllocator, marked: _native.MarkedBlock
-    ) -> None:
+    def __init__(self, user: "_Usage", allocator: Owner, marked: _native.MarkedBlock) -> None:
         self._user, self._allocator, self._marked = user, allocator, marked
         user.blocks[self] = None
 
@@ -51,7 +39,7 @@ class ScriptedBlock:
         """A refusal raises AllocationError, and leaves the block as it was."""
         moved = self._caller().reallocate(self._marked, alignment, unsigned("size", size))
         if size and not moved.address:
-            raise _refused(size)
+            raise AllocationError(refusal_message(size))
         self._marked = moved
 
     def free(self, stream: int | None = None) -> None:
@@ -63,19 +51,19 @@ class ScriptedBlock:
 class _Usage:
     """What a stand-in holds. It is apart from the stand-in so that a finaliser can end it."""
 
-    def __init__(self, line: ApiLine, allocator: _native.GpuAllocator | None) -> None:
+    def __init__(self, line: ApiLine, allocator: Owner | None) -> None:
         self.line, self.allocator = line, allocator
         self.blocks: dict[ScriptedBlock, None] = {}
         self.afterwards: list[Callable[[], object]] = []
-        self._streams: dict[tuple[_native.GpuAllocator, int], int] = {}
+        self._streams: dict[tuple[Owner, int], int] = {}
 
-    def stream(self, allocator: _native.GpuAllocator, number: int | None) -> int | None:
+    def stream(self, allocator: Owner, number: int | None) -> int | None:
         if number is None:
             return None
         if self.line == 8:
             raise InputError("API line 8 has no asynchronous calls. They came with line 10.")
         if number and (allocator, number) not in self._streams:
-            self._streams[allocator, number] = allocator.create_stream()
+            self._streams[allocator, number] = _native.create_stream(allocator)
         return self._streams.get((allocator, number), 0)
 
     def end(self, frees: bool) -> None:
@@ -83,7 +71,7 @@ class _Usage:
             for block in list(self.blocks) if frees else ():
                 block.free()
             for (allocator, _), stream in self._streams.items():
-                allocator.destroy_stream(stream)
+                _native.destroy_stream(allocator, stream)
         finally:
             for action in self.afterwards:
                 action()
@@ -93,7 +81,7 @@ class StandIn:
     _noun = ""
     _frees_at_end = True
 
-    def __init__(self, line: int, allocator: _native.GpuAllocator | None = None) -> None:
+    def __init__(self, line: int, allocator: Owner | None = None) -> None:
         self._usage = _Usage(api_line(line), allocator)
         self._end = when_collected(self, functools.partial(self._usage.end, self._frees_at_end))
 
@@ -124,7 +112,7 @@ class StandIn:
         )
         marked = _native.Caller(allocator).allocate(*request, usage.stream(allocator, stream))
         if size and not marked.address:
-            raise _refused(size)
+            raise AllocationError(refusal_message(size))
         return ScriptedBlock(usage, allocator, marked)
 
     def dispose(self) -> None:

@@ -10,19 +10,20 @@ namespace {
 using Allocate = void* (*)(size_t size, size_t alignment);
 using Free = void (*)(void*);
 
-// Never destroyed: MNN's static destructors free blocks too.
-struct Source {
+// An owner that blocks were routed to. The list is never destroyed, because MNN's static
+// destructors free blocks too.
+struct Route {
   Owner* owner;
-  const Source* earlier;
+  const Route* earlier;
 };
 
 Allocate their_allocate = nullptr;
 Allocate their_allocate_zeroed = nullptr;
 Free their_free = nullptr;
 std::atomic<Owner*> current = nullptr;
-std::atomic<const Source*> sources = nullptr;
+std::atomic<const Route*> routes = nullptr;
 
-void* take(bool is_zeroed, size_t size, size_t alignment) noexcept {
+void* allocate_block(bool is_zeroed, size_t size, size_t alignment) noexcept {
   Owner* owner = current.load();
   // MNN gives a real block for size 0, and takes null for a failure.
   if (owner != nullptr && size != 0) {
@@ -34,16 +35,18 @@ void* take(bool is_zeroed, size_t size, size_t alignment) noexcept {
   return (is_zeroed ? their_allocate_zeroed : their_allocate)(size, alignment);
 }
 
-void* allocate(size_t size, size_t alignment) noexcept { return take(false, size, alignment); }
+void* allocate(size_t size, size_t alignment) noexcept {
+  return allocate_block(false, size, alignment);
+}
 void* allocate_zeroed(size_t size, size_t alignment) noexcept {
-  return take(true, size, alignment);
+  return allocate_block(true, size, alignment);
 }
 
-void give_back(void* block) noexcept {
+void free_block(void* block) noexcept {
   if (block == nullptr) return;
-  for (const Source* source = sources.load(); source != nullptr; source = source->earlier) {
-    if (source->owner->owns(to_address(block))) {
-      source->owner->free(to_address(block));
+  for (const Route* route = routes.load(); route != nullptr; route = route->earlier) {
+    if (route->owner->owns(to_address(block))) {
+      route->owner->free(to_address(block));
       return;
     }
   }
@@ -62,7 +65,7 @@ void intercept(const std::string& path) {
     void* theirs = nullptr;
     void** slot = nullptr;
   };
-  std::array hooks{Hook{"MNNMemoryFreeAlign", reinterpret_cast<void*>(&give_back)},
+  std::array hooks{Hook{"MNNMemoryFreeAlign", reinterpret_cast<void*>(&free_block)},
                    Hook{"MNNMemoryAllocAlign", reinterpret_cast<void*>(&allocate)},
                    Hook{"MNNMemoryCallocAlign", reinterpret_cast<void*>(&allocate_zeroed)}};
   for (Hook& hook : hooks) {
@@ -83,8 +86,8 @@ void route_to(Owner* owner) {
     if (!owner->backend().traits().is_readable) {
       throw std::invalid_argument("MNN needs a backend with host memory");
     }
-    auto* source = new Source{owner, sources.load()};
-    while (!sources.compare_exchange_weak(source->earlier, source)) {
+    auto* route = new Route{owner, routes.load()};
+    while (!routes.compare_exchange_weak(route->earlier, route)) {
     }
   }
   current = owner;

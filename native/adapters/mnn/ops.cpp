@@ -1,8 +1,17 @@
 #include "adapters/mnn/ops.hpp"
 
+#include <algorithm>
 #include <map>
 
 namespace allocscope::mnn {
+namespace {
+
+std::string as_field(std::string text) {
+  std::ranges::replace_if(text, [](char letter) { return letter == '\t' || letter == '\n'; }, ' ');
+  return text;
+}
+
+}  // namespace
 
 Callback OpLog::before() {
   return [this](const std::vector<Tensor*>& /*inputs*/, const OperatorInfo* /*op*/) {
@@ -36,25 +45,30 @@ void OpLog::stop_listening() {
   library().set_callbacks(library().current_executor().get(), {}, {});
 }
 
-std::vector<OpLog::Row> OpLog::rows(Owner& owner) const {
+std::string OpLog::table(Owner& owner) const {
   std::map<Address, Ledger::Entry> live;
   for (const Ledger::Entry& entry : owner.live_entries()) live[entry.block.address] = entry;
-  std::vector<Row> rows;
+  std::string text;
+  const auto add = [&](auto number) { text += '\t' + std::to_string(number); };
   for (const Op& op : ops_) {
     if (op.end == 0) continue;  // it failed, or the recording is over
-    std::vector<Place> places;
+    text += as_field(op.name) + '\t' + as_field(op.type);
+    add(op.start);
+    add(op.end);
     for (const Block& tensor : op.outputs) {
       auto next = live.upper_bound(tensor.address);
       if (next == live.begin()) continue;
       const auto& [base, entry] = *--next;
       const uint64_t offset = tensor.address - base;
       if (offset >= entry.block.size) continue;
+      add(entry.id);
+      add(offset);
       // The size is MNN's for 32-bit elements, and a quantised tensor takes less.
-      places.emplace_back(entry.id, offset, std::min(tensor.size, entry.block.size - offset));
+      add(std::min(tensor.size, entry.block.size - offset));
     }
-    rows.emplace_back(op.start, op.end, op.name, op.type, std::move(places));
+    text += '\n';
   }
-  return rows;
+  return text;
 }
 
 }  // namespace allocscope::mnn

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "adapters/mnn/library.hpp"
@@ -13,17 +12,15 @@ namespace allocscope::mnn {
 // that a run needs no GIL: MNN holds its interpreter's lock while it calls them.
 class OpLog {
  public:
-  using Place = std::tuple<int64_t, uint64_t, uint64_t>;  // allocation id, offset, size
-  // Start, end, name, type, and those of its outputs that lie in the owner's blocks.
-  using Row = std::tuple<int64_t, int64_t, std::string, std::string, std::vector<Place>>;
-
   // Returns MNN's error code.
   int run(const Interpreter* interpreter, const Session* session);
-  // Hears every Module that runs between these two.
+  // The ops of every Module that runs between these two calls are logged.
   void listen();
   static void stop_listening();
 
-  [[nodiscard]] std::vector<Row> rows(Owner& owner) const;
+  // One line for each op, with tabs between its name, type, start and end. Then come the
+  // allocation id, offset and size of each output that lies in one of the owner's blocks.
+  [[nodiscard]] std::string table(Owner& owner) const;
 
  private:
   struct Op {

@@ -21,60 +21,62 @@ struct MemoryHandler {  // NEP 49
 };
 
 Functions theirs{};
-Owner* booker = nullptr;
+Owner* array_owner = nullptr;
 void (*mark_site)(bool) = nullptr;
 std::atomic<bool> is_observing = false;
-thread_local Block arriving;
-thread_local Block leaving;
+thread_local Block allocated_block;
+thread_local Block freed_block;
 
-class BookedBackend final : public Backend {
+class ObservingBackend final : public Backend {
  public:
-  BookedBackend() : Backend({.name = "host", .is_stateless = true}) {}
-  Block allocate(const Request& /*request*/) override { return arriving; }
-  void free(const Block& block, Stream /*stream*/) override { leaving = block; }
+  ObservingBackend() : Backend({.name = "host", .is_stateless = true}) {}
+  Block allocate(const Request& /*request*/) override { return allocated_block; }
+  void free(const Block& block, Stream /*stream*/) override { freed_block = block; }
   void copy(Address /*to*/, Address /*from*/, uint64_t /*size*/) override {}
 };
 
-void* book(void* memory, size_t size) {
+void* record_allocation(void* memory, size_t size) {
   if (memory == nullptr || !is_observing) return memory;
   if (mark_site != nullptr) mark_site(true);
-  arriving = {to_address(memory), size};
-  booker->allocate({size});
+  allocated_block = {to_address(memory), size};
+  array_owner->allocate({size});
   if (mark_site != nullptr) mark_site(false);
   return memory;
 }
 
 // Returns the block's size, or 0 for an array that is older than the recording.
-size_t unbook(void* memory) {
-  if (!booker->owns(to_address(memory))) return 0;
-  booker->free(to_address(memory));
-  return leaving.size;
+size_t record_free(void* memory) {
+  if (!array_owner->owns(to_address(memory))) return 0;
+  array_owner->free(to_address(memory));
+  return freed_block.size;
 }
 
 }  // namespace
 
-std::unique_ptr<Backend> new_backend() { return std::make_unique<BookedBackend>(); }
+std::unique_ptr<Backend> new_backend() { return std::make_unique<ObservingBackend>(); }
 
 void observe(void* handler, Owner& owner, void (*mark)(bool is_before)) {
   mark_site = mark;
   is_observing = true;
-  if (booker != nullptr) return;
-  booker = &owner;
+  if (array_owner != nullptr) return;
+  array_owner = &owner;
   Functions& functions = static_cast<MemoryHandler*>(handler)->functions;
   theirs = functions;
-  functions.malloc = [](void* it, size_t size) { return book(theirs.malloc(it, size), size); };
+  functions.malloc = [](void* it, size_t size) {
+    return record_allocation(theirs.malloc(it, size), size);
+  };
   functions.calloc = [](void* it, size_t count, size_t size) {
-    return book(theirs.calloc(it, count, size), count * size);
+    return record_allocation(theirs.calloc(it, count, size), count * size);
   };
   functions.realloc = [](void* it, void* memory, size_t size) -> void* {
-    // Unbooked first, because another thread may be given the old address at once.
-    const size_t old_size = unbook(memory);
-    if (void* moved = theirs.realloc(it, memory, size)) return book(moved, size);
-    book(memory, old_size);
+    // The free is recorded first, because another thread may be given the old address at once.
+    const size_t old_size = record_free(memory);
+    if (void* moved = theirs.realloc(it, memory, size)) return record_allocation(moved, size);
+    record_allocation(memory, old_size);
     return nullptr;
   };
   functions.free = [](void* it, void* memory, size_t size) {
-    unbook(memory);
+    record_free(memory);
     theirs.free(it, memory, size);
   };
 }

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from inspector import AttachmentError, DisposedError, GpuAllocatorOwner, ScriptedRuntime
-from inspector.engine.owner import state_of
+from inspector.engine.state import state_of
 from support.recording import recording
 
 

@@ -13,6 +13,7 @@ import os, sys
 sys.path.insert(0, sys.argv[1])
 import pytest, tensorrt_dispatch_bindings as trt
 from inspector import GpuAllocatorOwner, _native
+from inspector.engine.backends import cuda_device_count
 
 line, seen = int(sys.argv[2]), []
 owner = GpuAllocatorOwner(line, lambda r: seen.append(r) or r.requested_size < 9999, "host")
@@ -30,7 +31,7 @@ state = owner.get_runtime_snapshot()
 assert (state.live_allocation_bytes, state.rejected_count, state.misuse_count) == (0, 1, 1)
 with pytest.raises(ValueError, match=f"line 8.*line {line}"):
     GpuAllocatorOwner(8).as_tensorrt(trt)
-if not _native.cuda_device_count():
+if not cuda_device_count():
     runtime = trt.Runtime(trt.Logger(trt.Logger.INTERNAL_ERROR))
     with pytest.raises(ValueError, match="no CUDA device"):
         owner.attach(runtime)

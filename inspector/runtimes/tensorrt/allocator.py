@@ -1,0 +1,43 @@
+"""TensorRT's callbacks and attachment on a native owner. See adapters/tensorrt/allocator.hpp."""
+
+from inspector.engine.library import Handle, blocking, function
+from inspector.errors import AttachmentError
+
+
+class GpuAllocator(Handle):
+    """It is made from the handle of an owner that has an API line. An address of 0 is failure."""
+
+    @blocking("tensorrt_allocate")
+    def allocate(self, size: int, alignment: int, flags: int, stream: int | None, /) -> int: ...
+
+    @blocking("tensorrt_reallocate")
+    def reallocate(self, address: int, alignment: int, size: int, /) -> int: ...
+
+    @blocking("tensorrt_deallocate")
+    def deallocate(self, address: int, stream: int | None, /) -> bool: ...
+
+    @function("tensorrt_attach")
+    def attach(self, target: int, name: str, /) -> int:
+        """Returns the target's lease, or 0 if the owner is disposed or has a target already."""
+
+    @function("tensorrt_attachment_target")
+    def attachment_target(self) -> int: ...
+
+    @function("tensorrt_detach")
+    def detach(self) -> None:
+        """The caller ends the target's lease."""
+
+    @blocking("tensorrt_drain")
+    def drain(self) -> None:
+        """Waits for the callbacks that are in flight now."""
+
+
+@function("tensorrt_is_inside_callback")
+def _is_inside_callback() -> bool: ...
+
+
+def refuse_inside_callback(action: str) -> None:
+    if _is_inside_callback():
+        raise AttachmentError(
+            f"Cannot {action} inside a callback: that would wait for the callback itself."
+        )

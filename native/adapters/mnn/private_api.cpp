@@ -1,0 +1,52 @@
+// The MNN functions of allocscope_private.h.
+#include "adapters/private_api.hpp"
+
+#include "adapters/mnn/memory.hpp"
+#include "adapters/mnn/ops.hpp"
+
+using namespace allocscope;
+
+namespace {
+
+constexpr int64_t kOutOfMemory = 1;  // among MNN's error codes
+
+mnn::OpLog* log_of(allocscope_mnn_log* log) { return reinterpret_cast<mnn::OpLog*>(log); }
+
+}  // namespace
+
+int64_t allocscope_private_mnn_intercept(const char* path) {
+  return attempt([&] { mnn::intercept(path); });
+}
+
+int64_t allocscope_private_mnn_route_to(allocscope_owner* owner) {
+  return attempt([&] { mnn::route_to(reinterpret_cast<Owner*>(owner)); });
+}
+
+int64_t allocscope_private_mnn_open_library(const char* path) {
+  return attempt([&] { mnn::open_library(path); });
+}
+
+allocscope_mnn_log* allocscope_private_mnn_log_create() {
+  return or_else<allocscope_mnn_log*>(
+      nullptr, [] { return reinterpret_cast<allocscope_mnn_log*>(new mnn::OpLog); });
+}
+
+void allocscope_private_mnn_log_destroy(allocscope_mnn_log* log) { delete log_of(log); }
+
+int64_t allocscope_private_mnn_log_run(allocscope_mnn_log* log, uint64_t interpreter,
+                                       uint64_t session) {
+  return or_else(kOutOfMemory, [&] {
+    return log_of(log)->run(static_cast<const mnn::Interpreter*>(to_pointer(interpreter)),
+                            static_cast<const mnn::Session*>(to_pointer(session)));
+  });
+}
+
+void allocscope_private_mnn_log_listen(allocscope_mnn_log* log) {
+  attempt([&] { log_of(log)->listen(); });
+}
+
+void allocscope_private_mnn_stop_listening() { attempt(mnn::OpLog::stop_listening); }
+
+const char* allocscope_private_mnn_log_table(allocscope_mnn_log* log, allocscope_owner* owner) {
+  return returned_text([&] { return log_of(log)->table(unwrap(owner)); });
+}

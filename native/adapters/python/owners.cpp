@@ -1,0 +1,136 @@
+// The backends and owners of allocscope_private.h.
+#include <array>
+#include <bit>
+
+#include "adapters/private_api.hpp"
+#include "adapters/python/interpreter.hpp"
+#include "backends/cuda_driver.hpp"
+#include "backends/factory.hpp"
+
+using namespace allocscope;
+
+namespace {
+
+Handler handler_from(python::Object* object) {
+  if (python::is_none(object)) return {};
+  return [function = std::make_shared<python::Function>(object)](
+             const allocscope_request& request) -> Verdict {
+    const auto status =
+        (*function)({request.kind, request.requested_size, request.alignment,
+                     request.allocator_flags, request.has_current_memory, request.has_stream});
+    if (status == ALLOCSCOPE_OK || !python::is_running()) return {};
+    if (!status) return {ALLOCSCOPE_HANDLER_FAILED, "the handler failed"};
+    return {static_cast<allocscope_status>(*status), last_error()};
+  };
+}
+
+template <class Call>
+int64_t address_or_status(Call call) noexcept {
+  const Outcome outcome = or_else(Outcome{0, ALLOCSCOPE_ERROR}, call);
+  return outcome.status == ALLOCSCOPE_OK ? static_cast<int64_t>(outcome.address)
+                                         : -static_cast<int64_t>(outcome.status);
+}
+
+}  // namespace
+
+const char* allocscope_private_last_error() { return last_error().c_str(); }
+
+void allocscope_private_set_last_error(const char* reason) {
+  attempt([&] { last_error() = reason; });
+}
+
+allocscope_backend* allocscope_private_backend_create(const char* name) {
+  return hand_over_backend([&] { return make_backend(name, "", 0); });
+}
+
+allocscope_backend* allocscope_private_backend_with_pool(allocscope_backend* backend,
+                                                         const char* pool, uint64_t budget) {
+  return hand_over_backend([&] { return with_pool(take_over(backend), pool, budget); });
+}
+
+int64_t allocscope_private_cuda_device_count() { return cuda::device_count(); }
+
+allocscope_owner* allocscope_private_owner_create(allocscope_backend* backend, const char* name,
+                                                  const char* runtime, int64_t line,
+                                                  uint64_t budget, uint64_t largest_request,
+                                                  uint64_t fail_at, python::Object* handler) {
+  return or_else<allocscope_owner*>(nullptr, [&] {
+    return wrap(&Owner::create({.name = name,
+                                .runtime = runtime,
+                                .line = static_cast<int>(line),
+                                .rules = {budget, largest_request, fail_at},
+                                .handler = handler_from(handler),
+                                .frees_leftovers = line != 0},
+                               take_over(backend)));
+  });
+}
+
+int64_t allocscope_private_owner_allocate(allocscope_owner* owner, uint64_t size,
+                                          uint64_t alignment, int64_t stream) {
+  return address_or_status(
+      [&] { return unwrap(owner).allocate({size, alignment, stream_from(stream)}); });
+}
+
+int64_t allocscope_private_owner_reallocate(allocscope_owner* owner, uint64_t address,
+                                            uint64_t size) {
+  return address_or_status([&] { return unwrap(owner).reallocate(address, {size}); });
+}
+
+int64_t allocscope_private_owner_free(allocscope_owner* owner, uint64_t address, int64_t stream) {
+  return or_else(ALLOCSCOPE_ERROR,
+                 [&] { return unwrap(owner).free(address, stream_from(stream)); });
+}
+
+void allocscope_private_owner_trim(allocscope_owner* owner) {
+  attempt([&] { unwrap(owner).trim(); });
+}
+
+uint64_t allocscope_private_owner_begin_lease(allocscope_owner* owner, int64_t borrower,
+                                              const char* name, uint64_t parent) {
+  return allocscope_lease_begin(owner, static_cast<allocscope_borrower>(borrower), name, parent);
+}
+
+void allocscope_private_owner_end_lease(allocscope_owner* owner, uint64_t lease) {
+  allocscope_lease_end(owner, lease);
+}
+
+void allocscope_private_owner_dispose(allocscope_owner* owner) { allocscope_owner_dispose(owner); }
+
+const char* allocscope_private_owner_counters(allocscope_owner* owner) {
+  return returned_text([&] {
+    std::string text;
+    using Fields = std::array<int64_t, kCounterCount>;
+    for (const int64_t value : std::bit_cast<Fields>(unwrap(owner).state())) {
+      text += std::to_string(value) + ' ';
+    }
+    return text;
+  });
+}
+
+uint64_t allocscope_private_owner_id(allocscope_owner* owner) {
+  return or_else<uint64_t>(0, [&] { return unwrap(owner).id(); });
+}
+
+const char* allocscope_private_owner_description(allocscope_owner* owner) {
+  return returned_text([&] { return unwrap(owner).description(); });
+}
+
+const char* allocscope_private_owner_diagnostic(allocscope_owner* owner) {
+  return returned_text([&] { return unwrap(owner).diagnostic(); });
+}
+
+const char* allocscope_private_owner_backend_name(allocscope_owner* owner) {
+  return returned_text([&] { return unwrap(owner).backend().traits().name; });
+}
+
+int64_t allocscope_private_owner_allocation_count(allocscope_owner* owner) {
+  return or_else<int64_t>(0, [&] { return unwrap(owner).state().allocation_count; });
+}
+
+bool allocscope_private_owner_is_disposed(allocscope_owner* owner) {
+  return or_else(true, [&] { return unwrap(owner).state().dispose_requested != 0; });
+}
+
+bool allocscope_private_owner_is_readable(allocscope_owner* owner) {
+  return or_else(false, [&] { return unwrap(owner).backend().traits().is_readable; });
+}

@@ -1,0 +1,145 @@
+/* What Allocscope's own Python code calls through ctypes. It is not installed, and may change.
+ *
+ * inspector/engine/library.py relies on these rules:
+ * - Every integer is 64 bits wide. Text is UTF-8, and a path is the file system's bytes.
+ * - Returned text is valid until this thread's next call.
+ * - A stream is a CUDA stream's handle, or -1 for a synchronous call.
+ * - Nothing throws. A function that fails returns null or a status other than ALLOCSCOPE_OK, and
+ *   allocscope_last_error says why.
+ * - A function that takes an allocscope_python_object is called with the GIL held.
+ */
+#ifndef ALLOCSCOPE_PRIVATE_H
+#define ALLOCSCOPE_PRIVATE_H
+
+#include <stdbool.h>
+
+#include "allocscope.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct allocscope_python_object allocscope_python_object; /* a PyObject */
+typedef struct allocscope_backend allocscope_backend;
+
+const char* allocscope_private_last_error(void);
+/* For a Python callback, to say why it refuses the request that it was asked about. */
+void allocscope_private_set_last_error(const char* reason);
+
+/* ---- Backends. The pool or the owner that is given a backend takes it over. ---- */
+
+allocscope_backend* allocscope_private_backend_create(const char* name);
+/* With an empty name for the pool, it returns the backend itself. */
+allocscope_backend* allocscope_private_backend_with_pool(allocscope_backend* backend,
+                                                         const char* pool, uint64_t budget);
+int64_t allocscope_private_cuda_device_count(void);
+
+/* ---- Owners ---- */
+
+/* `handler` is None, or takes a request's kind, size, alignment, flags, whether it has memory and
+ * whether it has a stream, and returns a status. */
+allocscope_owner* allocscope_private_owner_create(allocscope_backend* backend, const char* name,
+                                                  const char* runtime, int64_t line,
+                                                  uint64_t budget, uint64_t largest_request,
+                                                  uint64_t fail_at,
+                                                  allocscope_python_object* handler);
+/* These two return the address, or the negated status of a refusal. */
+int64_t allocscope_private_owner_allocate(allocscope_owner* owner, uint64_t size,
+                                          uint64_t alignment, int64_t stream);
+int64_t allocscope_private_owner_reallocate(allocscope_owner* owner, uint64_t address,
+                                            uint64_t size);
+int64_t allocscope_private_owner_free(allocscope_owner* owner, uint64_t address, int64_t stream);
+void allocscope_private_owner_trim(allocscope_owner* owner);
+uint64_t allocscope_private_owner_begin_lease(allocscope_owner* owner, int64_t borrower,
+                                              const char* name, uint64_t parent);
+void allocscope_private_owner_end_lease(allocscope_owner* owner, uint64_t lease);
+void allocscope_private_owner_dispose(allocscope_owner* owner);
+/* The fields of allocscope_state, copied at one moment, as decimal numbers between spaces. */
+const char* allocscope_private_owner_counters(allocscope_owner* owner);
+uint64_t allocscope_private_owner_id(allocscope_owner* owner);
+const char* allocscope_private_owner_description(allocscope_owner* owner);
+const char* allocscope_private_owner_diagnostic(allocscope_owner* owner);
+const char* allocscope_private_owner_backend_name(allocscope_owner* owner);
+int64_t allocscope_private_owner_allocation_count(allocscope_owner* owner);
+bool allocscope_private_owner_is_disposed(allocscope_owner* owner);
+bool allocscope_private_owner_is_readable(allocscope_owner* owner);
+
+/* ---- The journal. See core/journal.hpp. ---- */
+
+int64_t allocscope_private_journal_start(const char* path);
+void allocscope_private_journal_stop(void);
+bool allocscope_private_journal_is_recording(void);
+uint64_t allocscope_private_journal_begin_phase(const char* name, bool is_run, const char* shapes,
+                                                const char* line, allocscope_owner* owner);
+void allocscope_private_journal_end_phase(uint64_t phase);
+void allocscope_private_journal_note(const char* json);
+void allocscope_private_journal_sample(int64_t metric, int64_t ref, int64_t value);
+void allocscope_private_journal_sample_now(void);
+int64_t allocscope_private_journal_now(void);
+int64_t allocscope_private_journal_thread_number(int64_t kernel_id);
+void allocscope_private_journal_set_site(const char* site);
+
+/* ---- CuPy. See adapters/cupy. ---- */
+
+/* `pool` takes an operation and its argument: see PoolOperation. */
+allocscope_backend* allocscope_private_cupy_backend(allocscope_python_object* pool, int64_t device,
+                                                    bool is_private);
+void allocscope_private_cupy_reserve(allocscope_backend* backend, uint64_t base, uint64_t size);
+void allocscope_private_cupy_unreserve(allocscope_backend* backend, uint64_t base, uint64_t size);
+
+/* ---- MNN. See adapters/mnn. ---- */
+
+typedef struct allocscope_mnn_log allocscope_mnn_log;
+
+int64_t allocscope_private_mnn_intercept(const char* path);
+int64_t allocscope_private_mnn_route_to(allocscope_owner* owner);
+int64_t allocscope_private_mnn_open_library(const char* path);
+allocscope_mnn_log* allocscope_private_mnn_log_create(void);
+void allocscope_private_mnn_log_destroy(allocscope_mnn_log* log);
+/* Returns MNN's error code. */
+int64_t allocscope_private_mnn_log_run(allocscope_mnn_log* log, uint64_t interpreter,
+                                       uint64_t session);
+void allocscope_private_mnn_log_listen(allocscope_mnn_log* log);
+void allocscope_private_mnn_stop_listening(void);
+const char* allocscope_private_mnn_log_table(allocscope_mnn_log* log, allocscope_owner* owner);
+
+/* ---- NumPy. See adapters/numpy. ---- */
+
+allocscope_backend* allocscope_private_numpy_backend(void);
+/* `api` is the capsule of NumPy's C functions. `mark_site` is None, or is called with 1 before an
+ * allocation is recorded and with 0 after. */
+int64_t allocscope_private_numpy_observe(allocscope_python_object* api, allocscope_owner* owner,
+                                         allocscope_python_object* mark_site);
+void allocscope_private_numpy_stop_observing(void);
+
+/* ---- TensorRT. See adapters/tensorrt/allocator.hpp. ---- */
+
+bool allocscope_private_tensorrt_is_inside_callback(void);
+uint64_t allocscope_private_tensorrt_allocate(allocscope_owner* owner, uint64_t size,
+                                              uint64_t alignment, uint64_t flags, int64_t stream);
+uint64_t allocscope_private_tensorrt_reallocate(allocscope_owner* owner, uint64_t address,
+                                                uint64_t alignment, uint64_t size);
+bool allocscope_private_tensorrt_deallocate(allocscope_owner* owner, uint64_t address,
+                                            int64_t stream);
+uint64_t allocscope_private_tensorrt_attach(allocscope_owner* owner, int64_t target,
+                                            const char* name);
+int64_t allocscope_private_tensorrt_attachment_target(allocscope_owner* owner);
+void allocscope_private_tensorrt_detach(allocscope_owner* owner);
+void allocscope_private_tensorrt_drain(allocscope_owner* owner);
+
+/* ---- ONNX Runtime. See adapters/ort/environment.hpp. ---- */
+
+bool allocscope_private_ort_is_connected(void);
+/* `config` is OrtArenaCfg's keys and values, between spaces. */
+allocscope_backend* allocscope_private_ort_new_arena(const char* config);
+allocscope_backend* allocscope_private_ort_new_plain_backend(void);
+/* The owner of the environment's allocator, or null if it has none. */
+allocscope_owner* allocscope_private_ort_shared_owner(void);
+/* Null unregisters. */
+int64_t allocscope_private_ort_register(allocscope_owner* owner);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -28,7 +28,6 @@ def doctor() -> int:
     say(f"Allocscope {installation.product_version()}", "bold")
     say(f"Python {platform.python_version()} on {machine.machine_kind()}", "dim")
     installation.require_engine()
-    from inspector import _native
 
     rows = []
     devices = cuda_device_count()

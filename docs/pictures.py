@@ -32,7 +32,7 @@ def manual(window: MainWindow, folder: Path) -> None:
     draw(window, folder / "start.png")
     run(window, "transformer")
     draw(window, folder / "window.png", "light", "Lifetimes")
-    draw(window, folder / "peak.png", "dark", "At the peak")
+    draw(window, folder / "peak.png", "dark", "What is alive")
     window.setup.modes["Memory"].choose(["Session_Memory_Collect"])
     window.run()
     draw(window, folder / "compare.png", "light", "Compare")

@@ -29,7 +29,8 @@ View = Literal[
     "Owner state",
     "Bench",
     "Findings",
-    "At the peak",
+    "What is alive",
+    "At the peak",  # its title in the first release
     "Lifetimes",
     "Address map",
     "Sizes",

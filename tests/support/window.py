@@ -4,10 +4,24 @@ from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
+from inspector.trace.trace_set import TraceSet
 from inspector.ui.shell.application import settle
 from inspector.ui.state.workspace import Entry
 
 LEFT = Qt.MouseButton.LeftButton
+
+
+def table_rows(view):
+    """The texts of a table, as its model gives them to the view."""
+    model = view.model()
+    return [
+        [model.index(row, column).data() for column in range(model.columnCount())]
+        for row in range(model.rowCount())
+    ]
+
+
+def selected_row(view):
+    return [index.data() for index in view.selectedIndexes()]
 
 
 class User:
@@ -91,7 +105,7 @@ class User:
         return work.views[title]
 
     def show(self, trace, title="known"):
-        self.workspace.add(Entry(title, trace, is_saved=True))
+        self.workspace.add(Entry(title, TraceSet.of(trace), is_saved=True))
         self.document.go_to_peak()
         self.settle()
 

@@ -34,6 +34,7 @@ from inspector.ui.plots.timeline import Timeline
 from inspector.ui.shell.main_window import MainWindow
 from support.cli import allocscope, start, wait_for
 from support.known_trace import known_trace
+from support.window import table_rows
 
 NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "QT_QPA_PLATFORM": ""}
 
@@ -58,10 +59,10 @@ def test_docks_are_remembered_and_can_be_reset(user):
     user.show(known_trace())
     docks = user.window.docks.by_title
     docks["Runs"].toggleViewAction().trigger()
-    user.window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, docks["Owner state"])
+    user.window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, docks["Selection"])
     with next_start(user) as window:
         window.set_up()
-        runs, state = (window.docks.by_title[title] for title in ("Runs", "Owner state"))
+        runs, state = (window.docks.by_title[title] for title in ("Runs", "Selection"))
         assert not runs.isVisible()
         assert window.dockWidgetArea(state) == Qt.DockWidgetArea.LeftDockWidgetArea
         window.commands.actions["reset"].trigger()
@@ -125,7 +126,7 @@ def test_markup_in_a_name_stays_text(user):
     name = "<b>bold</b> &amp; <i>"
     user.show(known_trace(name), name)
     panel = user.view("Allocations")
-    assert panel.table.table.rows()[0][5] == name
+    assert table_rows(panel.table)[0][5] == name
     showing = [label for label in user.window.findChildren(QLabel) if name in label.text()]
     assert showing and all(label.textFormat() == Qt.TextFormat.PlainText for label in showing)
     hint = user.window.runs.items()[0].toolTip(0)

@@ -123,7 +123,7 @@ def test_a_script_runs_with_its_arguments_and_prints_to_the_log(user):
     user.click(dialog.go)
     user.wait()
     assert "['a b', 'c']" in user.view("Log").log.toPlainText()
-    assert user.view("At the peak").tree.rows()[0][1] == "5.00 MiB"
+    assert user.view("What is alive").tree.rows()[0][1] == "5.00 MiB"
 
 
 def test_check_fails_a_peak_above_the_limit(user):

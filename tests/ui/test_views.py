@@ -3,10 +3,13 @@
 import pytest
 from PySide6.QtCore import QPoint, Qt
 
+from inspector.analysis.listing import EVENT_COLUMNS
 from inspector.analysis.report import report
+from inspector.ui.panels.row_table import RowTable
 from inspector.units import format_bytes
 from support.known_trace import MIB, MS, known_trace
 from support.traces import generated_trace
+from support.window import selected_row, table_rows
 
 
 @pytest.fixture
@@ -20,11 +23,11 @@ def box_of(canvas, name):
 
 
 def cells(panel, column):
-    return [row[column] for row in panel.table.table.rows()]
+    return [row[column] for row in table_rows(panel.table)]
 
 
 def click_header(user, panel, column):
-    header = panel.table.header
+    header = panel.table.horizontalHeader()
     x = header.sectionViewportPosition(column) + header.sectionSize(column) // 2
     user.click(header.viewport(), QPoint(x, header.height() // 2))
     user.settle()
@@ -41,7 +44,7 @@ def test_every_view_says_what_it_is_for_while_empty(user):
 
 
 def test_the_tree_and_flame_graph_break_down_the_peak_or_the_cursor(user, known):
-    sites = user.view("At the peak")
+    sites = user.view("What is alive")
     assert sites.tree.rows() == [
         ["scratch", "8.00 MiB", "61.5%", "1"],
         ["weights", "4.00 MiB", "30.8%", "1"],
@@ -65,8 +68,7 @@ def test_a_band_is_described_and_selects_its_allocation_everywhere(user, known):
     text = plot.describe(point.toPointF(), user.trace)
     assert text.startswith("scratch\n8.00 MiB") and "freed after 4.00 ms" in text
     user.click(plot, point)
-    (selected,) = user.view("Allocations").table.table.selectedItems()
-    assert selected.text(6) == "scratch"
+    assert selected_row(user.view("Allocations").table)[6] == "scratch"
 
 
 def test_the_address_map_shows_the_hole_that_a_free_leaves(user, known):
@@ -85,7 +87,7 @@ def test_the_address_map_shows_the_tensors_in_mnns_arena(user):
     pytest.importorskip("MNN")
     user.open('runtime="mnn"\nmodel="convnet"\nruns=1\ndims={height=32, width=32}')
     phases = user.view("Phases")
-    user.click_row(phases.table.table, cells(phases, 0).index("run 1"))
+    user.click_row(phases.table, cells(phases, 0).index("run 1"))
     user.document.set_cursor(user.document.time_range[1])
     panel = user.view("Address map")
     assert "tensors in" in panel.summary.text()
@@ -107,12 +109,12 @@ def test_allocations_sort_filter_and_lead_to_their_moment(user, known):
     panel = user.view("Allocations")
     click_header(user, panel, 1)
     assert cells(panel, 1) == ["1.00 MiB", "4.00 MiB", "8.00 MiB"]
-    user.key(panel.table.table, Qt.Key.Key_Space)
+    user.key(panel.table, Qt.Key.Key_Space)
     assert cells(panel, 6) == ["scratch", "weights", "output"]
     user.type(panel.filter, "run >2MiB")
     user.settle()
     assert cells(panel, 6) == ["scratch"] and panel.total.text() == "1 allocation"
-    user.click_row(panel.table.table, 0)
+    user.click_row(panel.table, 0)
     assert user.document.cursor_time == 7 * MS
     user.type(panel.filter, ">big")
     user.settle()
@@ -121,32 +123,50 @@ def test_allocations_sort_filter_and_lead_to_their_moment(user, known):
 
 def test_events_filter_and_move_the_cursor(user, known):
     panel = user.view("Events")
-    assert panel.table.table.selectedItems()[0].text(2) == "allocate"
+    assert selected_row(panel.table)[2] == "allocate"
     user.type(panel.filter, "free pool")
     user.settle()
     assert cells(panel, 3) == ["8.00 MiB", "1.00 MiB", "4.00 MiB"]
-    user.click_row(panel.table.table, 0)
+    user.click_row(panel.table, 0)
     assert (user.document.cursor_time, user.document.allocation) == (11 * MS, 1)
 
 
-def test_a_long_table_makes_only_the_rows_on_screen_and_elides_no_figure(user):
+def test_a_long_table_shows_the_cursors_row_and_elides_no_figure(user):
     user.show(generated_trace(steps=20_000))
-    panel = user.view("Events")
-    table = panel.table.table
-    marked = table.visualItemRect(table.selectedItems()[0])
-    assert table.viewport().rect().contains(marked.bottomLeft())
+    table = user.view("Events").table
+    assert table.viewport().rect().contains(table.visualRect(table.currentIndex()).bottomLeft())
     user.key(table, Qt.Key.Key_End)
-    assert cells(panel, 0)[-1] == f"{user.trace.event_count:,}" and len(table.rows()) < 60
+    assert selected_row(table)[0] == f"{user.trace.event_count:,}"
+    assert user.document.position == user.trace.event_count
     assert all(table.columnWidth(at) >= table.sizeHintForColumn(at) for at in range(6))
+
+
+def test_a_table_of_50_million_rows_formats_only_those_in_view(user):
+    formatted = []
+
+    def rows(first, last):
+        formatted.extend(range(first, last))
+        return [[str(row)] * len(EVENT_COLUMNS) for row in range(first, last)]
+
+    table = RowTable("Rows", EVENT_COLUMNS)
+    table.show()
+    table.show_rows(50_000_000, rows)
+    user.click(table.horizontalHeader().viewport())
+    for key in (Qt.Key.Key_End, Qt.Key.Key_Up, Qt.Key.Key_X):
+        user.key(table, key)
+    assert selected_row(table)[0] == "49999998"
+    assert table.viewport().rect().contains(table.visualRect(table.currentIndex()).center())
+    assert len(formatted) < 1000
+    table.deleteLater()
 
 
 def test_phases_list_their_peaks_and_select_their_span(user, known):
     panel = user.view("Phases")
-    assert [row[:4] for row in panel.table.table.rows()] == [
+    assert [row[:4] for row in table_rows(panel.table)] == [
         ["load", "1", "4.00 MiB", "4.00 MiB"],
         ["run 1", "2", "13.0 MiB", "5.00 MiB"],
     ]
-    user.click_row(panel.table.table, 0)
+    user.click_row(panel.table, 0)
     assert (user.document.time_range, user.document.cursor_time) == ((2 * MS, 5 * MS), 4 * MS)
 
 
@@ -173,7 +193,7 @@ def test_switch_a_mode_run_again_and_compare_takes_three_clicks(user):
 def test_notes_belong_to_their_run(user, known):
     log = user.view("Log")
     user.type(log.notes, "after the fix")
-    assert user.workspace.current.whole().info.notes == "after the fix"
+    assert user.workspace.current.whole().main.info.notes == "after the fix"
     assert user.workspace.current.would_be_lost
     user.show(known_trace(), "other")
     assert log.notes.toPlainText() == ""

@@ -9,9 +9,11 @@ from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
 from inspector.analysis.compare import compare, compare_moments, row_texts
+from inspector.analysis.moments import snapshot_position
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import main_space
+from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes, format_time
 
@@ -173,6 +175,7 @@ class ComparePanel(Panel[Comparison | None]):
         controls = row(label("Compare with"), self.baseline, self.hint, None, margin=8)
         self.set_content(column(controls, (halves, 1)))
         workspace.changed.connect(self._list_runs)
+        self._list_runs()
 
     def _list_runs(self) -> None:
         current = self._workspace.current
@@ -182,8 +185,9 @@ class ComparePanel(Panel[Comparison | None]):
             set_choices(self.baseline, [*(entry.title for entry in others), MOMENTS], 0)
             self.refresh()
 
-    def compare_positions(self, first: int, second: int) -> None:
+    def compare_snapshots(self, *taken: OwnerSnapshot) -> None:
         if trace := self.document.trace:
+            first, second = (snapshot_position(trace, snapshot) for snapshot in taken)
             self._moments = min(first, second), min(max(first, second), trace.event_count)
             self.baseline.setCurrentText(MOMENTS)
             self.document.select_range(

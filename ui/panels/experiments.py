@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QSplitter, QWidget
 from inspector.experiments import faults, sweep
 from inspector.experiments.faults import Fault, Faults
 from inspector.experiments.sweep import Result, Sweep
+from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes
 
 from ..common import theme
@@ -193,7 +194,7 @@ class ExperimentsPanel(QWidget):
             title = (
                 chosen.name if isinstance(chosen, Result) else f"request {chosen.request} refused"
             )
-            self._workspace.add(Entry(title, chosen.trace, is_disposable=True))
+            self._workspace.add(Entry(title, TraceSet.of(chosen.trace), is_disposable=True))
             self._workspace.document.go_to_peak()
 
     def _copy(self) -> None:

@@ -4,6 +4,7 @@ import msgspec
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QAbstractItemView, QTreeWidgetItem, QWidget
 
+from inspector.analysis.moments import snapshot_position
 from inspector.analysis.tables import Column, numeric
 from inspector.units import format_bytes, format_time
 
@@ -19,6 +20,7 @@ class SnapshotList(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace, self._space = workspace, workspace.document.space
+        self._epoch = workspace.document.epoch
         self.table = Table("Snapshots taken", [Column("Name"), *numeric("Time", "Live")])
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.table.itemSelectionChanged.connect(self._revisit)
@@ -46,7 +48,8 @@ class SnapshotList(QWidget):
         self._refresh()
 
     def _follow_space(self) -> None:
-        if self._space != self._workspace.document.space:
+        document = self._workspace.document
+        if (self._space, self._epoch) != (document.space, document.epoch):
             self._refresh()
 
     def _chosen(self) -> list[int]:
@@ -55,10 +58,11 @@ class SnapshotList(QWidget):
     def _refresh(self) -> None:
         entry, self._space = self._workspace.current, self._workspace.document.space
         rows = []
-        if entry is not None and entry.trace is not None:
-            curve = entry.trace.curves[self._space]
+        self._epoch, trace = self._workspace.document.epoch, self._workspace.document.trace
+        if entry is not None and trace is not None:
+            curve = trace.curves[self._space]
             for snapshot in entry.snapshots:
-                live, _ = curve.at(min(snapshot.event_count, entry.trace.event_count))
+                live, _ = curve.at(snapshot_position(trace, snapshot))
                 rows.append((snapshot.name, format_time(snapshot.time_ns), format_bytes(live)))
         self.table.blockSignals(True)
         for item in self.table.set_rows(rows):
@@ -82,7 +86,7 @@ class SnapshotList(QWidget):
         item = self.table.currentItem()
         if self._workspace.current and item is not None and self._chosen():
             number = self.table.indexOfTopLevelItem(item)
-            self._workspace.document.go_to(self._workspace.current.snapshots[number].event_count)
+            self._workspace.document.go_to_snapshot(self._workspace.current.snapshots[number])
 
     def _rename(self, item: QTreeWidgetItem) -> None:
         if entry := self._workspace.current:

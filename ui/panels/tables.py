@@ -16,8 +16,8 @@ from inspector.units import format_bytes, format_time, plural
 
 from ..common.widgets import column, label, restyle, row
 from ..state.document import Document
-from .long_table import LongTable
 from .panel import Panel
+from .row_table import RowTable
 from .scope import Scope
 
 
@@ -33,8 +33,8 @@ class _Listing(Panel[Ints]):
         self.filter.setAccessibleName(f"Filter {self.noun}s")
         self.filter.textChanged.connect(self.refresh)
         self.total = label(role="muted")
-        self.table = LongTable(f"{self.noun.title()}s", columns)
-        self.table.sorted.connect(self.refresh)
+        self.table = RowTable(f"{self.noun.title()}s", columns)
+        self.table.order_changed.connect(self.refresh)
         self.table.chosen.connect(lambda number: self.choose(int(self.rows[number])))
         self.rows: Ints = np.zeros(0, np.int64)
         self._problem = ""
@@ -70,9 +70,10 @@ class _Listing(Panel[Ints]):
 
     def present(self, trace: Trace, value: Ints) -> str | None:
         self.rows = value
-        self.total.setText(
-            "Write a size like >1MiB" if self._problem else plural(len(value), self.noun)
-        )
+        total = plural(len(value), self.noun)
+        if len(value) > self.table.most_rows:
+            total = f"The first {self.table.most_rows:,} of {total}. Select a range to see others."
+        self.total.setText("Write a size like >1MiB" if self._problem else total)
         self.table.show_rows(len(value), lambda first, last: self.texts(trace, value[first:last]))
         self.mark()
         return None
@@ -153,7 +154,7 @@ class PhasesPanel(Panel[list[PhaseTotals]]):
         super().__init__(document)
         figures = numeric("Allocations", "Peak live", "Live at end", "Reserved", "Took")
         columns = [Column("Phase"), *figures, Column("Shapes and line")]
-        self.table = LongTable("Phases", columns, sorts=False)
+        self.table = RowTable("Phases", columns, sorts=False)
         self.table.chosen.connect(self._select)
         self._rows: list[PhaseTotals] = []
         self.set_content(column(self.table))

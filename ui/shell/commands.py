@@ -12,7 +12,8 @@ from inspector.experiments.sweep import Sweep
 from inspector.installation import product_version
 
 from ..common import dialogs, theme
-from ..plots.timeline import HOW_TO
+from ..panels.titles import VIEW_TITLES
+from ..plots.help import HELP
 from .desktop import install_entry
 from .exporting import ExportDialog
 from .forms import CheckDialog
@@ -21,11 +22,6 @@ from .guide import Guide
 from .status import EvidenceLabel
 
 _TOOLBAR = ("home", "", "run", "pause", "step", "stop", "", "snapshot", "open", "save", "export")
-_KEYS = (
-    "In a graph, ← and → move the cursor, with Shift to select and with Ctrl to go by single "
-    "events. Home and End jump, + and − zoom, and Esc clears the selection. A double click zooms "
-    "to the selected range, or shows everything."
-)
 
 
 class Commands(QObject):
@@ -131,7 +127,7 @@ class Commands(QObject):
         self.add(menu, "peak", "Go to the &peak", "Ctrl+P", document.go_to_peak)
         self.add(menu, "follow", "Follow the &newest", "Ctrl+L", lambda: document.follow(True))
         menu.addSeparator()
-        for number, title in enumerate(self._window.work.views, 1):
+        for number, title in enumerate(VIEW_TITLES, 1):
             self.add(menu, title, title, f"Alt+{number % 10}", functools.partial(self._open, title))
         menu.addSeparator()
         for dock in self._window.docks.by_title.values():
@@ -155,7 +151,7 @@ class Commands(QObject):
             inform(f"Allocscope {product_version()}\nA memory inspector for inference runtimes.")
 
         self._walkthroughs = menu.addMenu("&Walkthroughs")
-        self.add(menu, "keys", "&Mouse and keyboard", "F1", lambda: inform(f"{HOW_TO}\n\n{_KEYS}"))
+        self.add(menu, "keys", "&Mouse and keyboard", "F1", lambda: inform(HELP))
         self.add(menu, "desktop", "Add to the &desktop's menu", "", install)
         self.add(menu, "about", "&About", "", about)
 

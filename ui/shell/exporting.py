@@ -9,6 +9,7 @@ from inspector import export
 from inspector.analysis.findings import findings
 from inspector.system.files import atomic_write
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.units import format_time
 
 from ..common import dialogs, theme
@@ -38,9 +39,9 @@ def draw_graphs(trace: Trace, path: Path) -> None:
     for part in (*panes, leases):
         layout.addWidget(part)
     sheet.setLayout(layout)
-    documents[0].show(trace)
+    documents[0].show(TraceSet.of(trace))
     for pane, space in zip(panes, trace.curves, strict=True):
-        pane.document.show(trace)
+        pane.document.show(TraceSet.of(trace))
         pane.document.choose_space(space)
         pane.document.set_findings(findings(trace))
         pane.document.go_to_peak()
@@ -70,7 +71,7 @@ class ExportDialog(FormDialog):
     def __init__(self, parent: QWidget, workspace: Workspace, entry: Entry) -> None:
         summary = "To export a time range, first select it with Shift+drag in a graph."
         super().__init__(parent, "Export", summary, "Export…")
-        self._workspace, self._trace = workspace, entry.whole()
+        self._workspace, self._trace = workspace, entry.whole().main
         self._positions, times = workspace.document.range_positions, workspace.document.time_range
         self.kind = combo(
             "Format", (f"{text} ({suffix})" for suffix, (text, *_) in export.FORMATS.items())

@@ -1,5 +1,8 @@
 """The window's pages and docks, and the actions that menus and walkthroughs perform on them."""
 
+import functools
+from typing import TYPE_CHECKING
+
 from PySide6.QtCore import QByteArray, QSettings, Qt, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
@@ -24,7 +27,12 @@ from .forms import ScriptDialog
 from .recovery import RecoveryBar
 from .start_page import StartPage
 from .status import StatusBar
-from .work_page import WorkPage
+
+if TYPE_CHECKING:
+    from .work_page import WorkPage
+
+# Walkthrough files may still use the titles that these views had in the first release.
+_RENAMED_VIEWS = {"At the peak": "What is alive"}
 
 
 class Frame(QMainWindow):
@@ -42,10 +50,9 @@ class Frame(QMainWindow):
         self.workspace = workspace = Workspace(self)
         self.document = workspace.document
         self.files = Files(self, workspace, settings)
-        self.start_page, self.work = StartPage(), WorkPage(workspace)
+        self.start_page = StartPage()
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
-        self.pages.addWidget(self.work)
         self.recovery = RecoveryBar(workspace)
         self.central_layout = column(self.recovery, (self.pages, 1))
         self.setCentralWidget(holding(self.central_layout))
@@ -54,11 +61,20 @@ class Frame(QMainWindow):
         self.setStatusBar(self.status)
         self._shown: Entry | None = None
         self.files.workload_opened.connect(self.run)
-        self.work.experiments.workload_chosen.connect(self.set_up_with)
         self.files.script_opened.connect(self.run_script)
         self.snapshots.comparison_asked.connect(self._compare_snapshots)
         workspace.changed.connect(self._refresh)
         self._refresh()
+
+    @functools.cached_property
+    def work(self) -> "WorkPage":
+        """Built when it is first needed, so that the start page does not wait for pyqtgraph."""
+        from .work_page import WorkPage
+
+        page = WorkPage(self.workspace)
+        page.experiments.workload_chosen.connect(self.set_up_with)
+        self.pages.addWidget(page)
+        return page
 
     def _add_docks(self) -> None:
         workspace, line_height = self.workspace, self.fontMetrics().height()
@@ -68,18 +84,18 @@ class Frame(QMainWindow):
         self.bench.save_asked.connect(self.files.save)
         self.docks = docks.Docks(self, self.settings)
         self.docks.add("Set-up", self.setup, docks.LEFT)
-        self.docks.add("Owner state", self.owner_state, docks.RIGHT)
+        self.docks.add("Selection", self.owner_state, docks.RIGHT)
         self.docks.add("Snapshots", self.snapshots, docks.RIGHT)
         self.docks.add("Runs", self.runs, docks.LEFT)
         self.docks.add("Bench", self.bench, docks.LEFT, behind="Set-up")
         self.docks.size(
-            {"Set-up": 19 * line_height, "Owner state": 17 * line_height}, Qt.Orientation.Horizontal
+            {"Set-up": 19 * line_height, "Selection": 17 * line_height}, Qt.Orientation.Horizontal
         )
-        heights = {"Set-up": 560, "Runs": 120, "Owner state": 520, "Snapshots": 160}
+        heights = {"Set-up": 560, "Runs": 120, "Selection": 520, "Snapshots": 160}
         self.docks.size(heights, Qt.Orientation.Vertical)
 
     def show_page(self, is_work: bool) -> None:
-        self.pages.setCurrentIndex(int(is_work))
+        self.pages.setCurrentWidget(self.work if is_work else self.start_page)
         self.docks.set_in_use(is_work)
         self.page_shown.emit(is_work)
 
@@ -94,6 +110,10 @@ class Frame(QMainWindow):
 
     def reveal_view(self, title: str) -> QWidget:
         """Brings a view into sight, and returns what to point at."""
+        title = _RENAMED_VIEWS.get(title, title)
+        if title == "Owner state":
+            self.document.select(self.document.owner)
+            title = "Selection"
         if title in self.work.views:
             self.work.open_view(title)
             return self.work.tabs
@@ -140,9 +160,8 @@ class Frame(QMainWindow):
         ScriptDialog(self, self.workspace, script).open()
 
     def _compare_snapshots(self, *numbers: int) -> None:
-        if entry := self.workspace.current:
-            self.work.open_view("Compare")
-            self.work.compare.compare_positions(*(entry.snapshots[n].event_count for n in numbers))
+        self.work.open_view("Compare")
+        self.work.compare.compare_snapshots(*(self.document.snapshots[n] for n in numbers))
 
     def _refresh(self) -> None:
         entry = self.workspace.current

@@ -5,8 +5,8 @@ import time
 from PySide6.QtWidgets import QFrame
 
 from inspector.capture.scratch import Scratch
-from inspector.trace.opening import open_trace
-from inspector.trace.trace import Trace
+from inspector.trace.opening import open_traces
+from inspector.trace.trace_set import TraceSet
 from inspector.units import plural
 
 from ..common.widgets import button, label, row
@@ -38,12 +38,14 @@ class RecoveryBar(QFrame):
         self.hide()
 
     def _open(self, scratch: Scratch) -> None:
-        def show(trace: Trace) -> None:
+        def show(traces: TraceSet) -> None:
             self._found.remove(scratch)
-            self._workspace.add(Entry(f"{trace.info.title} (recovered)", trace, scratch=scratch))
+            self._workspace.add(
+                Entry(f"{traces.main.info.title} (recovered)", traces, scratch=scratch)
+            )
 
         self._workspace.start_task(
-            "Recovering", lambda _: precomputed(open_trace(scratch.recording)), show
+            "Recovering", lambda _: precomputed(open_traces(scratch.recording)), show
         )
 
     def _discard(self) -> None:

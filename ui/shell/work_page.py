@@ -16,6 +16,7 @@ from ..panels.log import LogPanel
 from ..panels.sites import SitesPanel
 from ..panels.sizes import SizesPanel
 from ..panels.tables import AllocationsPanel, EventsPanel, PhasesPanel
+from ..panels.titles import VIEW_TITLES
 from ..plots.leases import LeaseBars
 from ..plots.memory_pane import MemoryPane
 from ..state.workspace import Workspace
@@ -36,18 +37,19 @@ class WorkPage(QWidget):
         self.experiments = ExperimentsPanel(workspace)
         self.experiments.setParent(self)
         self.experiments.hide()
-        self.views: dict[str, QWidget] = {
-            "Findings": self.findings,
-            "At the peak": self.sites,
-            "Lifetimes": self.lifetimes,
-            "Address map": self.address_map,
-            "Sizes": self.sizes,
-            "Allocations": self.allocations,
-            "Events": self.events,
-            "Phases": self.phases,
-            "Compare": self.compare,
-            "Log": self.log,
-        }
+        panels = (
+            self.findings,
+            self.sites,
+            self.lifetimes,
+            self.compare,
+            self.address_map,
+            self.sizes,
+            self.allocations,
+            self.events,
+            self.phases,
+            self.log,
+        )
+        self.views: dict[str, QWidget] = dict(zip(VIEW_TITLES, panels, strict=True))
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Views")
         for title, view in self.views.items():
@@ -63,6 +65,7 @@ class WorkPage(QWidget):
         workspace.changed.connect(self._show_cause)
         document.trace_changed.connect(self._arrange)
         self._show_cause()
+        document.trace_changed.emit()  # a trace may have been opened before this page was built
 
     def showEvent(self, event: QShowEvent) -> None:
         if not event.spontaneous():

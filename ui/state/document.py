@@ -1,61 +1,122 @@
-"""What all views share: one trace, time axis, cursor and selection."""
+"""What all views share: one recording, time axis, cursor and selection."""
 
 from PySide6.QtCore import QObject, Signal
 
 from inspector.analysis.findings import Finding
-from inspector.analysis.totals import main_space, peak_position
+from inspector.analysis.moments import snapshot_position, time_span
+from inspector.analysis.totals import main_space, peak_position, totals
+from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 from .background import BackgroundPool
+from .selection import Allocation, Subject, TimeRange
 
 _NARROWEST_NS = 200
 
 
+def _identity(trace: Trace) -> tuple[int, int] | None:
+    """What stays the same about a process while its trace grows."""
+    process = trace.info.process
+    return None if process is None else (process.pid, process.start_ns)
+
+
+def _peak(trace: Trace) -> int:
+    return totals(trace, main_space(trace)).peak_live_bytes
+
+
 class Document(QObject):
+    """`traces` holds every process of the recording, and `trace` the one that the views show."""
+
     trace_changed = Signal()
     view_changed = Signal()
     cursor_changed = Signal()
     selection_changed = Signal()
     findings_changed = Signal()
+    snapshots_changed = Signal()
+    hover_changed = Signal()
+    fitted = Signal()  # the user asked to see everything, which also ends a vertical zoom
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.background = BackgroundPool(self)
+        self.traces: TraceSet | None = None
         self.trace: Trace | None = None
+        self.snapshots: tuple[OwnerSnapshot, ...] = ()
+        self.hover_time: float | None = None
+        self._span = 0, 0
         self.space = "host"
-        self.epoch = 0  # counts the runs shown, so that a late result for another one is dropped
+        self.epoch = 0  # counts the traces shown, so that a late result for another is dropped
         self._reset()
 
     def _reset(self) -> None:
-        self._chosen_space: str | None = None
+        self._is_process_chosen = False
         self._view: tuple[float, float] | None = None  # None shows everything
         self.is_following = True
         self._cursor: tuple[int, float] | None = None  # position and time; None is the end
         self.time_range: tuple[float, float] | None = None
+        self._reset_process()
+
+    def _reset_process(self) -> None:
+        self.epoch += 1
+        self._chosen_space: str | None = None
         self.owner: int | None = None
         self.allocation: int | None = None
+        self.subject: Subject | None = None if self.time_range is None else TimeRange()
         self.findings: list[Finding] = []
 
-    def show(self, trace: Trace | None, is_same_run: bool = False) -> None:
+    def show(self, traces: TraceSet | None, is_same_run: bool = False) -> None:
         if not is_same_run:
             self._reset()
-            self.epoch += 1
-        self.trace = trace
+            self.trace = None
+        self.traces, self._span = traces, time_span(traces) if traces else (0, 0)
+        if self._view is not None and self.is_following:
+            self._view = self.extent[1] - (self._view[1] - self._view[0]), self.extent[1]
+        self._show_process(self._process_to_show(traces) if traces else None)
+
+    def _process_to_show(self, traces: TraceSet) -> Trace:
+        shown = _identity(self.trace) if self.trace else None
+        same = next((trace for trace in traces.traces if _identity(trace) == shown), traces.main)
+        # Workers of like size overtake each other all the time, so only a clear lead counts.
+        is_kept = self._is_process_chosen or 2 * _peak(same) > _peak(traces.main)
+        return same if is_kept else traces.main
+
+    def _show_process(self, trace: Trace | None) -> None:
+        before, self.trace = self.trace, trace
         if trace is not None:
+            if before is not None and (
+                _identity(before) != _identity(trace) or before.info.dropped != trace.info.dropped
+            ):
+                # Positions and ids mean something else now. Times do not.
+                self._reset_process()
+                if self._cursor is not None:
+                    self._cursor = trace.position_at(self._cursor[1]), self._cursor[1]
             self.space = self._chosen_space or main_space(trace)
-            if self._view is not None and self.is_following:
-                self._view = self.extent[1] - (self._view[1] - self._view[0]), self.extent[1]
         self.trace_changed.emit()
+
+    @property
+    def shows_all_processes(self) -> bool:
+        """Whether the process track stacks several processes, in place of one's accounts."""
+        has_several = self.traces is not None and len(self.traces.traces) > 1
+        return has_several and not self._is_process_chosen
+
+    def choose_process(self, number: int | None) -> None:
+        """Takes an index into the recording's traces, or None for all of them."""
+        if self.traces is not None:
+            self._is_process_chosen = number is not None
+            self.subject = None if self.time_range is None else TimeRange()
+            self._show_process(self.traces.main if number is None else self.traces.traces[number])
+            self.selection_changed.emit()
 
     def choose_space(self, space: str) -> None:
         self._chosen_space = self.space = space
         if self.trace and self.owner and self.trace.owners[self.owner - 1].space != space:
-            self.owner = self.allocation = None
+            self.owner = self.allocation = self.subject = None
         self.trace_changed.emit()
 
     @property
     def extent(self) -> tuple[float, float]:
-        start, end = (self.trace.start_time, self.trace.end_time) if self.trace else (0, 0)
+        start, end = self._span
         # A margin keeps the last events, such as the release, from hiding in the plot's edge.
         return start, max(end + (end - start) / 150, start + _NARROWEST_NS)
 
@@ -72,6 +133,7 @@ class Document(QObject):
         self.view_changed.emit()
 
     def fit(self) -> None:
+        self.fitted.emit()
         self.set_view(*self.extent)
 
     def zoom(self, factor: float, around: float | None = None) -> None:
@@ -103,7 +165,7 @@ class Document(QObject):
 
     @property
     def cursor_time(self) -> float:
-        return self._cursor[1] if self._cursor else self.trace.end_time if self.trace else 0
+        return self._cursor[1] if self._cursor else self._span[1]
 
     def set_cursor(self, time: float | None) -> None:
         if time is None or self.trace is None:
@@ -118,11 +180,18 @@ class Document(QObject):
         if self.trace is None:
             return
         position = max(0, min(position, self.trace.event_count))
-        self._cursor = position, self.trace.time_at(position)
+        self._place_cursor(position, self.trace.time_at(position))
+
+    def _place_cursor(self, position: int, time: float) -> None:
+        self._cursor = position, time
         start, end = self.view
         if not start <= self.cursor_time <= end:
             self.pan(self.cursor_time - (start + end) / 2)
         self.cursor_changed.emit()
+
+    def go_to_snapshot(self, snapshot: OwnerSnapshot) -> None:
+        if self.trace is not None:
+            self._place_cursor(snapshot_position(self.trace, snapshot), snapshot.time_ns)
 
     def go_to_peak(self) -> None:
         if self.trace is not None:
@@ -130,6 +199,8 @@ class Document(QObject):
 
     def select_range(self, times: tuple[float, float] | None) -> None:
         self.time_range = times
+        if times is not None or self.subject == TimeRange():
+            self.subject = None if times is None else TimeRange()
         self.selection_changed.emit()
 
     @property
@@ -139,24 +210,39 @@ class Document(QObject):
         start, end = self.time_range
         return self.trace.position_at(start - 1), self.trace.position_at(end)
 
-    def select(self, owner: int | None, allocation: int | None = None) -> None:
+    def select(
+        self, owner: int | None, allocation: int | None = None, subject: Subject | None = None
+    ) -> None:
+        """The selection pane describes the subject, or else the allocation, or else the owner."""
         self.owner, self.allocation = owner, allocation
+        self.subject = subject or (None if allocation is None else Allocation(allocation))
         if self.trace is not None and owner and self.trace.owners[owner - 1].space != self.space:
             self.choose_space(self.trace.owners[owner - 1].space)
         self.selection_changed.emit()
 
-    def select_allocation(self, allocation: int | None) -> None:
+    def select_allocation(self, allocation: int | None, subject: Subject | None = None) -> None:
         trace = self.trace
         if trace is None or allocation is None:
-            self.select(self.owner)
+            self.select(self.owner, None, subject)
         elif allocation < len(trace.born):
-            self.select(int(trace.events.owner[trace.born[allocation]]), allocation)
+            self.select(int(trace.events.owner[trace.born[allocation]]), allocation, subject)
 
     @property
     def shown_owner(self) -> int:
         """The selected owner, or else the first in the space on show."""
         owners = enumerate(self.trace.owners if self.trace else (), 1)
         return self.owner or next((n for n, owner in owners if owner.space == self.space), 1)
+
+    def set_snapshots(self, snapshots: tuple[OwnerSnapshot, ...]) -> None:
+        if snapshots != self.snapshots:
+            self.snapshots = snapshots
+            self.snapshots_changed.emit()
+
+    def hover(self, time: float | None) -> None:
+        """Where the pointer is on the time axis. Every track draws a line there."""
+        if time != self.hover_time:
+            self.hover_time = time
+            self.hover_changed.emit()
 
     def set_findings(self, findings: list[Finding]) -> None:
         self.findings = findings
@@ -167,10 +253,10 @@ class Document(QObject):
             return
         if finding.space != self.space:
             self.choose_space(finding.space)
-        self.select(finding.owner or None, finding.allocation)
         end = self.trace.time_at(finding.position)
         start = None if finding.since is None else self.trace.time_at(finding.since)
         self.select_range(None if start is None or start >= end else (start, end))
+        self.select(finding.owner or None, finding.allocation, finding)
         if start is not None and start < self.view[0]:
             self.fit()
         self.go_to(finding.position)

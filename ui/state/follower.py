@@ -8,23 +8,25 @@ from inspector.analysis.phases import phase_edges
 from inspector.analysis.totals import main_space, peak_position
 from inspector.capture.supervisor import SupervisedProcess
 from inspector.errors import InputError
-from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 _INTERVAL = 0.025
 
 
-def precomputed(trace: Trace) -> Trace:
+def precomputed(traces: TraceSet) -> TraceSet:
     """Computes what painting asks for, so that the UI thread finds it ready."""
-    peak_position(trace, main_space(trace))
-    phase_edges(trace)
-    lives(trace)
-    return trace
+    for trace in traces.traces:
+        peak_position(trace, main_space(trace))
+        phase_edges(trace)
+        lives(trace)
+    _ = traces.main, traces.total_pss
+    return traces
 
 
 class Follower:
     def __init__(self, run: SupervisedProcess) -> None:
         self.run = run
-        self.latest: Trace | None = None
+        self.latest: TraceSet | None = None
         self.error = ""
         self._thread = threading.Thread(target=self._follow, name="follower")
         self._thread.start()
@@ -37,11 +39,11 @@ class Follower:
         try:
             while self.run.poll():
                 started = time.monotonic()
-                if self.run.reader.read():
-                    self.latest = precomputed(self.run.reader.trace())
+                if self.run.read():
+                    self.latest = precomputed(self.run.traces())
                 # Resting as long as it worked leaves the interpreter to the UI thread.
                 time.sleep(max(_INTERVAL, min(time.monotonic() - started, 0.5)))
-            self.latest = precomputed(self.run.finish())
+            self.latest = precomputed(self.run.finish_all())
         except InputError as error:
             self.error = str(error)
         except MemoryError:

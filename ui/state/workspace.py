@@ -10,12 +10,14 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from inspector.analysis.moments import snapshot_position, time_span
 from inspector.capture.scratch import Scratch
 from inspector.capture.supervisor import SupervisedProcess
 from inspector.errors import InputError
 from inspector.trace.info import OwnerSnapshot
-from inspector.trace.opening import open_trace
+from inspector.trace.opening import open_traces
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Outcome
 
 from .background import BackgroundTask, CancelledError, Progress
@@ -28,7 +30,7 @@ _TICK_MS = 33
 @dataclass(eq=False)
 class Entry:
     title: str
-    trace: Trace | None = None
+    traces: TraceSet | None = None
     follower: Follower | None = None  # while it runs
     scratch: Scratch | None = None  # its recording, kept against a crash until it is saved
     path: Path | None = None
@@ -40,17 +42,30 @@ class Entry:
     is_disposable: bool = False  # it can be made again at will, so closing it loses nothing
 
     @property
+    def trace(self) -> Trace | None:
+        """The trace of its main process."""
+        return None if self.traces is None else self.traces.main
+
+    @property
     def would_be_lost(self) -> bool:
         return self.trace is not None and not self.is_saved and not self.is_disposable
 
-    def whole(self) -> Trace:
-        """The trace with what the user has added to it."""
-        assert self.trace is not None
-        outcome, cause = self.trace.info.outcome, self.trace.cause
-        if outcome == Outcome.RUNNING and self.follower is not None:
-            outcome, cause = self.follower.run.ending_if_saved_early
-        added = {"snapshots": self.snapshots, "notes": self.notes}
-        return self.trace.with_info(outcome=outcome, cause=cause, **added)
+    def whole(self) -> TraceSet:
+        """The traces of all its processes, with what the user has added to them."""
+        assert self.traces is not None
+
+        def completed(trace: Trace) -> Trace:
+            outcome, cause = trace.info.outcome, trace.cause
+            if outcome == Outcome.RUNNING and self.follower is not None:
+                outcome, cause = self.follower.run.ending_if_saved_early
+            snapshots = tuple(
+                OwnerSnapshot(taken.name, taken.time_ns, snapshot_position(trace, taken))
+                for taken in self.snapshots
+            )
+            notes = self.notes if trace is self.trace else trace.info.notes
+            return trace.with_info(outcome=outcome, cause=cause, snapshots=snapshots, notes=notes)
+
+        return self.traces.map(completed)
 
     def drop_recording(self) -> None:
         if self.scratch is not None and self.follower is None:
@@ -75,6 +90,7 @@ class Workspace(QObject):
         self._numbers = itertools.count(1)
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._tick)
+        self.changed.connect(self._share_snapshots)
 
     @property
     def is_idle(self) -> bool:
@@ -89,9 +105,12 @@ class Workspace(QObject):
         except (InputError, OSError) as error:
             self.failed.emit(str(error))
 
+    def _share_snapshots(self) -> None:
+        self.document.set_snapshots(self.current.snapshots if self.current else ())
+
     def switch_to(self, entry: Entry | None) -> None:
         self.current = entry
-        self.document.show(entry.trace if entry else None)
+        self.document.show(entry.traces if entry else None)
         self.changed.emit()
 
     def add(self, entry: Entry) -> Entry:
@@ -136,23 +155,16 @@ class Workspace(QObject):
 
     def _catch_up(self, entry: Entry, follower: Follower) -> None:
         is_over = not follower.is_alive
-        if (latest := follower.latest) is not entry.trace:
-            before, entry.trace, entry.is_saved = entry.trace, latest, False
-            # A bounded recording has dropped events, so positions have moved.
-            has_moved = (
-                before is not None
-                and latest is not None
-                and before.info.dropped != latest.info.dropped
-            )
-            if has_moved and latest is not None:
-                entry.snapshots = tuple(
-                    OwnerSnapshot(old.name, old.time_ns, latest.position_at(old.time_ns))
-                    for old in entry.snapshots
-                    if old.time_ns >= latest.start_time
-                )
+        if (latest := follower.latest) is not None and latest is not entry.traces:
+            before, entry.traces, entry.is_saved = entry.traces, latest, False
+            # A bounded recording drops its oldest events, and the snapshots among them.
+            start = time_span(latest)[0] if latest.main.info.dropped else 0
+            taken = entry.snapshots
+            entry.snapshots = tuple(snapshot for snapshot in taken if snapshot.time_ns >= start)
             if entry is self.current:
-                self.document.show(latest, is_same_run=not has_moved)
-            if before is None or has_moved:
+                self.document.show(latest, is_same_run=True)
+            has_grown = before is None or len(before.traces) != len(latest.traces)
+            if has_grown or entry.snapshots != taken:
                 self.changed.emit()
         if not is_over:
             return
@@ -183,17 +195,17 @@ class Workspace(QObject):
         return task
 
     def open(self, path: Path) -> None:
-        def show(trace: Trace) -> None:
-            self.add(Entry(path.name, trace, path=path, is_saved=True))
+        def show(traces: TraceSet) -> None:
+            self.add(Entry(path.name, traces, path=path, is_saved=True))
             self.document.go_to_peak()
             self.file_used.emit(str(path.absolute()))
 
         self.start_task(
-            f"Opening {path.name}", lambda bar: precomputed(open_trace(path, bar)), show
+            f"Opening {path.name}", lambda bar: precomputed(open_traces(path, bar)), show
         )
 
     def save(self, entry: Entry, path: Path, then: Callable[[], object] = lambda: None) -> None:
-        saved, whole = (entry.trace, entry.snapshots, entry.notes), entry.whole()
+        saved, whole = (entry.traces, entry.snapshots, entry.notes), entry.whole()
 
         def write(progress: Progress) -> None:
             from inspector.trace import snapshot_file
@@ -202,7 +214,7 @@ class Workspace(QObject):
 
         def mark(_: None) -> None:
             entry.path = path
-            entry.is_saved = saved == (entry.trace, entry.snapshots, entry.notes)
+            entry.is_saved = saved == (entry.traces, entry.snapshots, entry.notes)
             if entry.is_saved:
                 entry.drop_recording()
             self.changed.emit()
@@ -219,10 +231,10 @@ class Workspace(QObject):
 
     def take_snapshot(self, at_end: bool = False) -> None:
         entry, document = self.current, self.document
-        if entry is None or entry.trace is None:
+        if entry is None or entry.traces is None or document.trace is None:
             return
         moment = (int(document.cursor_time), document.position)
-        moment = (entry.trace.end_time, entry.trace.event_count) if at_end else moment
+        moment = (time_span(entry.traces)[1], document.trace.event_count) if at_end else moment
         taken = {snapshot.name for snapshot in entry.snapshots}
         names = (f"Snapshot {number}" for number in itertools.count(len(taken) + 1))
         name = next(name for name in names if name not in taken)

@@ -1,0 +1,24 @@
+"""Moments that hold for every process of a recording."""
+
+from inspector.trace.info import OwnerSnapshot
+from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
+
+
+def time_span(traces: TraceSet) -> tuple[int, int]:
+    """The times of the first and the last event or measurement of any process."""
+    times = [
+        t for each in traces.traces if each.event_count for t in (each.start_time, each.end_time)
+    ]
+    if len(traces.traces) > 1 and len(traces.memory):
+        times += traces.total_pss[0][[0, -1]].tolist()
+    return min(times, default=0), max(times, default=0)
+
+
+def snapshot_position(trace: Trace, snapshot: OwnerSnapshot) -> int:
+    """Where an owner snapshot falls in a trace, also if it was taken in another process.
+
+    Its time decides. Its count of events only chooses among events that share that time.
+    """
+    first, last = (trace.position_at(snapshot.time_ns + offset) for offset in (-1, 0))
+    return max(first, min(snapshot.event_count, last))

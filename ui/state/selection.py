@@ -1,0 +1,36 @@
+"""The things that a user can select. The selection pane describes the latest one."""
+
+from dataclasses import dataclass
+
+from inspector.analysis.breakdown import Branch
+from inspector.analysis.findings import Finding
+from inspector.analysis.leases import Lease
+
+
+@dataclass(frozen=True)
+class Allocation:
+    id: int
+
+
+@dataclass(frozen=True)
+class Site:
+    branch: Branch
+    moment: str  # when its figures hold, such as "at the peak"
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+
+
+@dataclass(frozen=True)
+class Process:
+    number: int  # its index among the recording's traces
+
+
+@dataclass(frozen=True)
+class TimeRange:
+    """The document's selected range."""
+
+
+Subject = Allocation | Site | Account | Process | TimeRange | Lease | Finding

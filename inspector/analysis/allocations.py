@@ -8,7 +8,7 @@ from inspector.trace.vocabulary import Kind
 
 
 def born_before(trace: Trace, position: int) -> int:
-    """How many allocations there were after `position` events."""
+    """How many allocations the first `position` events made. Their ids are below this number."""
     return int(np.searchsorted(trace.born, np.int32(position)))
 
 
@@ -21,25 +21,30 @@ def owners(trace: Trace, ids: Ints | slice) -> Ints:
 
 
 def in_space(trace: Trace, ids: Ints, space: str) -> Ints:
+    """Those of `ids` whose owner is in `space`."""
     if len(trace.curves) == 1:
         return ids
     return np.compress(trace.curves[space].selected[owners(trace, ids)] != 0, ids)
 
 
 def of_space(trace: Trace, space: str) -> Ints | slice:
-    """An index to all the allocations of a space."""
+    """Selects all the allocations of a space from an array that is indexed by allocation id."""
     if len(trace.curves) == 1:
         return slice(None)
     return in_space(trace, np.arange(len(trace.born)), space)
 
 
 def alive(trace: Trace, position: int, space: str | None = None) -> Ints:
+    """The ids of the allocations that are live at `position`."""
     ids = np.flatnonzero(trace.died[: born_before(trace, position)] >= position)
     return ids if space is None else in_space(trace, ids, space)
 
 
 def follower(trace: Trace, indices: Ints, kind: Kind) -> Ints:
-    """For each event, the index of the SITE or PLACE event that belongs to it, or -1."""
+    """For each event, the index of the SITE or PLACE event that describes it, or -1.
+
+    These events directly follow the one that they describe, with SITE before PLACE.
+    """
     kinds, last = trace.events.kind, trace.event_count - 1
     first, second = np.minimum(indices + 1, last), np.minimum(indices + 2, last)
     is_second = (kinds[first] == Kind.SITE) & (kinds[second] == kind) & (second > first)

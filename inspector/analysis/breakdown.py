@@ -16,16 +16,18 @@ GROUPINGS = ("site", "op type", "owner", "phase")
 
 @dataclass(frozen=True)
 class Share:
+    """The allocations of one site, op type, owner or phase, added up."""
+
     name: str
     path: tuple[str, ...]
     bytes: int
     count: int
     largest: int  # the id of its largest allocation
-    parts: tuple["Share", ...] = ()  # what a block holds, which is not counted again
+    parts: tuple["Share", ...] = ()  # the tensors inside the block; they add nothing to the total
 
 
 def _groups(trace: Trace, ids: Ints, by: str) -> tuple[Ints, dict[int, tuple[str, ...]]]:
-    """A number for each allocation, and for each number a name followed by its path."""
+    """Each allocation's group number, and each group's label: its name, then its path."""
     if by == "owner":
         numbers = allocations.owners(trace, ids)
         return numbers, {n: (trace.owners[n - 1].name,) * 2 for n in np.unique(numbers).tolist()}
@@ -44,7 +46,7 @@ def _groups(trace: Trace, ids: Ints, by: str) -> tuple[Ints, dict[int, tuple[str
 
 
 def shares(trace: Trace, ids: Ints, by: str = "site") -> list[Share]:
-    """Largest first."""
+    """The allocations `ids`, grouped in one of the GROUPINGS, with the largest group first."""
     if not len(ids):
         return []
     numbers, labels = _groups(trace, ids, by)
@@ -65,7 +67,11 @@ def shares(trace: Trace, ids: Ints, by: str = "site") -> list[Share]:
 
 
 def pattern_tensors(trace: Trace, block: int) -> tuple[Share, ...]:
-    """What a memory pattern block stands for: the tensors at the peak of its shape's first run."""
+    """The tensors that a memory pattern block replaces.
+
+    ONNX Runtime allocates tensors one by one in the first run of a shape, and as one block in later
+    runs. These are the tensors that were live at the peak of that first run.
+    """
     run = phase_at(trace, int(trace.born[block]) + 1)
     first = attribution(trace).first_like(run) if run else None
     if first is None:
@@ -89,13 +95,14 @@ def breakdown(trace: Trace, position: int, space: str, by: str = "site") -> list
 
 
 def name_sites(found: list[Share], most: int = 2) -> str:
+    """The first few sites' names, quoted for a sentence."""
     names = [f"“{share.name}”" for share in found[:most]]
     return ", ".join(names) + (f" and {len(found) - most:,} more" if len(found) > most else "")
 
 
 @dataclass
 class Branch:
-    """Shares as a tree by their paths."""
+    """A node in the tree that the shares' paths form."""
 
     name: str
     bytes: int = 0
@@ -106,7 +113,7 @@ class Branch:
 
 
 def tree(found: Iterable[Share], is_annotation: bool = False) -> Branch:
-    """Takes shares largest first. A branch with one child is joined with it."""
+    """`found` must be sorted largest first. A branch is merged with its only child."""
     root = Branch("all")
     for share in found:
         trail = [root]
@@ -117,11 +124,11 @@ def tree(found: Iterable[Share], is_annotation: bool = False) -> Branch:
             branch.bytes += share.bytes
             branch.count += share.count
         trail[-1].children |= tree(share.parts, True).children if share.parts else {}
-    root.children = _tidied(root)
+    root.children = _sorted_and_merged(root)
     return root
 
 
-def _tidied(branch: Branch) -> dict[str, Branch]:
+def _sorted_and_merged(branch: Branch) -> dict[str, Branch]:
     children = sorted(branch.children.values(), key=lambda child: -child.bytes)
     for child in children:
         while len(child.children) == 1:
@@ -130,5 +137,5 @@ def _tidied(branch: Branch) -> dict[str, Branch]:
                 break
             joint = " › " if ":" in child.name else "/"
             child.name, child.children = f"{child.name}{joint}{only.name}", only.children
-        child.children = _tidied(child)
+        child.children = _sorted_and_merged(child)
     return {child.name: child for child in children}

@@ -1,4 +1,4 @@
-"""Segments, blocks and holes at a moment."""
+"""Where an owner's blocks lie in its segments at one moment, and the holes between them."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class Segment:
 
     @property
     def largest_hole(self) -> tuple[int, int]:
-        """Its size and offset."""
+        """The size and offset of the largest free range."""
         starts = np.append(0, np.maximum.accumulate(self.offsets + self.sizes))
         holes = np.append(self.offsets, self.size) - starts
         return max(0, int(holes.max())), int(starts[holes.argmax()])
@@ -43,12 +43,12 @@ class Layout:
 
     @property
     def returnable_bytes(self) -> int:
-        """In segments that hold nothing."""
+        """The size of the empty segments, which the pool could give back."""
         return sum(segment.size for segment in self.segments if not len(segment.ids))
 
     @property
     def pinned_bytes(self) -> int:
-        """Free, but in segments that hold something."""
+        """Free bytes that cannot be given back, because their segment holds a live block."""
         return sum(segment.free_bytes for segment in self.segments if len(segment.ids))
 
 
@@ -71,7 +71,7 @@ def layout(trace: Trace, owner: int, position: int) -> Layout:
 
 
 def tensors_at(trace: Trace, position: int) -> Table:
-    """The tensors that lie in live blocks: for each place, the last that an op wrote there."""
+    """The tensors inside live blocks. Where several overlap, only the latest written is kept."""
     tensors = trace.tensors
     is_seen = tensors["time"] <= trace.time_at(position)
     tensors = tensors[is_seen & np.isin(tensors["allocation"], allocations.alive(trace, position))]

@@ -15,7 +15,7 @@ class Lease:
     borrower: Borrower
     owner: int
     parent: int  # the key of the lease that it was inherited from, or 0
-    begin: int  # positions: it holds from `begin` up to, and not at, `end`
+    begin: int  # the lease is held from this position until just before `end`
     end: int | None
 
     def holds_at(self, position: int) -> bool:
@@ -29,7 +29,7 @@ class Lease:
 
 @dataclass(frozen=True)
 class Life:
-    """One owner's."""
+    """The positions at which one owner was created, attached, disposed and released."""
 
     owner: int
     created: int
@@ -45,7 +45,7 @@ class Life:
 
 @per_trace
 def lives(trace: Trace) -> list[Life]:
-    """In the order of the owners."""
+    """The life of each owner, in the order of `trace.owners`."""
     events = trace.events
 
     def by_owner(kind: Kind) -> list[list[int]]:
@@ -103,6 +103,7 @@ def lifetime_bars(trace: Trace) -> list[LifetimeBar]:
 
 
 def name_leases(leases: list[Lease], most: int = 4) -> str:
+    """The leases' labels as a list in a sentence: "a, b and 3 more"."""
     names = [lease.label for lease in leases[:most]]
     if len(leases) > most:
         names.append(f"{len(leases) - most:,} more")
@@ -110,7 +111,7 @@ def name_leases(leases: list[Lease], most: int = 4) -> str:
 
 
 def what_keeps(trace: Trace, life: Life, position: int) -> str:
-    """A sentence on why an owner is, or is not, alive at a position."""
+    """A sentence that says what keeps an owner from being released at `position`."""
     name = trace.owners[life.owner - 1].name
     held = name_leases(life.holders(position))
     if position < life.created:

@@ -47,7 +47,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Query:
-    """Every word must match a name; `>1MiB` and `<4KiB` bound the size."""
+    """A filter as the user types it: words that names must contain, and limits like `>1MiB`."""
 
     words: tuple[str, ...] = ()
     above: int = -1
@@ -64,7 +64,7 @@ class Query:
         return (sizes > self.above) & (sizes < self.below)
 
 
-def _has(word: str, names: list[str], numbers: Ints) -> Mask:
+def _name_contains(word: str, names: list[str], numbers: Ints) -> Mask:
     return np.array([word in name.lower() for name in names], bool)[numbers]
 
 
@@ -85,7 +85,7 @@ def _site_names(trace: Trace) -> list[str]:
 
 
 def _lifetimes(trace: Trace, ids: Ints) -> Ints:
-    """Those still live have lived until the end."""
+    """In nanoseconds. An allocation that was never freed lives until the last event."""
     times = trace.events.time
     return times[np.minimum(trace.died[ids], len(times) - 1)] - times[trace.born[ids]]
 
@@ -103,9 +103,9 @@ def list_allocations(
     for word in query.words if len(ids) else ():
         sites = all_sites(trace)[ids]
         ids = ids[
-            _has(word, _site_names(trace), sites)
-            | _has(word, _owner_names(trace), allocations.owners(trace, ids))
-            | _has(word, _phase_names(trace), phases_of(trace, trace.born[ids]))
+            _name_contains(word, _site_names(trace), sites)
+            | _name_contains(word, _owner_names(trace), allocations.owners(trace, ids))
+            | _name_contains(word, _phase_names(trace), phases_of(trace, trace.born[ids]))
         ]
     keys: Any = None
     match ALLOCATION_COLUMNS[column].title if len(ids) else "":
@@ -162,9 +162,9 @@ def list_events(
         texts = np.where(np.isin(events.kind, TEXT_IN_REF), events.ref, 0)
         for word in query.words:
             keep &= (
-                _has(word, kinds, events.kind)
-                | _has(word, _owner_names(trace), events.owner)
-                | _has(word, list(trace.strings), texts)
+                _name_contains(word, kinds, events.kind)
+                | _name_contains(word, _owner_names(trace), events.owner)
+                | _name_contains(word, list(trace.strings), texts)
             )
         rows = rows[keep]
     name = EVENT_COLUMNS[column].title.lower().replace("details", "ref")

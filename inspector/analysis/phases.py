@@ -14,19 +14,19 @@ from inspector.trace.vocabulary import Kind
 @dataclass(frozen=True, slots=True)
 class Phase:
     name: str
-    begin: int  # positions
-    end: int
-    is_open: bool
-    is_run: bool
+    begin: int  # a position
+    end: int  # a position; the end of the trace if the phase is open
+    is_open: bool  # it had not ended when the trace did
+    is_run: bool  # it is one inference call
     shapes: str
     source_line: str  # in the user's program
     owner: int
     thread: int
-    depth: int
+    depth: int  # how many phases on the same thread enclose it
 
     @property
     def kind(self) -> str:
-        """Its name without a number, which like phases share."""
+        """The name without its trailing number: "run" for "run 3"."""
         return self.name.rstrip("0123456789#_- ")
 
 
@@ -79,6 +79,7 @@ def phases(trace: Trace) -> list[Phase]:
 
 @per_trace
 def phase_edges(trace: Trace) -> tuple[Ints, Ints]:
+    """The positions at which the phases begin, and those at which they end."""
     found = phases(trace)
     return np.array([p.begin for p in found], np.int64), np.array([p.end for p in found], np.int64)
 

@@ -1,4 +1,4 @@
-"""What the process and its devices used, beside what the owners account for."""
+"""Sampled figures of the whole process or device, such as RSS."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,13 @@ from inspector.trace.vocabulary import Kind, Metric
 
 
 class Series(NamedTuple):
+    """The samples of one metric, with the positions at which they were taken."""
+
     positions: Ints
     values: Ints
 
     def at(self, positions: ArrayLike) -> Ints:
-        """The latest value at each position. The first one also stands for the time before it."""
+        """The latest sample at each position. Positions before the first sample get the first."""
         if not len(self.values):
             return np.zeros(np.shape(positions), np.int64)
         latest = np.searchsorted(self.positions, np.asarray(positions), "right") - 1

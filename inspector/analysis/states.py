@@ -1,4 +1,4 @@
-"""Owner states in words."""
+"""Owner states as labelled rows of text."""
 
 from enum import Enum
 
@@ -35,16 +35,16 @@ _TENSORRT = {
     "deallocate_count": "deallocate",
     "allocate_async_count": "allocateAsync",
     "deallocate_async_count": "deallocateAsync",
-    "max_in_flight_callback_count": "Most in flight",
+    "max_in_flight_callback_count": "Most calls at once",
     "last_callback_kind": "Last call",
-    "last_requested_size": "Its size",
-    "last_alignment": "Its alignment",
-    "last_allocator_flags": "Its flags",
-    "last_status": "Its status",
+    "last_requested_size": "Last call's size",
+    "last_alignment": "Last call's alignment",
+    "last_allocator_flags": "Last call's flags",
+    "last_status": "Last call's status",
 }
 
 
-def _spell(name: str, value: object) -> str:
+def _format_value(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Named):
@@ -55,10 +55,16 @@ def _spell(name: str, value: object) -> str:
 
 
 def state_rows(state: OwnerState, before: OwnerState | None = None) -> list[tuple[str, str, str]]:
-    """Label, value, and what the value was `before` if that differs."""
+    """Rows of a label, the value, and the value in `before`, which is "" if it is the same."""
     rows = []
     for name, label in (_EVERY_OWNER | (_TENSORRT if state.line else {})).items():
         value = getattr(state, name)
         old = getattr(before, name) if before else value
-        rows.append((label, _spell(name, value), "" if old in (value, None) else _spell(name, old)))
+        rows.append(
+            (
+                label,
+                _format_value(name, value),
+                "" if old in (value, None) else _format_value(name, old),
+            )
+        )
     return rows

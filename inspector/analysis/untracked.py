@@ -23,7 +23,10 @@ def untracked_at(trace: Trace, space: str, positions: Ints) -> Ints:
 
 
 def parts(trace: Trace, space: str, position: int) -> dict[str, int]:
-    """They add up to the untracked bytes, and the surest figures are taken first."""
+    """Splits the untracked bytes at `position` into named parts that add up to them.
+
+    The most reliable figures are taken first, and each later one is capped by what is left.
+    """
     at = np.array([position])
     left = int(untracked_at(trace, space, at)[0])
     if space != "host":
@@ -46,7 +49,7 @@ def parts(trace: Trace, space: str, position: int) -> dict[str, int]:
 
 
 def growth_by_phase(trace: Trace, space: str) -> dict[str, int]:
-    """Like phases are added up. Largest first."""
+    """How much untracked bytes grew in each kind of phase, such as all runs, largest first."""
     begins, ends = phase_edges(trace)
     changes = (untracked_at(trace, space, ends) - untracked_at(trace, space, begins)).tolist()
     found: dict[str, int] = {}

@@ -9,7 +9,7 @@ from inspector.errors import InputError
 
 
 def _dispatch(arguments: list[str]) -> int:
-    if not arguments:  # the parser would be a fifth of the window's start
+    if not arguments:  # skip importing Typer, which takes a fifth of the window's start-up time
         from inspector.cli.window import open_window
 
         return open_window(None, None, ())
@@ -25,7 +25,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 def main() -> None:
     tolerate_any_encoding()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # both leave a snapshot behind
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # treat it like Ctrl-C
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()
@@ -42,7 +42,7 @@ def main() -> None:
         complain(f"{error.filename or 'The system refused'}: {error.strerror or error}.")
         status = 2
     except Exception as error:
-        # Typer's usage errors are of Click's class or of its own copy, by version.
+        # A usage error's class is Click's or Typer's copy of it, depending on Typer's version.
         if not hasattr(error, "format_message"):
             raise
         complain(f"{error.format_message()} See: allocscope --help")

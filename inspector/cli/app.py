@@ -1,4 +1,4 @@
-"""The commands. Each imports its own work, so that starting one stays quick."""
+"""Registers the commands. Each imports what it needs only when called, so that start-up is fast."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -65,12 +65,12 @@ for _name, _command in _COMMANDS.items():
 
 
 def route(arguments: list[str]) -> list[str]:
-    """Whatever is no command is for the window."""
+    """The arguments for Typer. Those that name no command go to the hidden window command."""
     if arguments[:1] == ["run"]:
         return run.set_program_apart(arguments)
     is_ours = arguments and arguments[0] in (*_COMMANDS, "--version", "--help", "-h")
     if len(arguments) > 1 and not is_ours and not arguments[0].startswith("-"):
         from inspector.cli.window import check_source
 
-        check_source(arguments[0], _COMMANDS)  # before the parser complains of the rest
+        check_source(arguments[0], _COMMANDS)  # name a misspelt command, not its flags
     return arguments if is_ours else [_WINDOW, *arguments]

@@ -12,15 +12,17 @@ from inspector.cli.report import File, read
 from inspector.errors import InputError
 from inspector.units import format_bytes, parse_size, plural
 
-MOMENT = "start, peak, end, a snapshot's or phase's name, or a time such as 1.5s."
+MOMENT = "start, peak, end, the name of an owner snapshot or phase, or a time such as 1.5s."
 _MOST_ROWS = 12
 
 
 def compare(
     a: Annotated[Path, typer.Argument(metavar="A", help="A snapshot file.")],
-    b: Annotated[Path | None, typer.Argument(metavar="[B]", help="Another one.")] = None,
+    b: Annotated[Path | None, typer.Argument(metavar="[B]", help="A second snapshot file.")] = None,
     since: Annotated[str | None, typer.Option("--from", metavar="MOMENT", help=MOMENT)] = None,
-    until: Annotated[str | None, typer.Option("--to", metavar="MOMENT", help="The same.")] = None,
+    until: Annotated[
+        str | None, typer.Option("--to", metavar="MOMENT", help="As for --from.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two snapshot files, or two moments of one."""
@@ -31,7 +33,7 @@ def compare(
         raise InputError("Name two files, or one file with --from and --to.")
     trace = read(a)
     if b is not None:
-        (print_json if as_json else _print_runs)(analysis.compare(trace, read(b)))
+        (print_json if as_json else _print_files)(analysis.compare(trace, read(b)))
         return
     first, second = analysis.moment(trace, since or "start"), analysis.moment(trace, until or "end")
     if first > second:
@@ -40,7 +42,7 @@ def compare(
     (print_json if as_json else _print_moments)(result)
 
 
-def _print_runs(data: dict[str, Any]) -> None:
+def _print_files(data: dict[str, Any]) -> None:
     from inspector.analysis.compare import row_texts
 
     for side in "ab":
@@ -71,8 +73,12 @@ def _print_moments(data: dict[str, Any]) -> None:
 
 def check(
     file: File,
-    max_peak: Annotated[str | None, typer.Option(metavar="SIZE", help="Most live bytes.")] = None,
-    baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="An earlier run.")] = None,
+    max_peak: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The highest peak of live bytes allowed.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An earlier snapshot file.")
+    ] = None,
     tolerance: Annotated[
         str, typer.Option(metavar="PERCENT", help="Growth allowed over the baseline.")
     ] = "5%",

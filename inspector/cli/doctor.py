@@ -18,7 +18,7 @@ def doctor() -> int:
     from inspector.workloads.sources import resolve
 
     def try_out(name: str) -> tuple[bool, str]:
-        """Runs a small workload for real, in a worker."""
+        """Records a small workload in a worker. Returns whether it worked, and the details."""
         try:
             trace = record_workload(resolve(name, {"runs": 1}), timeout=120)
         except InputError as error:
@@ -44,11 +44,21 @@ def doctor() -> int:
     if devices:
         rows.append(["CUDA device", "ok", f"{devices} found"])
     else:
-        rows.append(["CUDA device", "missing", "no NVIDIA driver or GPU: host and virtual work"])
+        rows.append(
+            [
+                "CUDA device",
+                "missing",
+                "no NVIDIA driver or GPU; only the host and virtual backends work",
+            ]
+        )
     if problem := qt_problem():
         rows.append(["Window", "missing", problem])
     else:
-        shown = "a display is set" if machine.has_display() else "no display: --screenshot works"
+        shown = (
+            "a display is set"
+            if machine.has_display()
+            else "there is no display, but --screenshot works"
+        )
         rows.append(["Window", "ok", shown])
     print_table("Checks", [Column()] * 3, rows)
     say()

@@ -14,7 +14,7 @@ _MOST_HARMLESS = 8
 
 
 def _perform(title: str, run: Callable[[Callable[[float], None]], None]) -> None:
-    """Ctrl-C ends it, and leaves the results so far."""
+    """Runs an experiment with a progress bar. Ctrl-C stops it, and keeps the results so far."""
     with contextlib.suppress(KeyboardInterrupt), progress_bar(title) as show:
         run(show)
         return
@@ -25,8 +25,10 @@ def _perform(title: str, run: Callable[[Callable[[float], None]], None]) -> None
 def sweep(
     source: Source,
     as_json: AsJson = False,
-    repeats: Annotated[int, typer.Option(min=1, help="Trials of the best settings.")] = 3,
-    timeout: Annotated[float, typer.Option(min=1, help="Seconds for one trial.")] = 300,
+    repeats: Annotated[
+        int, typer.Option(min=1, help="How many times to measure the best settings.")
+    ] = 3,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds allowed for one trial.")] = 300,
     *,
     flags: dict[str, Any],
 ) -> int:
@@ -57,8 +59,12 @@ def sweep(
 def faults(
     source: Source,
     as_json: AsJson = False,
-    sample: Annotated[int, typer.Option(min=0, help="Requests to try; 0 is all.")] = 100,
-    timeout: Annotated[float | None, typer.Option(min=1, help="Seconds until a hang.")] = None,
+    sample: Annotated[
+        int, typer.Option(min=0, help="How many requests to refuse; 0 for all.")
+    ] = 100,
+    timeout: Annotated[
+        float | None, typer.Option(min=1, help="Seconds after which a trial counts as hung.")
+    ] = None,
     *,
     flags: dict[str, Any],
 ) -> int:

@@ -14,12 +14,14 @@ def export(
     file: File,
     output: Output,
     since: Annotated[str | None, typer.Option("--from", metavar="MOMENT", help=MOMENT)] = None,
-    until: Annotated[str | None, typer.Option("--to", metavar="MOMENT", help="The same.")] = None,
+    until: Annotated[
+        str | None, typer.Option("--to", metavar="MOMENT", help="As for --from.")
+    ] = None,
     strip_paths: Annotated[
         bool, typer.Option("--strip-paths", help="Leave folders out of file names.")
     ] = False,
 ) -> None:
-    """Write .allocs, .csv, .parquet, .json, .trace.json, .png or .html, by the name's end."""
+    """Write .allocs, .csv, .parquet, .json, .trace.json, .png or .html, by the file's suffix."""
     from inspector import export as formats
     from inspector.analysis.compare import moment
     from inspector.cli.supervising import check_output

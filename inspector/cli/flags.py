@@ -13,7 +13,7 @@ from inspector.errors import InputError
 Source = Annotated[
     str,
     typer.Argument(
-        metavar="WORKLOAD", help="A model, TOML file, built-in name, or a snapshot to replay."
+        metavar="WORKLOAD", help="A model, TOML file, built-in name, or a snapshot file to replay."
     ),
 ]
 Keep = Annotated[
@@ -22,9 +22,9 @@ Keep = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-# The workload's key: (flag, what it takes, help).
+# For each key of a workload: its flag, the form of its value, and its help.
 _SINGLE = {
-    "runtime": ("--runtime", "NAME", "By default, the first that reads the model."),
+    "runtime": ("--runtime", "NAME", "By default, the first runtime that reads the model."),
     "runs": ("--runs", "N", "How many inference calls to make."),
     "threads": ("--threads", "N", "The runtime's threads."),
     "inputs": ("--inputs", "FILE.npz", "Arrays by input name, in place of generated ones."),
@@ -36,7 +36,7 @@ _SINGLE = {
     "fail_at": ("--fail-at", "N", "Refuse the Nth request."),
 }
 _REPEATED = {
-    "dims": ("--dim", "NAME=N[,N…]", "A symbolic dimension. A list steps through the runs."),
+    "dims": ("--dim", "NAME=N[,N…]", "A symbolic dimension. Runs take a list's sizes in turn."),
     "shapes": ("--shape", "INPUT=1x3x224x224[,…]", "An input's whole shape."),
     "modes": ("--mode", "MODE", "A session mode, such as Session_Release. Repeatable."),
     "settings": ("--set", "KEY=VALUE", "One of the runtime's settings."),
@@ -54,7 +54,7 @@ def _pairs(key: str, texts: list[str]) -> dict[str, str]:
 
 
 def with_workload_flags(command: Callable[..., int]) -> Callable[..., int]:
-    """Replaces a command's `flags` parameter by the flags themselves."""
+    """Adds the workload flags to a command, which receives them as one dictionary, `flags`."""
 
     @functools.wraps(command)
     def collecting(**given: Any) -> int:

@@ -1,4 +1,4 @@
-"""Writing to the terminal. Names from models and users stay text: no markup, no escapes."""
+"""Writing to the terminal. Names from models and users are never read as markup or escapes."""
 
 import codecs
 import contextlib
@@ -35,6 +35,7 @@ def tolerate_any_encoding() -> None:
 
 
 def complain(message: str) -> None:
+    """Prints an error or a warning on stderr."""
     print(f"allocscope: {plain(message)}", file=sys.stderr)
 
 
@@ -51,6 +52,7 @@ def console(stderr: bool = False) -> "Console":
 
 
 def say(text: str = "", style: str = "", indent: int = 0) -> None:
+    """Prints a wrapped paragraph on stdout, in one of Rich's styles."""
     out, margin = console(), " " * indent
     lines = textwrap.wrap(plain(text), out.width, initial_indent=margin, subsequent_indent=margin)
     out.print("\n".join(lines), style=style or None)
@@ -79,7 +81,7 @@ def print_table(title: str, columns: Sequence["Column"], rows: Iterable[Iterable
 
 @contextlib.contextmanager
 def progress_bar(title: str) -> Iterator[Callable[..., None]]:
-    """Gives `show(fraction, text)`. The bar is drawn only on a terminal."""
+    """Yields a function `show(fraction, text)`. The bar is drawn only on a terminal."""
     if not sys.stderr.isatty():
         yield lambda *_: None
         return

@@ -1,4 +1,4 @@
-"""Finds out whether Qt can start, because Qt's own way of saying no is to abort."""
+"""Checks that Qt can start. Qt itself aborts the process when it cannot."""
 
 import ctypes
 import os
@@ -30,7 +30,7 @@ def _x_server_answers() -> bool:
 
 
 def qt_problem() -> str:
-    """What stands in the window's way and how to mend it, or nothing."""
+    """Why the window cannot open and how to fix that, or "" if it can."""
     spec = find_spec("PySide6")
     if spec is None or spec.origin is None:
         return "Qt is not installed. Install it with: pip install PySide6-Essentials"

@@ -20,8 +20,8 @@ def record(source: Source, output: Output, keep: Keep = None, *, flags: dict[str
 
     workload = resolve(source, flags)
     check_output(output, source, workload.model, workload.inputs)
-    with launch(workload) as run, on_interrupt(run.stop):
-        run.keep_latest(keep)
-        trace = follow(run, f"Recording {workload.title}")
-        save(trace, output, run)
+    with launch(workload) as worker, on_interrupt(worker.stop):
+        worker.keep_latest(keep)
+        trace = follow(worker, f"Recording {workload.title}")
+        save(trace, output, worker)
     return 0 if trace.info.outcome == Outcome.FINISHED else 1

@@ -1,4 +1,4 @@
-"""Opens the window, once it is known that it can open."""
+"""Checks that the window can open, and opens it."""
 
 import os
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ from inspector.system.machine import has_display
 
 
 def prepare(screenshot: Path | None) -> None:
+    """Call this before importing the window. A screenshot needs no display."""
     if screenshot is not None:
         check_writable(screenshot)
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
@@ -24,6 +25,7 @@ def prepare(screenshot: Path | None) -> None:
 
 
 def check_source(source: str | None, commands: Iterable[str]) -> None:
+    """Raises InputError unless `source` is a readable file or a built-in workload."""
     from inspector.workloads.sources import built_ins
 
     if source is not None and source.lower() not in built_ins():

@@ -1,1 +1,1 @@
-"""Many runs of one workload, each in a worker of its own."""
+"""Experiments execute one workload many times, with a change each time: sweep and faults."""

@@ -11,7 +11,13 @@ from inspector.analysis.samples import peak_usage
 from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import main_space, totals
 from inspector.errors import InputError
-from inspector.experiments.trial import Progress, Trial, attempt, changed, unpaced
+from inspector.experiments.trial import (
+    Progress,
+    Trial,
+    execute_trial,
+    with_changes,
+    without_idle_time,
+)
 from inspector.runtimes.modes import SessionMode, combine
 from inspector.runtimes.settings import MALLOC_CODE
 from inspector.trace.trace import Trace
@@ -21,13 +27,15 @@ from inspector.workloads.workload import Workload
 
 Change = Mapping[str, Any]  # settings, and perhaps a "mode" or a "pool"
 _MALLOC_AXIS = tuple({"malloc": name} for name in MALLOC_CODE)
-_SLOWEST = 1.25  # the best choice's latency, over that of the workload as given
-_MOST_REPEATED = 5
-_NOTABLE = 1 << 20
+_SLOWEST = 1.25  # results that are slower than the original by this factor rank low
+_MOST_REPEATED = 5  # how many of the leading results are measured again
+_LEAST_NOTABLE_BYTES = 1 << 20
 
 
 @dataclass(eq=False)
 class Result:
+    """The trials of one combination of settings."""
+
     changes: tuple[Change, ...]
     workload: Workload
     trace: Trace  # of its first trial
@@ -68,13 +76,14 @@ def _applied(workload: Workload, change: Change) -> Workload:
     if name := settings.pop("mode", None):
         others = [mode for mode in modes if SessionMode[mode].group != SessionMode[name].group]
         modes = tuple(mode.name for mode in combine([*others, name]))
-    return changed(workload, settings=settings, modes=modes, pool=pool)
+    return with_changes(workload, settings=settings, modes=modes, pool=pool)
 
 
 class Sweep:
-    """It tries each change alone, then adds the others to the best one, and repeats the front.
+    """Searches for the settings that need the least memory.
 
-    That takes a few dozen trials, where the whole grid would take hundreds.
+    It tries each change alone, then each change together with the best so far, and then measures
+    the leaders again. That takes a few dozen trials, where every combination would take hundreds.
     """
 
     def __init__(self, workload: Workload, repeats: int = 3, timeout: float = 300) -> None:
@@ -82,11 +91,14 @@ class Sweep:
         if not runtime.check:
             raise InputError(f"{runtime.title} has no latency to sweep. Use `allocscope record`.")
         self.given = workload
-        self._period = max(
+        self._shape_count = max(
             map(len, (*workload.dims.values(), *workload.shapes.values())), default=1
         )
-        # One pass misleads: what is planned for a shape is allocated only when it comes again.
-        base = changed(unpaced(workload), runs=max(workload.runs, 2 * self._period, 4))
+        # Go through the shapes twice. A runtime plans a shape's memory in its first run, and
+        # allocates that plan only when the shape comes again.
+        base = with_changes(
+            without_idle_time(workload), runs=max(workload.runs, 2 * self._shape_count, 4)
+        )
         self._base = (
             _applied(base, {"mode": "Session_Release"}) if "Callbacks" in runtime.modes else base
         )
@@ -115,7 +127,7 @@ class Sweep:
         if result is not None and not again:
             return
         expected = 2 * sum(map(len, self._axes)) + (self._repeats - 1) * _MOST_REPEATED
-        trial = attempt(
+        trial = execute_trial(
             workload, self._timeout, lambda: progress(min(self._count / expected, 0.99))
         )
         self._count += 1
@@ -127,7 +139,7 @@ class Sweep:
         space = main_space(trace)
         runs = [row.duration_ns for row in phase_totals(trace, space) if row.phase.is_run]
         result.outputs_agree &= trial.agrees_with(self._reference)
-        result.latencies.append(statistics.fmean(runs[self._period :] or runs or [0]) / 1e6)
+        result.latencies.append(statistics.fmean(runs[self._shape_count :] or runs or [0]) / 1e6)
         result.rss.append(peak_usage(trace, "host") or 0)
         result.reserved.append(totals(trace, space).peak_reserved_bytes)
         if result not in self.results:
@@ -144,17 +156,21 @@ class Sweep:
             others = tuple(change for change in self.best.changes if change not in axis)
             for change in axis:
                 self._measure((*others, change), progress)
-        for _ in range(self._repeats - 1):  # in turns, so that a slow spell hits all alike
+        for _ in range(self._repeats - 1):  # take turns, so that noise affects all equally
             front = [result for result in self.ranked() if self.is_pareto(result)]
             for result in dict.fromkeys([self.results[0], self.best, *front[: _MOST_REPEATED - 1]]):
                 self._measure(result.changes, progress, again=True)
-        for _ in range(_MOST_REPEATED * self._repeats):  # the best must not be one lucky trial
+        for _ in range(_MOST_REPEATED * self._repeats):  # confirm the winner with more trials
             if len(self.best.latencies) < self._repeats:
                 self._measure(self.best.changes, progress, again=True)
         self.is_complete = True
 
-    def _memory(self, result: Result) -> float:
-        """On the host RSS counts double, or moving bytes out of the allocator would be a gain."""
+    def _memory_score(self, result: Result) -> float:
+        """The memory score. Lower is better.
+
+        On the host RSS counts double, so that a setting gains nothing by only moving bytes out of
+        the allocator.
+        """
         reserved, rss, _ = result.figures
         return reserved + 2 * rss * (main_space(result.trace) == "host")
 
@@ -163,11 +179,11 @@ class Sweep:
 
         def rank(result: Result) -> tuple[bool, bool, float]:
             is_slow = result.figures[2] > _SLOWEST * self.results[0].figures[2]
-            # A change must gain a hundredth to be worth making.
+            # Each change must save 1% to be worth making.
             return (
                 not result.outputs_agree,
                 is_slow,
-                self._memory(result) * (1 + 0.01 * len(result.changes)),
+                self._memory_score(result) * (1 + 0.01 * len(result.changes)),
             )
 
         return sorted(self.results, key=rank)
@@ -177,7 +193,7 @@ class Sweep:
         return self.ranked()[0]
 
     def is_pareto(self, result: Result) -> bool:
-        """No other is as good in all three figures and better in one."""
+        """Whether no other result is as good in all three figures and better in one."""
         ours = result.figures
         others = (other.figures for other in self.results if other.outputs_agree)
         beaten = (f != ours and all(a <= b for a, b in zip(f, ours, strict=True)) for f in others)
@@ -187,7 +203,7 @@ class Sweep:
         if not result.outputs_agree:
             return "Its outputs differ."
         reserved, rss = (self.results[0].figures[at] - result.figures[at] for at in (0, 1))
-        if reserved >= _NOTABLE and rss < reserved / 4:
+        if reserved >= _LEAST_NOTABLE_BYTES and rss < reserved / 4:
             return f"Reserved bytes fall by {format_bytes(reserved)}, but RSS does not follow."
         return ""
 
@@ -199,7 +215,7 @@ class Sweep:
         return workload
 
     def paste(self, result: Result) -> list[str]:
-        """Python that needs no Allocscope."""
+        """Lines of Python that apply a result in the user's own program, without Allocscope."""
         workload = self.workload_for(result)
         values = self._runtime.values(workload.settings)
         return [
@@ -237,7 +253,7 @@ class Sweep:
         }
 
     def row(self, result: Result) -> list[str]:
-        """In the order of COLUMNS."""
+        """A result's cells, in the order of COLUMNS."""
         reserved, rss, latency = result.figures
         spread = f" ±{result.spread_ms / 2:.2f}" if len(result.latencies) > 1 else ""
         marks = "best" if result is self.best else "Pareto" if self.is_pareto(result) else ""

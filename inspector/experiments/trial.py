@@ -1,4 +1,4 @@
-"""One run of an experiment, and whether its outputs agree with another's."""
+"""A trial is one execution of a workload within an experiment."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,8 @@ from inspector.trace.trace import Trace
 from inspector.workloads.launching import launch
 from inspector.workloads.workload import Workload
 
-# Called often with the fraction done. It raises to interrupt, and the results so far remain.
+# An experiment calls this often with the fraction that is done. Raising an exception from it
+# stops the experiment, which keeps its results so far.
 Progress = Callable[[float], None]
 
 
@@ -24,7 +25,10 @@ class Trial:
     outputs: dict[str, list[Any]]  # by run: a fingerprint of each output
 
     def agrees_with(self, reference: "Trial") -> bool:
-        """In the runs that both finished. Other kernels may round differently."""
+        """Whether the outputs match, in the runs that both trials finished.
+
+        There is a tolerance, because other settings may choose kernels that round differently.
+        """
         for run in self.outputs.keys() & reference.outputs.keys():
             ours, theirs = self.outputs[run], reference.outputs[run]
             if [shape for shape, _ in ours] != [shape for shape, _ in theirs]:
@@ -37,26 +41,26 @@ class Trial:
         return True
 
 
-def changed(workload: Workload, **fields: Any) -> Workload:
-    """`settings` are laid over the workload's own."""
+def with_changes(workload: Workload, **fields: Any) -> Workload:
+    """A copy with other values. `settings` are merged into the workload's own."""
     settings = workload.settings | fields.pop("settings", {})
     return msgspec.structs.replace(workload, settings=settings, **fields)
 
 
-def unpaced(workload: Workload) -> Workload:
+def without_idle_time(workload: Workload) -> Workload:
     settings = {name: value for name, value in workload.settings.items() if name != "interval_ms"}
     return msgspec.structs.replace(workload, settings=settings)
 
 
-def attempt(workload: Workload, timeout: float, check: Callable[[], object]) -> Trial:
-    """`check` is called while it runs, and may raise."""
+def execute_trial(workload: Workload, timeout: float, check: Callable[[], object]) -> Trial:
+    """Executes the workload in a worker. `check` is called meanwhile, and may raise to stop it."""
     started, timed_out = time.monotonic(), False
-    with launch(workload, fingerprints=True) as run:
-        while run.poll(0.05):
+    with launch(workload, fingerprints=True) as worker:
+        while worker.poll(0.05):
             check()
             if time.monotonic() - started > timeout:
                 timed_out = True
-                run.stop(f"No end after {timeout:.0f} s.", grace=0)
+                worker.stop(f"The trial did not end within {timeout:.0f} s.", grace=0)
         return Trial(
-            run.finish(), time.monotonic() - started, timed_out, run.status.get("outputs", {})
+            worker.finish(), time.monotonic() - started, timed_out, worker.status.get("outputs", {})
         )

@@ -1,4 +1,7 @@
-"""A trace in the formats that other tools read. Names from models and users stay text in each."""
+"""Writes a trace in formats that other tools read.
+
+Each format escapes names from models and users, so that they cannot act as markup or formulas.
+"""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -10,8 +13,9 @@ from inspector.export.privacy import without_paths
 from inspector.trace.trace import Trace
 
 Progress = Callable[[float], None]
-PICTURE = ".png"  # which the window draws
-# By suffix: what it is, and the module and function that write it. The first match wins.
+PICTURE = ".png"  # the window draws this format, so it has no writer here
+# By suffix: a description, and the module and function that write the format. The first suffix
+# that matches wins.
 FORMATS = {
     ".html": ("Report in one page", "export.page", "write"),
     ".allocs": ("Snapshot file", "trace.snapshot_file", "save"),
@@ -31,6 +35,7 @@ def format_of(path: Path) -> str:
 
 
 def prepared(trace: Trace, positions: tuple[int, int] | None, strips_paths: bool) -> Trace:
+    """The trace to export: cut to a range if one is given, and without folders if asked."""
     if positions is not None:
         if positions[0] >= positions[1]:
             raise InputError("That time range holds no event.")

@@ -17,8 +17,8 @@ from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
 
 Event = dict[str, Any]
-_MOST_STEPS = 100_000  # of a counter. With more events, each step keeps its highest and its last.
-_MEMORY, _THREADS, _LEASES = 1, 2, 3
+_MOST_STEPS = 100_000  # beyond this, a counter keeps only each step's highest and last value
+_MEMORY, _THREADS, _LEASES = 1, 2, 3  # Perfetto groups tracks by process id
 
 
 def _span(
@@ -64,7 +64,7 @@ def _events(trace: Trace) -> Iterator[Event]:
         yield _span(phase.name, "phase", *times, _THREADS, phase.thread, **details)
     spans = trace.spans[trace.spans["end"] > trace.spans["start"]]
     spans = spans[np.lexsort((spans["start"], spans["thread"]))]
-    # Their ends are rounded up, and spans on one track must not overlap.
+    # Node spans' ends were rounded up. Trim them, since spans on one track must not overlap.
     follows = np.flatnonzero(spans["thread"][1:] == spans["thread"][:-1])
     spans["end"][follows] = np.minimum(spans["end"][follows], spans["start"][follows + 1])
     for start, end, _, thread, node, op_type in spans.tolist():

@@ -1,4 +1,4 @@
-"""Takes folders out of a trace, and leaves files' names."""
+"""Removes folder names from a trace, and keeps the names of the files."""
 
 import re
 from dataclasses import replace

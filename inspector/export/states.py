@@ -1,4 +1,4 @@
-"""The owners' states at the peak, at each snapshot taken, and at the end."""
+"""The owners' states as JSON: at the peak, at each owner snapshot, and at the end."""
 
 import json
 from pathlib import Path

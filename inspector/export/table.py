@@ -1,4 +1,4 @@
-"""One row for each allocation."""
+"""CSV and Parquet tables with one row for each allocation."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,21 +17,21 @@ from inspector.text import plain
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import DIRECT
 
-_ROWS = 1 << 18
+_BATCH_ROWS = 1 << 18
 
 
-def _batches(trace: Trace, guard: Callable[[str], str], progress: Progress) -> Iterator[Any]:
+def _batches(trace: Trace, escape: Callable[[str], str], progress: Progress) -> Iterator[Any]:
     numbers, sites = all_sites(trace), attribution(trace).sites
 
     def texts(values: Any) -> Any:
-        return pa.array(list(map(guard, values)), pa.string())
+        return pa.array(list(map(escape, values)), pa.string())
 
     owner_names, spaces = texts(o.name for o in trace.owners), texts(o.space for o in trace.owners)
     site_names, op_types = texts(s.name for s in sites), texts(s.op_type for s in sites)
     phase_names = texts(["", *(phase.name for phase in phases(trace))])
-    for start in range(0, max(len(trace.born), 1), _ROWS):
+    for start in range(0, max(len(trace.born), 1), _BATCH_ROWS):
         progress(start / max(len(trace.born), 1))
-        rows = slice(start, start + _ROWS)
+        rows = slice(start, start + _BATCH_ROWS)
         born, died = trace.born[rows], trace.died[rows]
         events, is_live = trace.events[born], died >= trace.event_count
         yield pa.table(

@@ -1,1 +1,1 @@
-"""What teaches the product: the lifecycle bench and the walkthroughs."""
+"""The parts that teach: the lifecycle bench and the guided walkthroughs."""

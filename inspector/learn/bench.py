@@ -1,4 +1,4 @@
-"""The lifecycle bench: single actions on a real owner, in a worker."""
+"""The lifecycle bench, where the user acts on a real owner one step at a time, in a worker."""
 
 from typing import Any
 
@@ -11,14 +11,14 @@ from inspector.trace.vocabulary import Evidence, Outcome
 
 
 class Reply(msgspec.Struct, frozen=True):
-    """The bench after `count` actions."""
+    """The worker's answer: the state of the bench after `count` actions."""
 
     count: int = 0
     message: str = ""
     was_refused: bool = False
     script: str = ""
     time_ns: int = 0
-    # By page: the owner, and then its borrowers.
+    # For each page of the bench, the boxes to draw: the owner first, and then its borrowers.
     diagrams: dict[str, list[Node]] = {}
     result: dict[str, Any] = {}  # of the last dry run
 

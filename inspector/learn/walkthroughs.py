@@ -1,4 +1,8 @@
-"""Walkthroughs: steps that run real work and explain it with that work's own figures."""
+"""Walkthroughs: guided steps that execute real workloads and quote the figures that they give.
+
+A walkthrough's file names its workloads in the table `runs`. Each is executed once, and steps
+refer to that execution by its name.
+"""
 
 import operator
 import re
@@ -17,11 +21,11 @@ from inspector.runtimes.bench_page import Action
 from inspector.trace.state import state_json
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes
-from inspector.workloads.parsing import about, normalise, overlay, parse
+from inspector.workloads.parsing import naming_in_errors, normalise, overlay, parse
 from inspector.workloads.sources import built_ins, read_table
 from inspector.workloads.workload import Workload
 
-BENCH = "bench"  # what figures and `show` call the bench's run
+BENCH = "bench"  # the name by which steps refer to the bench's trace
 Figures = dict[str, Any]
 View = Literal[
     "Memory",
@@ -57,11 +61,11 @@ class Step(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     text: str
     view: View = "Memory"
-    show: str = ""  # the run to show; by default the one of the step before
-    against: str = ""  # the run that Compare sets it against
+    show: str = ""  # the execution to show; by default the same as in the step before
+    against: str = ""  # the execution that the Compare view compares it with
     bench: tuple[Action, ...] = ()
     cursor: str = "peak"  # a moment, or a finding's kind
-    claims: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()  # comparisons of figures that must hold for `text` to be true
 
 
 class Walkthrough(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -71,7 +75,7 @@ class Walkthrough(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     runs: dict[str, dict[str, Any]] = {}
 
     def shown(self, number: int) -> str:
-        """The name of the run that a step is about."""
+        """The name of the execution that step `number` shows."""
         names = (BENCH if step.bench else step.show for step in reversed(self.step[: number + 1]))
         return next(filter(None, names), "")
 
@@ -80,11 +84,13 @@ class Walkthrough(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Plan(msgspec.Struct, frozen=True):
+    """A walkthrough together with its parsed workloads."""
+
     walkthrough: Walkthrough
     workloads: dict[str, Workload]
 
     def runs_needed(self, number: int) -> list[str]:
-        """Those that a step shows or quotes, with the one that it shows last."""
+        """The workloads that a step shows or quotes. The one that it shows comes last."""
         step, shown = self.walkthrough.step[number], self.walkthrough.shown(number)
         words = re.findall(
             r"([\w-]+)\.", " ".join([*re.findall(r"\{[^{}]+", step.text), *step.claims])
@@ -93,25 +99,25 @@ class Plan(msgspec.Struct, frozen=True):
         return [name for name in dict.fromkeys([*names, shown]) if name in self.workloads]
 
     def require(self) -> None:
-        """Says which extra it needs, if that is missing."""
-        with about(f"The walkthrough {self.walkthrough.title!r} cannot run"):
+        """Raises InputError, with the extra to install, if a runtime that it needs is missing."""
+        with naming_in_errors(f"The walkthrough {self.walkthrough.title!r} cannot run"):
             for workload in self.workloads.values():
                 runtimes.find(workload.runtime).require()
 
 
 def files() -> dict[str, Path]:
-    """The project's own, by name, in their order."""
+    """The built-in walkthroughs by name, in the order in which they are offered."""
     paths = sorted((RESOURCES / "walkthroughs").glob("*.toml"))
     return {path.stem.partition("-")[2]: path for path in paths}
 
 
 def load(source: str) -> Plan:
-    """By name or from a file."""
+    """Reads and checks a walkthrough. `source` is a built-in one's name, or a path."""
     path = files().get(source.lower(), Path(source))
     if not path.suffix and not path.exists():
         raise unknown("walkthrough", source, files())
     table = read_table(path)
-    with about(path):
+    with naming_in_errors(path):
         try:
             walkthrough = msgspec.convert(table, Walkthrough)
         except msgspec.ValidationError as error:
@@ -138,7 +144,7 @@ def load(source: str) -> Plan:
 
 
 def figures_of(trace: Trace) -> Figures:
-    """The report, with phases by name, findings by kind, and the newest owner."""
+    """What a step can quote: the report, phases by name, findings by kind and the last owner."""
     data = report(trace)
     owners = [s for s in trace.owner_states() if "dry run" not in s.name]
     return data | {
@@ -156,7 +162,7 @@ def _look_up(figures: Figures, path: str) -> Any:
         try:
             value = value[int(key) if isinstance(value, list) else key]
         except (KeyError, IndexError, TypeError, ValueError):
-            raise InputError(f"This run has no figure {path.strip()!r}.") from None
+            raise InputError(f"The report has no figure {path.strip()!r}.") from None
     return value
 
 
@@ -168,7 +174,7 @@ def _operand(figures: Figures, text: str) -> Any:
 
 
 def unmet(step: Step, figures: Figures) -> list[str]:
-    """The step's claims that these runs do not bear out."""
+    """The step's claims that are false for these figures."""
     found = []
     for claim in step.claims:
         left, relation, right = _CLAIM.findall(claim)[0]
@@ -182,6 +188,8 @@ def unmet(step: Step, figures: Figures) -> list[str]:
 
 
 def narrate(step: Step, figures: Figures) -> str:
+    """The step's text, with each `{path.to.figure}` replaced by its value."""
+
     def format_figure(match: re.Match[str]) -> str:
         value = _look_up(figures, match[1])
         if isinstance(value, int) and not isinstance(value, bool):

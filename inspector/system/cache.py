@@ -9,7 +9,10 @@ from inspector.errors import InputError
 
 
 def cache_folder(name: str) -> Path:
-    """A folder that only this user can enter. It is on disk, where /tmp is often memory."""
+    """A folder that only this user can enter.
+
+    The user's cache is preferred to /tmp, which is often kept in memory.
+    """
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "allocscope"
     for root in (home, Path(tempfile.gettempdir()) / f"allocscope-{os.getuid()}"):
         with contextlib.suppress(OSError):

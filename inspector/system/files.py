@@ -11,7 +11,7 @@ from inspector.errors import InputError
 
 
 def check_writable(path: Path) -> None:
-    """Fails before long work whose result could not be saved."""
+    """Raises InputError if `path` cannot be written. Call it before starting long work."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     if not path.parent.is_dir():
@@ -24,7 +24,7 @@ def check_writable(path: Path) -> None:
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
+    """Opens a temporary file, which replaces `path` once it is complete and on the disk."""
     check_writable(path)
     target = path.resolve()
     partial = target.with_name(f".{target.name[:64]}.{os.urandom(4).hex()}.part")

@@ -5,7 +5,7 @@ import platform
 
 
 def machine_kind() -> str:
-    """No host or user name: this goes into files that travel."""
+    """Describes the machine with no host or user name, because snapshot files get shared."""
     libc = " ".join(platform.libc_ver()).strip()
     return f"{platform.system()} {platform.machine()}, {os.cpu_count()} processors, {libc}"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def describe_exit(status: int) -> str:
-    """What ended a child process, to follow its name in a sentence."""
+    """How a child process ended, such as "exited with status 1", to follow its name."""
     if status >= 0:
         return f"exited with status {status}"
     names = {member.value: member.name for member in signal.Signals}

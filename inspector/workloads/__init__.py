@@ -1,1 +1,1 @@
-"""Workloads: reading them, and running them in a worker process."""
+"""Workloads: reading and writing them, and executing them in a worker process."""

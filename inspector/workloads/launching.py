@@ -1,4 +1,4 @@
-"""Runs a workload in a worker process."""
+"""Starts a worker process for a workload."""
 
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +36,7 @@ def record_workload(workload: Workload, timeout: float | None = None) -> Trace:
 
 
 def read_inputs(workload: Workload, is_cancelled: Callable[[], bool] = bool) -> list[ModelInput]:
-    """Has a worker load the workload's model."""
+    """The model's inputs. A worker loads the model, since a runtime may crash on a bad file."""
     with launch(workload, "inputs") as worker:
         while worker.poll(0.05) and not is_cancelled():
             pass

@@ -24,8 +24,8 @@ _OTHER_SPELLINGS = {"dim": "dims", "shape": "shapes", "mode": "modes", "set": "s
 
 
 @contextlib.contextmanager
-def about(subject: object) -> Iterator[None]:
-    """Puts a key's or a file's name before the errors from inside."""
+def naming_in_errors(subject: object) -> Iterator[None]:
+    """Prefixes any InputError raised in the block with the name of a key or file."""
     try:
         yield
     except InputError as error:
@@ -53,7 +53,7 @@ def _flattened(table: Mapping[str, Any]) -> Values:
 
 
 def normalise(table: Mapping[str, Any], folder: Path) -> Values:
-    """Spells keys one way and makes paths absolute, so that values can be laid over others."""
+    """Gives each key its standard spelling and makes paths absolute, as `overlay` expects."""
     values = _with_canonical_keys(
         table,
         lambda key: (
@@ -82,10 +82,11 @@ def normalise(table: Mapping[str, Any], folder: Path) -> Values:
 
 
 def overlay(base: Values, top: Values) -> Values:
+    """The values of `base`, with those of `top` in place of them wherever both have one."""
     merged = base | top
     if "runtime" in top and "runtime" in base:
         wanted, own = runtimes.find(top["runtime"]), runtimes.find(base["runtime"])
-        if wanted is not own:  # drop what belongs to the other one
+        if wanted is not own:  # drop the settings that the new runtime does not have
             if not (merged.get("model") or own.models or own.suffixes):
                 raise InputError(f"A {own.name} workload has no model for {wanted.title} to run.")
             kept = {k: v for k, v in base.get("settings", {}).items() if k in wanted.settings}
@@ -137,7 +138,8 @@ def _runtime_of(values: Values) -> Runtime:
     )
 
 
-def _steps(value: object, parse: Callable[[object], T]) -> tuple[T, ...]:
+def _per_run(value: object, parse: Callable[[object], T]) -> tuple[T, ...]:
+    """A list, or text with commas, whose items the runs take in turn."""
     parts = value if isinstance(value, list | tuple) else str(value).split(",")
     if not parts:
         raise InputError("the list is empty.")
@@ -146,10 +148,12 @@ def _steps(value: object, parse: Callable[[object], T]) -> tuple[T, ...]:
 
 def _shapes(value: object) -> tuple[Shape, ...]:
     if isinstance(value, str) and (listed := re.fullmatch(r"\s*[\[(]([0-9\s,]+)[\])]\s*", value)):
-        return (parse_shape(listed[1].strip().removesuffix(",").split(",")),)  # as Python prints it
+        return (
+            parse_shape(listed[1].strip().removesuffix(",").split(",")),
+        )  # a printed tuple or list
     if isinstance(value, list | tuple) and value and all(isinstance(n, int) for n in value):
         return (parse_shape(value),)
-    shapes = _steps(value, parse_shape)
+    shapes = _per_run(value, parse_shape)
     if isinstance(value, str) and len(shapes) > 1 and all(len(shape) == 1 for shape in shapes):
         raise InputError(
             f"{value!r} is ambiguous. One shape is written {value.replace(',', 'x')}; "
@@ -189,7 +193,7 @@ def _line(value: object, runtime: Runtime) -> int:
 
 
 def parse(values: Values) -> Workload:
-    """Checks all that can be checked without loading the model. Takes normalised values."""
+    """Makes a workload from normalised values, with every check that needs no loaded model."""
     runtime = _runtime_of(values)
     parsers: dict[str, Callable[[Any], Any]] = {
         "runs": parse_count,
@@ -205,15 +209,15 @@ def parse(values: Values) -> Workload:
     fields: Values = {key: {} for key in TABLES}
     for key, parser in parsers.items():
         if values.get(key) not in (None, ""):
-            with about(key):
+            with naming_in_errors(key):
                 fields[key] = parser(values[key])
-    for key, parser in (("dims", lambda value: _steps(value, parse_count)), ("shapes", _shapes)):
+    for key, parser in (("dims", lambda value: _per_run(value, parse_count)), ("shapes", _shapes)):
         for name, value in values.get(key, {}).items():
-            with about(name):
+            with naming_in_errors(name):
                 fields[key][name] = parser(value)
     for name, value in values.get("settings", {}).items():
         if name in parsers and name not in runtime.settings:
-            raise InputError(f"{name} is no setting. In a file, put it above the first [table].")
+            raise InputError(f"{name} is not a setting. In a file, put it above the first [table].")
         setting = runtime.settings[choose(f"{runtime.title} setting", name, runtime.settings)]
         fields["settings"][setting.name] = setting.parse(value)
     if values.get("inputs"):

@@ -11,7 +11,14 @@ from inspector.errors import InputError, unknown
 from inspector.installation import RESOURCES
 from inspector.runtimes import RUNTIMES
 from inspector.system.files import open_input
-from inspector.workloads.parsing import Values, about, model_suffix, normalise, overlay, parse
+from inspector.workloads.parsing import (
+    Values,
+    model_suffix,
+    naming_in_errors,
+    normalise,
+    overlay,
+    parse,
+)
 from inspector.workloads.workload import Workload
 
 _MOST_TOML_BYTES = 1 << 20
@@ -40,7 +47,7 @@ def read_table(path: Path) -> Values:
     if not data.strip():
         raise InputError(f"{path} is empty.")
     if len(data) > _MOST_TOML_BYTES:
-        raise InputError(f"{path} is over 1 MiB, so it is no TOML file of Allocscope's.")
+        raise InputError(f"{path} is over 1 MiB, which is too large for a TOML file.")
     try:
         encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         text = data.decode(encoding)
@@ -52,7 +59,7 @@ def read_table(path: Path) -> Values:
 
 
 def _hint(text: str, error: Exception) -> str:
-    """The line that TOML refused, and the usual reason."""
+    """Quotes the line that did not parse, with advice if it seems to lack quotes."""
     place = re.search(r"\(at line (\d+),", str(error))
     line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:100]
     is_bare = re.search(r"=\s*[\w~/.]", line) and not re.search("[\"']", line)
@@ -72,13 +79,13 @@ def values_of(source: str) -> Values:
     if model_suffix(path):
         return normalise({"model": str(path.absolute())}, Path.cwd())
     table = read_table(path)
-    with about(path):
+    with naming_in_errors(path):
         return normalise(table, path.parent)
 
 
 def resolve(source: str, flags: Values | None = None) -> Workload:
-    """The workload that `source` names, with `flags` laid over it."""
+    """The workload that `source` names, with `flags` overriding its values."""
     values, top = values_of(source), normalise(flags or {}, Path.cwd())
     is_from_file = not top and Path(source).is_file() and not model_suffix(Path(source))
-    with about(source) if is_from_file else contextlib.nullcontext():
+    with naming_in_errors(source) if is_from_file else contextlib.nullcontext():
         return parse(overlay(values, top))

@@ -1,4 +1,4 @@
-"""The worker process. It hosts the engine and a runtime, so that their crashes are its own."""
+"""The worker process. It loads the engine and a runtime, so that a crash ends only the worker."""
 
 import contextlib
 import re
@@ -104,7 +104,7 @@ def _perform(task: Message, channel: Channel) -> None:
 
 @contextlib.contextmanager
 def connect() -> Iterator[Channel]:
-    """The channel to the supervisor, without which this process does not live on."""
+    """Opens the channel to the supervisor. This process exits when the other end closes."""
     descriptor = int(sys.argv[1])
     _native.exit_on_hangup(descriptor)
     connection = socket.socket(fileno=descriptor)
@@ -112,7 +112,7 @@ def connect() -> Iterator[Channel]:
     try:
         yield Channel(connection)
     finally:
-        connection.detach()  # it stays open to the end: closing it would look like a hang-up
+        connection.detach()  # keep it open until exit, or it would look as if the peer had gone
 
 
 def _serve(channel: Channel) -> None:

@@ -1,4 +1,4 @@
-"""The workload value."""
+"""A workload says what to execute: a runtime, a model, its inputs, settings and a policy."""
 
 from pathlib import PurePath
 
@@ -9,16 +9,16 @@ from inspector.runtimes.settings import Value
 
 
 class Workload(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One value, the same from the window, from flags and from a TOML file."""
+    """The window, the command line's flags and a TOML file all produce this same value."""
 
     runtime: str
-    model: str = ""  # an absolute path, or the name of one of the runtime's own
+    model: str = ""  # an absolute path, or the name of one of the runtime's built-in models
     runs: int = 3
     threads: int | None = None
     inputs: str = ""  # an .npz file
-    dims: dict[str, tuple[int, ...]] = {}  # a list steps through the runs
+    dims: dict[str, tuple[int, ...]] = {}  # each run takes the next size in the list
     shapes: dict[str, tuple[Shape, ...]] = {}
-    line: int | None = None
+    line: int | None = None  # TensorRT's API line
     modes: tuple[str, ...] = ()
     settings: dict[str, Value] = {}
     backend: str = ""

@@ -1,4 +1,4 @@
-"""A workload as people would type it: as values, a TOML file or a command line."""
+"""Writes a workload as people type it: as plain values, a TOML file or a command line."""
 
 import shlex
 from pathlib import Path
@@ -16,7 +16,7 @@ _FLAGS = {"dims": "--dim", "shapes": "--shape", "settings": "--set"}
 
 
 def formatted(workload: Workload) -> Values:
-    """Values that `parse` makes the same workload of."""
+    """The workload as plain values, which `parse` turns back into the same workload."""
     values: Values = msgspec.to_builtins(workload) | {"runs": workload.runs}
     settings = runtimes.find(workload.runtime).settings
     for key in values.keys() & {"budget", "largest_request"}:
@@ -37,7 +37,7 @@ def as_text(value: object) -> str:
 
 
 def save_toml(workload: Workload, path: Path) -> None:
-    """Files beside it or below it are named relative to it, so the folder can move."""
+    """Paths inside the TOML file's folder are written as relative, so that the folder can move."""
     values, folder = formatted(workload), path.absolute().parent
     for key in ("model", "inputs"):
         if Path(values.get(key, "")).is_relative_to(folder):
@@ -50,7 +50,7 @@ def arguments(workload: Workload) -> list[str]:
     values = formatted(workload)
     source = values.pop("model", "")
     if not Path(source).is_absolute():
-        # A built-in's own values would shine through, so name only its model.
+        # The name of a built-in workload would bring its other values too, so name just the model.
         source = f"{workload.runtime}:{source}"
         del values["runtime"]
     words = [source]

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from inspector.experiments.faults import Faults
-from inspector.experiments.trial import attempt
+from inspector.experiments.trial import execute_trial
 from inspector.workloads.sources import resolve
 from support.cli import allocscope, report_of
 
@@ -44,5 +44,5 @@ def test_an_outcomes_command_reproduces_it(tmp_path):
 
 def test_a_trial_that_does_not_end_in_time_is_killed():
     endless = resolve("synthetic", {"runs": 10**9})
-    trial = attempt(endless, 0.5, lambda: None)
-    assert trial.timed_out and not trial.trace.complete and "No end" in trial.trace.cause
+    trial = execute_trial(endless, 0.5, lambda: None)
+    assert trial.timed_out and not trial.trace.complete and "did not end" in trial.trace.cause

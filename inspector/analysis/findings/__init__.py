@@ -1,4 +1,8 @@
-"""What a trace says is wrong or worth knowing, each with its bytes, its moment and a next step."""
+"""Findings: what is wrong in a trace, or worth knowing about it.
+
+A rule is a function from a trace to its findings. To add one, write it in this package and list
+it in `_RULES`.
+"""
 
 from inspector.analysis.findings import leaks, lifecycle, pools, process
 from inspector.analysis.findings.finding import Finding, Severity
@@ -21,7 +25,7 @@ _RULES = (
 
 @per_trace
 def findings(trace: Trace) -> list[Finding]:
-    """Errors first, and of many of one kind only the largest."""
+    """Sorted by severity and then by size, with only the largest few of each kind."""
     found = [finding for rule in _RULES for finding in rule(trace)]
     found.sort(key=lambda finding: (list(Severity).index(finding.severity), -finding.bytes))
     by_kind: dict[str, list[Finding]] = {}

@@ -1,3 +1,5 @@
+"""The value that every rule returns."""
+
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -24,13 +26,13 @@ class Finding:
     position: int  # the moment that shows it best
     space: str
     owner: int = 0
-    since: int | None = None  # where it began, if it spans a time
+    since: int | None = None  # the position where it began, if it covers a span of time
     sites: tuple[str, ...] = ()
     allocation: int | None = None
 
 
 def when(trace: Trace, position: int) -> str:
-    """As in "refused in run 3 (ids: 1x128)"."""
+    """A position in words, to follow a verb: "in run 3 (ids: 1x128)" or "at 1.20 s"."""
     phase = phase_at(trace, position)
     if phase is None:
         time = trace.time_at(position)

@@ -1,4 +1,4 @@
-"""Refusals, misuse, and owners that had to outlast their dispose."""
+"""Findings about refused requests, misuse, and owners that were disposed while still in use."""
 
 from collections.abc import Iterator
 
@@ -13,14 +13,14 @@ from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind, Status
 from inspector.units import format_bytes, format_time
 
-_MOST = 20
-# Who refused, and the next step.
+_MOST_FINDINGS = 20
+# By status: who refused the request, and what the user can do next.
 _REFUSALS = {
     Status.OVER_BUDGET: ("the budget", "Raise the budget, or use a smaller shape."),
     Status.TOO_LARGE: ("the policy", "Raise the largest request, or use a smaller shape."),
-    Status.FAILED_ON_PURPOSE: ("the policy", "This was asked for. Check that it failed cleanly."),
+    Status.FAILED_ON_PURPOSE: ("the policy", "You asked for this failure. Check the clean-up."),
     Status.HANDLER_REFUSED: ("the handler", "Check the handler's rule against this request."),
-    Status.HANDLER_FAILED: ("the handler", "Mend the handler: its exception counts as a refusal."),
+    Status.HANDLER_FAILED: ("the handler", "Fix the handler: its exception counts as a refusal."),
     Status.OUT_OF_MEMORY: (
         "the backend",
         "See what is alive at that moment, and free or shrink it.",
@@ -30,16 +30,18 @@ _REFUSALS = {
 _MISUSES = {
     Status.FOREIGN_POINTER: "Free each block through the owner that allocated it.",
     Status.DOUBLE_FREE: "Find the second holder of the pointer.",
-    Status.BAD_ALIGNMENT: "Ask for 0 or a power of two.",
+    Status.BAD_ALIGNMENT: "Pass an alignment that is 0 or a power of two.",
 }
 
 
 def refusals(trace: Trace) -> Iterator[Finding]:
-    """One for the first refusal of each owner and reason."""
+    """One finding for each owner and reason, which describes the first such refusal."""
     events, indices = trace.events, trace.indices(Kind.REFUSE)
     keys = events.owner[indices].astype(np.int64) << 8 | events.detail[indices]
     _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    for index, count in sorted(zip(indices[firsts].tolist(), counts.tolist(), strict=True))[:_MOST]:
+    for index, count in sorted(zip(indices[firsts].tolist(), counts.tolist(), strict=True))[
+        :_MOST_FINDINGS
+    ]:
         owner, size, position = int(events.owner[index]), int(events.size[index]), index + 1
         status, state = Status(events.detail[index]), trace.owner_states(position)[owner - 1]
         again = f" It happened {count:,} times." if count > 1 else ""
@@ -64,9 +66,10 @@ def refusals(trace: Trace) -> Iterator[Finding]:
 
 
 def deferred_disposes(trace: Trace) -> Iterator[Finding]:
+    """One finding for each owner whose release had to wait for its leases."""
     count = 0
     for life in lives(trace):
-        if life.disposed is None or count == _MOST:
+        if life.disposed is None or count == _MOST_FINDINGS:
             continue
         held = [lease for lease in life.leases if lease.end is None or lease.end > life.disposed]
         if not held:
@@ -79,7 +82,10 @@ def deferred_disposes(trace: Trace) -> Iterator[Finding]:
             f"{state.name} was disposed {when(trace, life.disposed)} while leased to "
             f"{name_leases(held)}, and {ending.format(format_time(wait))}."
         )
-        step = "Nothing broke: its leases kept it alive. To release at once, end them first."
+        step = (
+            "Nothing broke, because the leases kept the owner alive. To release it at once, "
+            "close whatever uses it before you dispose it."
+        )
         position = max(life.disposed, held[0].begin)
         place = state.live_allocation_bytes, position, state.space, life.owner
         yield Finding("dispose-deferred", Severity.INFO, message, step, *place, life.disposed)

@@ -15,7 +15,7 @@ from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
 from inspector.units import format_bytes, plural
 
-_WORTH_SAYING = 8 * MIB
+_LEAST_REPORTED_BYTES = 8 * MIB
 _MOST_OWNERS = 5
 _HOW_TO_TRIM = {
     "onnxruntime": "Shrink the arena after large runs, with the run option "
@@ -35,14 +35,14 @@ def describe_hole(places: Layout) -> str:
     return f"The largest hole is {size}{' (inferred)' if places.is_inferred and hole else ''}."
 
 
-def _pins(trace: Trace, places: Layout) -> list[str]:
+def _pinning_sites(trace: Trace, places: Layout) -> list[str]:
     """The sites of the blocks in segments that are mostly free."""
     pinning = [s.ids for s in places.segments if len(s.ids) and s.free_bytes > s.size / 2]
     return [share.name for share in shares(trace, np.concatenate(pinning))] if pinning else []
 
 
 def idle_bytes(trace: Trace) -> Iterator[Finding]:
-    """Judged when the work is over: after the last run, or at the end."""
+    """Pools that hold much more than is live, after the last run or at the end of the trace."""
     run_ends = [phase.end for phase in phases(trace) if phase.is_run and not phase.is_open]
     worst: dict[int, tuple[OwnerState, int]] = {}
     for position in (*sorted(run_ends)[-1:], trace.event_count):
@@ -51,10 +51,10 @@ def idle_bytes(trace: Trace) -> Iterator[Finding]:
                 worst[owner] = state, position
     for owner in sorted(worst, key=lambda number: -_idle(worst[number][0]))[:_MOST_OWNERS]:
         state, position = worst[owner]
-        if _idle(state) < max(_WORTH_SAYING, state.reserved_bytes // 3):
+        if _idle(state) < max(_LEAST_REPORTED_BYTES, state.reserved_bytes // 3):
             continue
         places = layout(trace, owner, position)
-        pins = _pins(trace, places)
+        pins = _pinning_sites(trace, places)
         pinned_by = f" by “{'” and “'.join(pins[:2])}”" if pins else ""
         warning = functools.partial(
             Finding,
@@ -75,7 +75,7 @@ def idle_bytes(trace: Trace) -> Iterator[Finding]:
         step = _HOW_TO_TRIM.get(trace.owners[owner - 1].runtime, "Trim the pool when it is idle.")
         message += f" {describe_hole(places)}"
         yield warning("pool-retention", message=message, next_step=step, bytes=_idle(state))
-        if places.pinned_bytes >= max(_WORTH_SAYING, state.reserved_bytes // 4):
+        if places.pinned_bytes >= max(_LEAST_REPORTED_BYTES, state.reserved_bytes // 4):
             count = sum(1 for s in places.segments if len(s.ids) and s.free_bytes)
             message = (
                 f"{format_bytes(places.pinned_bytes)} of {state.name} are free but cannot be given "
@@ -91,7 +91,7 @@ def idle_bytes(trace: Trace) -> Iterator[Finding]:
 
 
 def growth(trace: Trace) -> Iterator[Finding]:
-    """Runs after an owner's first that took its pool higher than it had been."""
+    """Pools that reached a new peak of reserved bytes after their first run."""
     events, found = trace.events, phases(trace)
     first_runs: dict[int, int] = {}
     for number, phase in enumerate(found):

@@ -10,10 +10,10 @@ from inspector.analysis.untracked import FREED_HEAP, growth_by_phase, parts, unt
 from inspector.trace.trace import Trace
 from inspector.units import format_bytes
 
-_WORTH_SAYING = 16 * MIB
+_LEAST_REPORTED_BYTES = 16 * MIB
 
 
-def _listed(sizes: dict[str, int], template: str) -> str:
+def _list_largest(sizes: dict[str, int], template: str) -> str:
     largest = sorted(sizes.items(), key=lambda entry: -entry[1])[:4]
     return "; ".join(template.format(name, format_bytes(n)) for name, n in largest if n >= MIB)
 
@@ -27,19 +27,22 @@ def untracked(trace: Trace) -> Iterator[Finding]:
         sizes = untracked_at(trace, space, positions)
         at_end = parts(trace, space, int(positions[-1]))
         kept = at_end.get(FREED_HEAP, 0)
-        is_malloc = kept >= max(2 * _WORTH_SAYING, (sizes[-1] - sizes[0]) // 3)
-        if not is_malloc and sizes.max() - sizes[0] < _WORTH_SAYING:
+        is_malloc = kept >= max(2 * _LEAST_REPORTED_BYTES, (sizes[-1] - sizes[0]) // 3)
+        if not is_malloc and sizes.max() - sizes[0] < _LEAST_REPORTED_BYTES:
             continue
         at = -1 if is_malloc else int(sizes.argmax())
         position, size = int(positions[at]), int(sizes[at])
         message = (
             f"{usage_name(space)} is {format_bytes(size)} above the owners' reserved bytes "
             f"{'at the end' if is_malloc else when(trace, position)}: "
-            f"{_listed(parts(trace, space, position), '{1} {0}')}."
+            f"{_list_largest(parts(trace, space, position), '{1} {0}')}."
         )
-        if by_phase := _listed(growth_by_phase(trace, space), "{1} in {0}"):
+        if by_phase := _list_largest(growth_by_phase(trace, space), "{1} in {0}"):
             message += f" It grew by {by_phase}."
-        step = "This lies outside the allocator: weights, inputs, libraries and the program's own."
+        step = (
+            "This memory is outside the runtime's allocator. Look at the model's weights, "
+            "the inputs, libraries and the program's own data."
+        )
         if is_malloc:
             message = (
                 f"{format_bytes(kept)} are freed, but malloc keeps the pages: no leak. {message}"

@@ -1,1 +1,1 @@
-"""Answers reduced to what a plot draws, so that their size follows the pixels."""
+"""Data for plots, reduced so that its size depends on the number of pixels and not of events."""

@@ -25,7 +25,7 @@ class Piece:
 class AddressMap:
     summary: str
     segments: list[Piece]
-    blocks: list[Piece]  # or tensors
+    blocks: list[Piece]  # tensors instead, if `has_tensors`
     largest_hole: Piece | None
     has_tensors: bool = False
 
@@ -57,8 +57,8 @@ def _tensor_map(trace: Trace, owner: int, position: int) -> AddressMap | None:
         for _, block, offset, size, name, node in tensors.tolist()
     ]
     summary = (
-        f"{plural(len(pieces), 'tensor')} in {format_bytes(total)} of MNN's arena, as ops last "
-        "wrote them. Their bytes count once, as the arena's blocks."
+        f"{plural(len(pieces), 'tensor')} in {format_bytes(total)} of MNN's arena, where ops "
+        "last wrote them. Their bytes are already counted in the arena's blocks."
     )
     return AddressMap(summary, segments, pieces, None, has_tensors=True) if pieces else None
 

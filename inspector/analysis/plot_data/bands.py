@@ -20,10 +20,10 @@ class Bands:
     top: float  # the bytes at the top of the grid
     ids: Ints
     sites: list[str]
-    # By pixel row from the top, then by column: an index into `ids`, one past those for
-    # allocations too small or brief to draw, or two past for nothing.
+    # For each pixel, by row from the top and then by column: an index into `ids`. The value
+    # len(ids) stands for allocations too small or brief to draw, and len(ids) + 1 for empty space.
     grid: Ints
-    left_out: int
+    left_out: int  # how many allocations in the range have no band
 
 
 def bands(trace: Trace, space: str, start: float, end: float, width: int, height: int) -> Bands:

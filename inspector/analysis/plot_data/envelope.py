@@ -1,4 +1,7 @@
-"""Curves as columns of pixels. Each keeps its least and its most, so no spike is lost."""
+"""Curves reduced to columns of pixels.
+
+Each column keeps its lowest and its highest value, so that a brief spike is still drawn.
+"""
 
 from dataclasses import dataclass
 
@@ -20,7 +23,7 @@ class Envelope:
 
 
 def column_edges(trace: Trace, start: float, end: float, count: int) -> Ints:
-    """The positions between `count` equal columns of time. The last includes its end."""
+    """The `count` + 1 positions that cut a time range into equal columns, including its end."""
     times = np.ceil(np.linspace(start, end, count + 1)).astype(np.int64)
     times[-1] = int(end) + 1
     return np.searchsorted(trace.events.time, times)

@@ -11,7 +11,7 @@ from inspector.trace.trace import Trace
 
 @dataclass(frozen=True)
 class Bucket:
-    least: int  # it holds sizes from this to just under twice this
+    least: int  # the bucket holds sizes from `least` to 2 * `least` - 1
     count: int
     bytes: int
 

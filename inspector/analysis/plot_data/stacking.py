@@ -25,7 +25,7 @@ class Layer:
 
 @per_trace
 def layers(trace: Trace, space: str, by: str) -> list[Layer]:
-    """By "owner" or "site". The largest at the peak come first, and the smallest are left out."""
+    """One layer for each "owner" or "site". Only the largest at the peak are kept, in order."""
     ids = np.arange(len(trace.born))[allocations.of_space(trace, space)]
     if not len(ids):
         return []

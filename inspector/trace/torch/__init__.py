@@ -6,7 +6,7 @@ from pathlib import Path
 from inspector import _reader
 from inspector.errors import InputError, first_line
 from inspector.system.files import open_input
-from inspector.trace.torch.contents import Allowance, contents_of
+from inspector.trace.torch.contents import EntryLimit, contents_of
 from inspector.trace.torch.importer import Importer
 from inspector.trace.trace import Trace
 
@@ -22,8 +22,8 @@ def read(path: Path, progress: Callable[[float], None] = lambda _: None) -> Trac
     try:
         with open_input(path) as file:
             value = _reader.unpickle(file.read())
-            allowance = Allowance(file.tell())
-        return Importer(contents_of(value, allowance), allowance).trace(path.name, progress)
+            limit = EntryLimit(file.tell())
+        return Importer(contents_of(value, limit), limit).trace(path.name, progress)
     except ValueError as error:
         raise InputError(
             f"{path} is damaged, or is not a PyTorch memory snapshot: {first_line(error, 200)}. "

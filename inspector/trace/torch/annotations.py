@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from inspector.trace.torch.contents import Annotation
 from inspector.trace.torch.stacks import one_line
 
-# Names that mark one round of a program's loop, the most telling first. Other annotations repeat
-# inside a round, as layers do, and live bytes rightly grow from one of those to the next.
-_ROUNDS = (
+# Names that mark one step of a program's main loop, the most reliable first. Only these count as
+# runs. Other annotations, such as layers, repeat inside a step, where growth is no leak.
+_STEP_NAMES = (
     re.compile(r"ProfilerStep#\d+"),
     re.compile(
         r"(?i)\W*((train|training|eval)\W?_?)?(step|iter|iteration|batch|run|request)[\W\d_]*"
@@ -28,7 +28,7 @@ class Range:
 
 
 def ranges_of(annotations: list[Annotation]) -> list[Range]:
-    """In the order of their starts."""
+    """Pairs each START with its END. The ranges are sorted by their starts."""
     found: list[Range] = []
     begun: dict[tuple[int, str], list[Range]] = defaultdict(list)
     for entry in annotations:
@@ -52,9 +52,9 @@ def _mark_runs(ranges: list[Range]) -> None:
     def kind(each: Range) -> str:
         return re.sub(r"\d+", "", each.name)
 
-    for pattern in _ROUNDS:
-        if rounds := [each for each in ranges if pattern.fullmatch(each.name)]:
-            commonest = Counter(map(kind, rounds)).most_common(1)[0][0]
-            for each in rounds:
+    for pattern in _STEP_NAMES:
+        if steps := [each for each in ranges if pattern.fullmatch(each.name)]:
+            commonest = Counter(map(kind, steps)).most_common(1)[0][0]
+            for each in steps:
                 each.is_run = kind(each) == commonest
             return

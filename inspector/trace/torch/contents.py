@@ -1,4 +1,4 @@
-"""The parts of a PyTorch snapshot, checked, in one form for all its layouts."""
+"""Validates a PyTorch snapshot, and gives the layouts of all PyTorch versions one form."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -15,10 +15,10 @@ DeviceNumber = Annotated[int, Meta(ge=0, lt=MOST_DEVICES)]
 Microseconds = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 
 
-class Allowance:
-    """Bounds the work on a file by its size.
+class EntryLimit:
+    """Limits how many entries are read from a file, in proportion to its size.
 
-    A pickle can name one list any number of times, so a small file can stand for billions of
+    A pickle can refer to one list any number of times, so a small file can stand for billions of
     entries. Without such repeats, each entry takes at least two of its bytes.
     """
 
@@ -26,6 +26,7 @@ class Allowance:
         self._entries = file_bytes // 2
 
     def entries(self, value: object, kind: type[T], what: str) -> list[T]:
+        """Converts a list's entries to `kind`, and counts them against the limit."""
         if not isinstance(value, list):
             raise ValueError(f"its {what} are not a list")
         self._entries -= len(value)
@@ -86,7 +87,7 @@ class Block:
 
 @dataclass
 class Device:
-    """Its events, and its state after the last of them."""
+    """One device's events, and its state after the last of them."""
 
     events: list[Event] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
@@ -104,19 +105,19 @@ class Contents:
 
 
 FREES = ("free_completed", "free")
-TAKES = ("segment_alloc", "segment_map")
-GIVES = ("segment_free", "segment_unmap")
-_PLACED = frozenset(("alloc", *FREES, *TAKES, *GIVES))
+RESERVES = ("segment_alloc", "segment_map")
+UNRESERVES = ("segment_free", "segment_unmap")
+_NEED_ADDRESS = frozenset(("alloc", *FREES, *RESERVES, *UNRESERVES))
 
 
-def _add_segment(device: Device, segment: Segment, allowance: Allowance) -> None:
+def _add_segment(device: Device, segment: Segment, limit: EntryLimit) -> None:
     device.segments.append(segment)
     address = segment.address
-    for block in allowance.entries(segment.blocks, _Block, "blocks"):
+    for block in limit.entries(segment.blocks, _Block, "blocks"):
         if block.address not in (None, address) or address in device.blocks:
             raise ValueError("its blocks overlap or leave gaps")
         if block.state != "inactive":
-            history = [*allowance.entries(block.history or [], _History, "blocks"), _History()][0]
+            history = [*limit.entries(block.history or [], _History, "blocks"), _History()][0]
             sizes = (block.requested_size, history.real_size, block.size)
             size = next(size for size in sizes if size is not None)
             if size > block.size:
@@ -148,27 +149,27 @@ def _free_on_request(device: Device) -> bool:
     return has_changed
 
 
-def contents_of(value: object, allowance: Allowance) -> Contents:
+def contents_of(value: object, limit: EntryLimit) -> Contents:
     if isinstance(value, list):  # from torch.cuda.memory_snapshot()
         value = {"segments": value}
     if not isinstance(value, dict) or "segments" not in value:
         raise ValueError("it has no segments")
     devices: dict[int, Device] = defaultdict(Device)
-    for segment in allowance.entries(value["segments"], Segment, "segments"):
-        _add_segment(devices[segment.device], segment, allowance)
-    traces = allowance.entries(value.get("device_traces", []), object, "traces")
+    for segment in limit.entries(value["segments"], Segment, "segments"):
+        _add_segment(devices[segment.device], segment, limit)
+    traces = limit.entries(value.get("device_traces", []), object, "traces")
     if len(traces) > MOST_DEVICES:
         raise ValueError(f"it is beyond the limit of {MOST_DEVICES:,} devices")
     frees_on_request = False
     for number, entries in enumerate(traces):
-        if events := allowance.entries(entries, Event, "events"):
+        if events := limit.entries(entries, Event, "events"):
             devices[number].events = events
             frees_on_request |= _free_on_request(devices[number])
-            if any(e.action in _PLACED and None in (e.addr, e.size) for e in events):
+            if any(e.action in _NEED_ADDRESS and None in (e.addr, e.size) for e in events):
                 raise ValueError("an event lacks its address or size")
     return Contents(
         dict(sorted(devices.items())),
-        allowance.entries(value.get("external_annotations", []), Annotation, "annotations"),
+        limit.entries(value.get("external_annotations", []), Annotation, "annotations"),
         bool(value.get("host_segments")),
         frees_on_request,
     )

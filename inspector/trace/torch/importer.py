@@ -1,4 +1,4 @@
-"""Lays the devices' events and the annotations of a snapshot on one time axis."""
+"""Merges the events of all devices and the annotations into one trace, in order of time."""
 
 import functools
 import heapq
@@ -12,27 +12,27 @@ from inspector.trace.columns import Events
 from inspector.trace.info import Info
 from inspector.trace.state import OwnerInfo
 from inspector.trace.torch.annotations import ranges_of
-from inspector.trace.torch.contents import Allowance, Contents, Event
+from inspector.trace.torch.contents import Contents, EntryLimit, Event
 from inspector.trace.torch.replay import Replay, Rows
 from inspector.trace.torch.stacks import Stacks, one_line
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Evidence, Kind, Outcome
 from inspector.units import plural
 
-_TICK_NS = 1000  # a microsecond, or without timestamps an event
+_TICK_NS = 1000  # a tick is a microsecond, or one event if the snapshot has no timestamps
 _LONGEST_NS = 1 << 60
-_PIECE = 1 << 14
+_STEPS_PER_FLUSH = 1 << 14
 
-# Its time in ticks, its rank among those of that time, and what to do.
+# A step's time in ticks, its rank among steps of the same time, and the function that adds it.
 Step = tuple[int, int, Callable[[], None]]
 _ENDS_EARLIER, _BEGINS, _HAPPENS, _ENDS = range(4)
 
 
 class Importer:
-    def __init__(self, contents: Contents, allowance: Allowance) -> None:
+    def __init__(self, contents: Contents, limit: EntryLimit) -> None:
         self._contents = contents
         self._builder = TraceBuilder()
-        self._rows = Rows(self._builder, Stacks(self._builder, allowance))
+        self._rows = Rows(self._builder, Stacks(self._builder, limit))
         self._owners = {device: number for number, device in enumerate(contents.devices, 1)}
         self._replays = {
             number: Replay(self._rows, self._owners[number], device)
@@ -62,7 +62,7 @@ class Importer:
             if rows.time > _LONGEST_NS:
                 raise ValueError("its timestamps are impossible")
             act()
-            if done % _PIECE == 0:
+            if done % _STEPS_PER_FLUSH == 0:
                 self._flush()
                 progress(done / (self._event_count + len(phases)))
         for replay in self._replays.values():
@@ -76,7 +76,7 @@ class Importer:
         del self._rows.values[:]
 
     def _steps(self, replay: Replay, events: list[Event]) -> Iterator[Step]:
-        """In the file's order, which is the true one even where the clock steps back."""
+        """Keeps the file's order, which is correct even where the timestamps go backwards."""
         tick = self._first_us
         for event in events:
             tick = max(tick, event.time_us or tick) if self._first_us else tick + 1
@@ -91,7 +91,7 @@ class Importer:
             start = self._first_us if each.start_us is None else each.start_us
             if starts_late or each.start_us is None:
                 if each.end_us is not None and each.end_us < self._first_us:
-                    continue  # its events are gone
+                    continue  # PyTorch no longer has this range's events
                 start = max(start, self._first_us)
             name = self._builder.add_string(each.name)
             owner = self._owners.get(each.device, 0)

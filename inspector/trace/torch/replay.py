@@ -1,4 +1,4 @@
-"""One device's events, with its addresses turned into ids, segment numbers and offsets."""
+"""Converts one device's events, replacing addresses with ids, segment numbers and offsets."""
 
 import itertools
 from array import array
@@ -6,7 +6,7 @@ from bisect import bisect_right, insort
 
 from inspector.trace.builder import TraceBuilder
 from inspector.trace.segments import Ranges
-from inspector.trace.torch.contents import FREES, GIVES, TAKES, Block, Device, Event
+from inspector.trace.torch.contents import FREES, RESERVES, UNRESERVES, Block, Device, Event
 from inspector.trace.torch.stacks import Stacks
 from inspector.trace.vocabulary import DIRECT, Kind, Status
 from inspector.units import MOST_BYTES, format_bytes
@@ -26,7 +26,7 @@ class Rows:
         self.segment_numbers = itertools.count(1)
 
     def add(self, kind: Kind, owner: int, ref: int, size: int = 0, detail: int = 0) -> None:
-        # A snapshot has no threads. One for each device keeps their phases apart.
+        # PyTorch records no threads. Giving each device its own keeps their phases apart.
         self.values.extend((self.time, kind, owner, owner, ref, size, detail))
 
 
@@ -46,7 +46,7 @@ class Replay:
         self._starts: list[int] = []  # their addresses, ascending
         self._mapped = Ranges()
         self._finally_mapped = Ranges()
-        # Whatever is mapped at any time. Each of its runs is one expandable segment.
+        # All addresses that are ever mapped. Each contiguous range is one expandable segment.
         self._expandable = Ranges()
         self._expandable_numbers: dict[int, int] = {}
         self.carried_count = 0
@@ -63,20 +63,20 @@ class Replay:
             action, (start, end) = event.action, _span(event)
             if action == "alloc":
                 blocks.pop(start, None)
-            elif action in FREES:  # its frames are those of the free
+            elif action in FREES:  # the event's frames show the free, so they are not the site
                 blocks[start] = Block(end - start, event.stream)
             elif action == "segment_alloc":
                 segments.pop(start, None)
             elif action == "segment_free":
                 segments[start] = end - start
             elif action in _MAPPINGS:
-                mapped.set(start, end, action in GIVES)
+                mapped.set(start, end, action in UNRESERVES)
                 self._expandable.set(start, end, True)
         self._expandable_numbers = {
             a: next(self._rows.segment_numbers) for a, _ in self._expandable
         }
         for start, size in sorted(segments.items()):
-            self._take_segment(start, size)
+            self._reserve_segment(start, size)
         for start, end in mapped:
             self._map(start, end, True)
         for start, block in sorted(blocks.items()):
@@ -91,17 +91,17 @@ class Replay:
             self.contradictions += start not in self._live or self._live[start][1] != end - start
             self._free(start)
         elif action == "segment_alloc":
-            self._take_segment(start, end - start)
+            self._reserve_segment(start, end - start)
         elif action == "segment_free":
             self.contradictions += self._segments.get(start, (0, None))[1] != end - start
-            self._give_segment(start)
+            self._unreserve_segment(start)
         elif action in _MAPPINGS:
-            self._map(start, end, action in TAKES)
+            self._map(start, end, action in RESERVES)
         elif action == "oom":
             self._refuse(event)
 
     def end(self) -> None:
-        """Where the events did not lead to the final state, changes to it."""
+        """If the events did not lead to the snapshot's final state, adds events that do."""
         before = len(self._rows.values)
         blocks, segments = self._device.blocks, self._final_segments()
         for start, (_, size, _) in list(self._live.items()):
@@ -109,13 +109,13 @@ class Replay:
                 self._free(start)
         for start, (_, size) in list(self._segments.items()):
             if segments.get(start) != size:
-                self._give_segment(start)
+                self._unreserve_segment(start)
         now, final = set(self._mapped), set(self._finally_mapped)
-        for runs, is_held in ((now - final, False), (final - now, True)):
-            for start, end in sorted(runs):
+        for ranges, is_held in ((now - final, False), (final - now, True)):
+            for start, end in sorted(ranges):
                 self._map(start, end, is_held)
         for start in sorted(segments.keys() - self._segments.keys()):
-            self._take_segment(start, segments[start])
+            self._reserve_segment(start, segments[start])
         for start in sorted(blocks.keys() - self._live.keys()):
             self._allocate(Kind.ALLOCATE, start, blocks[start])
         self.contradictions += len(self._rows.values) > before
@@ -156,14 +156,14 @@ class Replay:
             raise ValueError("an expandable segment has an impossible size")
         return self._expandable_numbers[base], start - base
 
-    def _take_segment(self, start: int, size: int) -> None:
+    def _reserve_segment(self, start: int, size: int) -> None:
         self.contradictions += start in self._segments
-        self._give_segment(start)
+        self._unreserve_segment(start)
         self._segments[start] = entry = next(self._rows.segment_numbers), size
         insort(self._starts, start)
         self._rows.add(Kind.RESERVE, self._owner, *entry)
 
-    def _give_segment(self, start: int) -> None:
+    def _unreserve_segment(self, start: int) -> None:
         if entry := self._segments.pop(start, None):
             del self._starts[bisect_right(self._starts, start) - 1]
             self._rows.add(Kind.UNRESERVE, self._owner, *entry)

@@ -29,7 +29,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'inspector' has no attribute {name!r}")
     try:
         module = import_module(f"inspector.{_MODULES[name]}")
-    except ImportError:
+    except (ImportError, OSError):  # ctypes raises the second for a library that does not load
         from inspector.installation import engine_problem
 
         if problem := engine_problem():

@@ -11,7 +11,6 @@ def doctor() -> int:
     """Check what is installed, and say how to get what is not."""
     from inspector import installation, runtimes
     from inspector.cli.qt_check import qt_problem
-    from inspector.engine.backends import cuda_device_count
     from inspector.runtimes.protocol import install_command
     from inspector.system import machine
     from inspector.workloads.launching import record_workload
@@ -28,6 +27,7 @@ def doctor() -> int:
     say(f"Allocscope {installation.product_version()}", "bold")
     say(f"Python {platform.python_version()} on {machine.machine_kind()}", "dim")
     installation.require_engine()
+    from inspector.engine.backends import cuda_device_count  # importing it loads the engine
 
     rows = []
     devices = cuda_device_count()

@@ -22,6 +22,10 @@ class WithoutEngine(MetaPathFinder):
         if is_engine or name in ("fcntl", "resource"):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
+def refuse_to_load_the_engine(event, arguments):
+    if event == "ctypes.dlopen" and os.path.basename(arguments[0] or "").startswith("liballoc"):
+        raise OSError(f"{arguments[0]}: cannot open shared object file")
+
 def check_that_the_engine_was_not_loaded_another_way():
     with open("/proc/self/maps") as maps:
         if "/liballocscope" in maps.read():
@@ -31,6 +35,7 @@ def check_that_the_engine_was_not_loaded_another_way():
 sys.meta_path.insert(0, WithoutEngine())
 for name in ("fcntl", "resource"):
     sys.modules.pop(name, None)
+sys.addaudithook(refuse_to_load_the_engine)
 atexit.register(check_that_the_engine_was_not_loaded_another_way)
 """
 

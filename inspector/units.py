@@ -43,6 +43,15 @@ def parse_count(value: object, least: int = 0, most: int = 2**31 - 1) -> int:
     return int(text)
 
 
+def parse_duration(text: str) -> float:
+    """Seconds, from text such as `30s`, `10m` or `1.5h`."""
+    seconds = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)\s*([a-z]+)", text.strip().lower())
+    if not match or match[2] not in seconds or not float(match[1]):
+        raise InputError(f"{text!r} is not a length of time. Write it like 30s, 10m or 2h.")
+    return float(match[1]) * seconds[match[2]]
+
+
 def parse_shape(value: object) -> tuple[int, ...]:
     """A shape from `1x3x224x224` or from a list of numbers."""
     parts = value if isinstance(value, list | tuple) else re.split(r"[xX×*]", str(value))

@@ -56,3 +56,8 @@ def follower(trace: Trace, indices: Ints, kind: Kind) -> Ints:
 def made_between(trace: Trace, begin: int, end: int, space: str) -> Ints:
     ids = np.arange(born_before(trace, begin), born_before(trace, end), dtype=np.int32)
     return in_space(trace, ids, space)
+
+
+def inherited_bytes(trace: Trace, space: str) -> int:
+    """Of the blocks that a forked process got from its parent."""
+    return int(sizes(trace, in_space(trace, np.arange(trace.inherited_count), space)).sum())

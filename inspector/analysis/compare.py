@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from inspector.analysis import allocations
+from inspector.analysis import allocations, coverage
 from inspector.analysis.breakdown import breakdown, shares
 from inspector.analysis.phases import phase_totals, phases
-from inspector.analysis.samples import peak_usage
+from inspector.analysis.processes import peak_rss
 from inspector.analysis.totals import Totals, main_space, peak_position, totals
 from inspector.errors import unknown
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes
 
 Row = dict[str, Any]
-_TOTALS = (*Totals.__annotations__, "peak_rss_bytes")
+_TOTALS = (*Totals.__annotations__, "peak_rss_bytes", "peak_total_pss_bytes")
 _NANOSECONDS = {"s": 1e9, "ms": 1e6, "us": 1e3, "µs": 1e3}
 
 
@@ -50,35 +51,65 @@ def _numbered(names: Iterable[str]) -> Iterator[str]:
         yield name if seen[name] == 1 else f"{name} ({seen[name]})"
 
 
-def _figures(trace: Trace) -> dict[str, dict[str, Any]]:
+def _peaks_by_process(whole: TraceSet) -> dict[str, int]:
+    """Pids differ between runs, so processes are matched by their name and order of starting."""
+    if len(whole.traces) == 1:
+        return {}
+    names = _numbered(t.info.process.name if t.info.process else "" for t in whole.traces)
+    peaks = (totals(trace, main_space(trace)).peak_live_bytes for trace in whole.traces)
+    return dict(zip(names, peaks, strict=True))
+
+
+def _figures(whole: TraceSet) -> dict[str, dict[str, Any]]:
+    trace = whole.main
     space, info = main_space(trace), trace.info
-    rss, rows = peak_usage(trace, "host"), phase_totals(trace, space)
+    resident = {
+        "peak_rss_bytes": peak_rss(whole, trace),
+        "peak_total_pss_bytes": whole.peak_pss_bytes,
+    }
+    rows = phase_totals(trace, space)
     sites: Counter[str] = Counter()
     for share in breakdown(trace, peak_position(trace, space), space):
         sites[share.name] += share.bytes
     names = _numbered(row.phase.name for row in rows)
     setup = {"evidence": info.evidence.value, "space": space, "versions": info.versions}
     return {
-        "totals": asdict(totals(trace, space)) | ({"peak_rss_bytes": rss} if rss else {}),
+        "totals": asdict(totals(trace, space)) | {k: v for k, v in resident.items() if v},
+        "processes": _peaks_by_process(whole),
         "phases": dict(zip(names, (row.peak_live_bytes for row in rows), strict=True)),
         "sites": dict(sites),
         "workload": dict(_flat(setup | (info.workload or {"program": info.title}))),
     }
 
 
-def compare(first: Trace, second: Trace) -> dict[str, Any]:
-    """Phases by their peak of live bytes, and sites by their bytes at each trace's peak."""
-    a, b = _figures(first), _figures(second)
+def _side(whole: TraceSet) -> dict[str, Any]:
+    main = whole.main
+    return {
+        "title": main.info.title,
+        "evidence": main.evidence.value,
+        "pid": main.pid,
+        "unobserved": coverage.unobserved(whole),
+    }
+
+
+def compare(first: Trace | TraceSet, second: Trace | TraceSet) -> dict[str, Any]:
+    """Processes and phases by their peak of live bytes, and sites by their bytes at that peak.
+
+    Totals, phases and sites are of each side's main process.
+    """
+    sides = TraceSet.of(first), TraceSet.of(second)
+    a, b = map(_figures, sides)
     setups = a["workload"], b["workload"]
     return {
-        "a": {"title": first.info.title, "evidence": first.evidence.value},
-        "b": {"title": second.info.title, "evidence": second.evidence.value},
+        "a": _side(sides[0]),
+        "b": _side(sides[1]),
         "workload": [
             {"name": name, "a": setups[0].get(name), "b": setups[1].get(name)}
             for name in setups[0] | setups[1]
             if setups[0].get(name) != setups[1].get(name)
         ],
         "totals": _rows(a["totals"], b["totals"]),
+        "processes": _rows(a["processes"], b["processes"]),
         "phases": _rows(a["phases"], b["phases"]),
         "sites": sorted(_rows(a["sites"], b["sites"]), key=lambda row: -abs(row["change"])),
     }

@@ -4,6 +4,7 @@ It opens with events that restate the moment before the range: owners, leases, s
 allocations and counters. So owner states in it equal those in the whole, totals included.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -21,6 +22,7 @@ from inspector.trace.numbering import Renumbering
 from inspector.trace.segments import extents
 from inspector.trace.state import COUNTER_NAMES
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import OF_ALLOCATIONS, TEXT_IN_REF, TEXT_IN_SIZE, Kind, Outcome
 
 # What the restated events set by themselves.
@@ -205,3 +207,20 @@ def excerpt(trace: Trace, begin: int, end: int) -> Trace:
     if (begin, end) == (0, trace.event_count):
         return trace
     return compacted(cut(trace, begin, end)[0].build())
+
+
+def excerpt_of_all(whole: TraceSet, chosen: Trace, begin: int, end: int) -> TraceSet:
+    """A range of one process's events, and the same time in the others that ran during it."""
+    start = chosen.time_at(begin) if begin else 0
+    stop = chosen.time_at(end) if end < chosen.event_count else 2**62
+    traces = []
+    for trace in whole.traces:
+        if trace is chosen:
+            traces.append(excerpt(trace, begin, end))
+        elif not trace.event_count:  # it was not observed
+            traces.append(trace)
+        elif trace.start_time <= stop and trace.end_time >= start:
+            first = trace.position_at(start) if begin else 0
+            traces.append(excerpt(trace, first, trace.position_at(stop)))
+    times = whole.memory["time"]
+    return replace(whole, memory=whole.memory[(times >= start) & (times <= stop)]).only(traces)

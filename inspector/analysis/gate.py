@@ -1,36 +1,72 @@
-"""Whether a trace passes a project's checks."""
+"""Whether a program passes a project's checks."""
 
+from collections.abc import Iterator
+
+from inspector.analysis import coverage
 from inspector.analysis.findings import Severity, findings
+from inspector.analysis.processes import label
 from inspector.analysis.totals import main_space, totals
 from inspector.errors import InputError
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes
 
 
 def failures(
-    trace: Trace, max_peak: int | None, baseline: Trace | None, tolerance: float
+    value: Trace | TraceSet,
+    max_peak: int | None,
+    baseline: Trace | TraceSet | None,
+    tolerance: float,
 ) -> list[str]:
     """Each reason to fail, as a sentence. `tolerance` is a fraction."""
-    found = [f"{f.kind}: {f.message}" for f in findings(trace) if f.severity == Severity.ERROR]
+    whole = TraceSet.of(value)
+    found = [f"unobserved: {sentence}" for sentence in coverage.unobserved(whole)]
+    has_limit = max_peak is not None or baseline is not None
+    if has_limit and not found and not coverage.has_allocations(whole):
+        found.append("unobserved: No allocation was seen, so there is no peak to check.")
+    for trace in whole.traces:
+        where = f"{label(trace)}: " if len(whole.traces) > 1 else ""
+        found += [where + sentence for sentence in _of_process(trace, max_peak)]
+    if baseline is not None and coverage.has_allocations(whole):
+        found += _growth(whole, TraceSet.of(baseline), tolerance)
+    return found
+
+
+def _of_process(trace: Trace, max_peak: int | None) -> Iterator[str]:
+    yield from (f"{f.kind}: {f.message}" for f in findings(trace) if f.severity == Severity.ERROR)
     if not trace.complete:
-        found.append(f"The trace is incomplete, so it proves nothing. {trace.cause}")
+        yield f"The trace is incomplete, so it proves nothing. {trace.cause}"
     space = main_space(trace)
     peak = totals(trace, space).peak_live_bytes
     if max_peak is not None and peak > max_peak:
-        found.append(
+        yield (
             f"The peak of {format_bytes(peak)} live on {space} is "
             f"{format_bytes(peak - max_peak)} over the limit of {format_bytes(max_peak)}."
         )
-    if baseline is None:
-        return found
-    if space not in baseline.curves:
-        raise InputError(f"The baseline has no {space}, only {', '.join(baseline.curves)}.")
-    for space in sorted(trace.curves.keys() & baseline.curves.keys()):
+
+
+def _spaces(whole: TraceSet) -> set[str]:
+    return {owner.space for trace in whole.traces for owner in trace.owners}
+
+
+def _highest(whole: TraceSet, space: str, name: str) -> int:
+    figures = (totals(trace, space) for trace in whole.traces if space in trace.curves)
+    return int(max(getattr(each, name) for each in figures))
+
+
+def _growth(whole: TraceSet, baseline: TraceSet, tolerance: float) -> Iterator[str]:
+    """Compares the highest peak of any process on each side."""
+    if not coverage.has_allocations(baseline):
+        yield "unobserved: No allocation was seen in the baseline, so there is no peak to compare."
+        return
+    if (space := main_space(whole.main)) not in _spaces(baseline):
+        others = ", ".join(sorted(_spaces(baseline)))
+        raise InputError(f"The baseline has no {space}, only {others}.")
+    for space in sorted(_spaces(whole) & _spaces(baseline)):
         for name in ("peak_live_bytes", "peak_reserved_bytes"):
-            now, before = (getattr(totals(each, space), name) for each in (trace, baseline))
+            now, before = (_highest(each, space, name) for each in (whole, baseline))
             if now > before * (1 + tolerance):
-                found.append(
+                yield (
                     f"{name.replace('_', ' ').capitalize()} on {space} grew from "
                     f"{format_bytes(before)} to {format_bytes(now)}, beyond {tolerance * 100:g}%."
                 )
-    return found

@@ -3,13 +3,15 @@
 from dataclasses import asdict, fields
 from typing import Any
 
+from inspector.analysis import coverage
 from inspector.analysis.breakdown import Share, breakdown
-from inspector.analysis.findings import Finding, findings
+from inspector.analysis.findings import Finding, Severity, findings
 from inspector.analysis.phases import PhaseTotals, phase_at, phase_totals
-from inspector.analysis.samples import peak_usage
+from inspector.analysis.processes import peak_rss, process_json
 from inspector.analysis.totals import main_space, peak_position, totals
 from inspector.trace.state import state_json
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 
 def _phase_json(row: PhaseTotals) -> dict[str, Any]:
@@ -39,12 +41,29 @@ def _finding_json(trace: Trace, finding: Finding) -> dict[str, Any]:
         "phase": phase and phase.name,
         "space": finding.space,
         "sites": list(finding.sites),
+        "pid": trace.pid,
     }
 
 
-def report(trace: Trace, position: int | None = None) -> dict[str, Any]:
-    """With a position, the `peak_by_…` lists are of that moment."""
+def _findings_json(traces: tuple[Trace, ...]) -> list[dict[str, Any]]:
+    """Errors first, and then the largest."""
+    found = [(trace, finding) for trace in traces for finding in findings(trace)]
+    found.sort(key=lambda pair: (list(Severity).index(pair[1].severity), -pair[1].bytes))
+    return [_finding_json(*pair) for pair in found]
+
+
+def report(
+    value: Trace | TraceSet, position: int | None = None, only: Trace | None = None
+) -> dict[str, Any]:
+    """The figures are the main process's, and the outcome, findings and remarks cover them all.
+
+    With `only`, all these are of that process. With a position in its trace, the `peak_by_…`
+    lists are of that moment.
+    """
+    whole = TraceSet.of(value)
+    trace, covered = (only, (only,)) if only else (whole.main, whole.traces)
     info, space = trace.info, main_space(trace)
+    ending = (only or coverage.worst_ending(whole)).info
     position = peak_position(trace, space) if position is None else position
 
     def alive_by(grouping: str) -> list[dict[str, Any]]:
@@ -52,15 +71,19 @@ def report(trace: Trace, position: int | None = None) -> dict[str, Any]:
         return [_share_json(share, key) for share in breakdown(trace, position, space, grouping)]
 
     return {
+        "unobserved": coverage.unobserved(whole),
         "title": info.title,
         "evidence": info.evidence.value,
-        "complete": info.complete,
-        "outcome": info.outcome.value,
-        "cause": info.cause or None,
+        "complete": ending.complete,
+        "outcome": ending.outcome.value,
+        "cause": ending.cause or None,
+        "pid": trace.pid,
         "space": space,
         "spaces": {name: asdict(totals(trace, name)) for name in trace.curves},
         **asdict(totals(trace, space)),
-        "peak_rss_bytes": peak_usage(trace, "host"),
+        "peak_rss_bytes": peak_rss(whole, trace),
+        "peak_total_pss_bytes": whole.peak_pss_bytes,
+        "processes": [process_json(whole, each) for each in whole.traces],
         "dropped_event_count": info.dropped.event_count if info.dropped else 0,
         "event_count": trace.event_count,
         "phases": [_phase_json(row) for row in phase_totals(trace, space)],
@@ -69,8 +92,8 @@ def report(trace: Trace, position: int | None = None) -> dict[str, Any]:
         "peak_by_op_type": alive_by("op type"),
         "peak_by_owner": alive_by("owner"),
         "peak_by_phase": alive_by("phase"),
-        "findings": [_finding_json(trace, finding) for finding in findings(trace)],
-        "remarks": list(info.remarks),
+        "findings": _findings_json(covered),
+        "remarks": list(dict.fromkeys(text for each in covered for text in each.info.remarks)),
         "workload": info.workload,
         "versions": info.versions,
     }

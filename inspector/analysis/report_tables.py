@@ -3,6 +3,7 @@
 `report` is the value that `inspector.analysis.report.report` returns.
 """
 
+import shlex
 from typing import Any
 
 from inspector.analysis.tables import Column, Table, numeric
@@ -10,10 +11,12 @@ from inspector.units import format_bytes, plural
 
 Json = dict[str, Any]
 _MOST_TENSORS = 5
+_MOST_COMMAND_CHARACTERS = 60
 
 
 def _sizes(row: Json, *keys: str) -> list[str]:
-    return [format_bytes(row[f"{key}_bytes"]) for key in keys]
+    sizes = (row[f"{key}_bytes"] for key in keys)
+    return ["–" if size is None else format_bytes(size) for size in sizes]
 
 
 def totals_table(report: Json) -> Table:
@@ -24,6 +27,38 @@ def totals_table(report: Json) -> Table:
         for space, totals in report["spaces"].items()
     ]
     return Table("Totals", columns, rows)
+
+
+def _command_text(command: list[str]) -> str:
+    text = shlex.join([command[0].rpartition("/")[2], *command[1:]]) if command else ""
+    most = _MOST_COMMAND_CHARACTERS
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def processes_table(report: Json) -> Table:
+    """It has no rows for a single process."""
+    keys = ("peak_live", "final_live", "peak_rss", "peak_pss")
+    titles = ("pid", "parent", "allocations", "peak live", "final live", "peak RSS", "peak PSS")
+    rows = [
+        [
+            str(process["pid"]),
+            str(process["parent_pid"]),
+            f"{process['allocation_count']:,}",
+            *_sizes(process, *keys),
+            ("fork of " if process["is_forked"] else "")
+            + _command_text(process["command"])
+            + ("" if process["outcome"] == "finished" else f" ({process['outcome']})"),
+        ]
+        for process in report["processes"]
+    ]
+    return Table("Processes", [*numeric(*titles), Column("command")], rows if len(rows) > 1 else [])
+
+
+def total_pss_sentence(report: Json) -> str:
+    if not report["peak_total_pss_bytes"]:
+        return ""
+    size = format_bytes(report["peak_total_pss_bytes"])
+    return f"Together they peaked at {size} of PSS, which counts shared pages once."
 
 
 def _share_rows(shares: list[Json], key: str, most: int, indent: str = "") -> list[list[str]]:

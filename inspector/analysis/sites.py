@@ -12,6 +12,7 @@ from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Kind, Outcome
 
 PATTERN = "memory pattern block"
+_INHERITED = "inherited from the parent process"
 _NONE, _IS_PATTERN = -1, -2  # in place of a span's row
 
 
@@ -148,6 +149,13 @@ class Attribution:
         is_named = (texts != 0) | (rows != _NONE)
         # What is left is told apart by its owner and its kind of phase.
         kinds = np.where(is_named, 0, _phase_kinds(trace)[1][numbers])
+        if trace.inherited_count:
+            is_inherited = (events.kind[indices] == Kind.CARRIED) & (
+                events.ref[indices] < trace.inherited_count
+            )
+            kinds = np.where(
+                is_inherited & ~is_named, _phase_kinds(trace)[0].index(_INHERITED), kinds
+            )
         owners = np.where(is_named, 0, events.owner[indices])
         keys: Ints = np.zeros(len(indices), np.int64)
         for column in (texts, rows + 2, kinds, owners):
@@ -204,13 +212,15 @@ def _ranks(values: Ints) -> Ints:
 @per_trace
 def _phase_kinds(trace: Trace) -> tuple[list[str], Ints]:
     """Names without their numbers, and which each phase has. The last entry is for no phase."""
-    kinds = {"": 0}
+    kinds = {"": 0, _INHERITED: 1}
     numbers = [kinds.setdefault(phase.kind, len(kinds)) for phase in phases(trace)]
     return list(kinds), np.array([*numbers, 0], np.int64)
 
 
 def _unattributed(trace: Trace, kind: str, owner: int) -> str:
     info = trace.owners[owner - 1]
+    if kind == _INHERITED:
+        return f"{info.name}, {_INHERITED}"
     if info.runtime == "numpy":
         return "NumPy arrays"
     if info.runtime == "onnxruntime" and kind == "create":

@@ -29,11 +29,12 @@ class Scratch:
         except BlockingIOError:
             os.close(self._lock)
             raise
+        # A worker's recording, or a folder with one for each process of a program.
         self.recording = self.path / "recording"
 
     @property
     def changed_at(self) -> float:
-        return max(path.stat().st_mtime for path in (self.path, *self.path.iterdir()))
+        return max(path.lstat().st_mtime for path in (self.path, *self.path.rglob("*")))
 
     @classmethod
     def abandoned(cls) -> list[Self]:

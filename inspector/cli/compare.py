@@ -8,7 +8,7 @@ import typer
 from inspector.analysis.tables import Column, numeric
 from inspector.cli.flags import AsJson
 from inspector.cli.output import print_json, print_table, say
-from inspector.cli.report import File, read
+from inspector.cli.report import File, Pid, read
 from inspector.errors import InputError
 from inspector.units import format_bytes, parse_size, plural
 
@@ -24,6 +24,7 @@ def compare(
         str | None, typer.Option("--to", metavar="MOMENT", help="As for --from.")
     ] = None,
     as_json: AsJson = False,
+    pid: Pid = None,
 ) -> None:
     """Compare two snapshot files, or two moments of one."""
     from inspector.analysis import compare as analysis
@@ -31,10 +32,13 @@ def compare(
 
     if (b is None) == (since is None and until is None):
         raise InputError("Name two files, or one file with --from and --to.")
-    trace = read(a)
+    if b is not None and pid is not None:
+        raise InputError("--pid is for two moments of one file. Pids differ between runs.")
+    whole = read(a)
     if b is not None:
-        (print_json if as_json else _print_files)(analysis.compare(trace, read(b)))
+        (print_json if as_json else _print_files)(analysis.compare(whole, read(b)))
         return
+    trace = whole.with_pid(pid)
     first, second = analysis.moment(trace, since or "start"), analysis.moment(trace, until or "end")
     if first > second:
         raise InputError(f"{since!r} comes after {until!r}. Swap them.")
@@ -47,12 +51,18 @@ def _print_files(data: dict[str, Any]) -> None:
 
     for side in "ab":
         say(f"{side.upper()}: {data[side]['title']} · {data[side]['evidence']}", "bold")
+        for sentence in data[side]["unobserved"]:
+            say(sentence, "red", indent=2)
     if data["workload"]:
         columns = [Column(), Column("A"), Column("B")]
         print_table("What differs", columns, (row_texts(r)[:3] for r in data["workload"]))
     else:
         say("The workloads are the same.", "dim")
-    for key, title in (("totals", "Totals"), ("phases", "Peak by phase"), ("sites", "At the peak")):
+    titles = {"totals": "Totals", "phases": "Peak by phase", "sites": "At the peak"}
+    if data["processes"]:
+        say("Totals, phases and sites are of each side's process with the highest peak.", "dim")
+        titles = {"processes": "Peak of live bytes by process"} | titles
+    for key, title in titles.items():
         rows = data[key]
         if len(rows) > _MOST_ROWS:
             rows = sorted(rows, key=lambda row: -abs(row["change"]))[:_MOST_ROWS]
@@ -83,16 +93,16 @@ def check(
         str, typer.Option(metavar="PERCENT", help="Growth allowed over the baseline.")
     ] = "5%",
 ) -> int:
-    """Exit with 1 on an error finding, too high a peak, or growth over a baseline."""
+    """Exit with 1 on unobserved memory, an error, too high a peak, or growth over a baseline."""
     from inspector.analysis.gate import failures
 
     percent = tolerance.strip().removesuffix("%").strip()
     if not percent.replace(".", "", 1).isdecimal():
         raise InputError(f"The tolerance is a percentage such as 5%, not {tolerance!r}.")
-    limit, trace = None if max_peak is None else parse_size(max_peak), read(file)
-    found = failures(trace, limit, read(baseline) if baseline else None, float(percent) / 100)
+    limit, whole = None if max_peak is None else parse_size(max_peak), read(file)
+    found = failures(whole, limit, read(baseline) if baseline else None, float(percent) / 100)
     verdict, style = ("Failed", "bold red") if found else ("Passed", "bold green")
-    say(f"{verdict}: {file.name} ({trace.evidence})", style)
+    say(f"{verdict}: {file.name} ({whole.main.evidence})", style)
     for sentence in found:
         say(sentence, indent=2)
     return int(bool(found))

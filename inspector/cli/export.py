@@ -18,26 +18,30 @@ def export(
         str | None, typer.Option("--to", metavar="MOMENT", help="As for --from.")
     ] = None,
     strip_paths: Annotated[
-        bool, typer.Option("--strip-paths", help="Leave folders out of file names.")
+        bool, typer.Option("--strip-paths", help="Leave out folders and commands' arguments.")
     ] = False,
+    pid: Annotated[int | None, typer.Option(metavar="N", help="Only this process.")] = None,
 ) -> None:
     """Write .allocs, .csv, .parquet, .json, .trace.json, .png or .html, by the file's suffix."""
     from inspector import export as formats
     from inspector.analysis.compare import moment
     from inspector.cli.supervising import check_output
 
-    is_picture = formats.format_of(output) == formats.PICTURE
-    check_output(output, file)
-    trace = read(file)
+    kind = formats.format_of(output)
+    check_output(output, file, kind=kind)
+    whole = read(file)
+    if pid is not None:
+        whole = whole.only([whole.with_pid(pid)])
+    trace = whole.main
     positions = moment(trace, since or "start"), moment(trace, until or "end")
-    trace = formats.prepared(trace, positions if since or until else None, strip_paths)
-    if is_picture:
+    whole = formats.prepared(whole, positions if since or until else None, strip_paths)
+    if kind == formats.PICTURE:
         from inspector.cli.window import prepare
 
         prepare(output)
         from inspector.ui.shell.exporting import draw_graphs_alone
 
-        draw_graphs_alone(trace, output)
+        draw_graphs_alone(whole, output)
         return
     with progress_bar(f"Writing {output.name}") as show:
-        formats.write(trace, output, show)
+        formats.write(whole, output, show)

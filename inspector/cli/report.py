@@ -13,19 +13,24 @@ from inspector.errors import choose
 from inspector.units import format_bytes, plural
 
 if TYPE_CHECKING:
-    from inspector.trace.trace import Trace
+    from inspector.trace.trace_set import TraceSet
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A snapshot file.")]
+Pid = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="This process, in place of the one with the highest peak."),
+]
+_MOST_PROCESSES = 40
 _MOST_ROWS = 12
 _MOST_SITES = 10
 _STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold cyan"}
 
 
-def read(file: Path) -> "Trace":
-    from inspector.trace.opening import open_trace
+def read(file: Path) -> "TraceSet":
+    from inspector.trace.opening import open_traces
 
     with progress_bar(f"Opening {file.name}") as show:
-        return open_trace(file, show)
+        return open_traces(file, show)
 
 
 def report(
@@ -35,23 +40,31 @@ def report(
         str | None, typer.Option(metavar="MOMENT", help="List what is alive then, not at the peak.")
     ] = None,
     by: Annotated[str, typer.Option(metavar="site|op-type|owner|phase")] = "site",
+    pid: Pid = None,
 ) -> None:
     """Summarise a snapshot file."""
     from inspector.analysis.compare import moment
     from inspector.analysis.report import report as report_of
 
-    grouping, trace = choose("grouping", by, ("site", "op_type", "owner", "phase")), read(file)
-    data = report_of(trace, None if at is None else moment(trace, at))
+    grouping, whole = choose("grouping", by, ("site", "op_type", "owner", "phase")), read(file)
+    trace = whole.with_pid(pid)
+    position = None if at is None else moment(trace, at)
+    data = report_of(whole, position, None if pid is None else trace)
     print_json(data) if as_json else print_report(data, grouping, at or "the peak")
 
 
-def _print_findings(findings: list[dict[str, Any]]) -> None:
+def _print_findings(data: dict[str, Any]) -> None:
+    findings = data["findings"]
     say()
     say("Findings", "bold")
-    if not findings:
+    if not findings and data["unobserved"]:
+        say("None in what was observed.", indent=2)
+    elif not findings:
         say("None: no leak, refusal, misuse or large idle cache.", indent=2)
     for finding in findings:
         heading = f"{finding['severity']}: {finding['kind']}, {format_bytes(finding['bytes'])}"
+        if len(data["processes"]) > 1:
+            heading += f", in process {finding['pid']}"
         say(heading, _STYLES[finding["severity"]], indent=2)
         say(finding["message"], indent=4)
         say(f"Next: {finding['next_step']}", "dim", indent=4)
@@ -63,6 +76,11 @@ def _print_unless_empty(table: Table) -> None:
 
 
 def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak") -> None:
+    if data["unobserved"]:
+        say("Not observed", "bold red")
+        for sentence in data["unobserved"]:
+            say(sentence, indent=2)
+        say()
     versions = ", ".join(f"{name} {version}" for name, version in data["versions"].items())
     say(f"{data['title']} · {data['evidence']} · {data['outcome']}", "bold")
     say(" · ".join(filter(None, (plural(data["event_count"], "event"), versions))), "dim")
@@ -70,7 +88,13 @@ def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak
         say(data["cause"], "yellow")
     if dropped := data["dropped_event_count"]:
         say(f"The {dropped:,} earlier events were dropped. The totals still count them.", "yellow")
-    _print_findings(data["findings"])
+    _print_findings(data)
+    if len(data["processes"]) > 1:
+        table = report_tables.processes_table(data)
+        _print_unless_empty(report_tables.shortened(table, _MOST_PROCESSES))
+        say(report_tables.total_pss_sentence(data), indent=2)
+        say()
+        say(f"The rest is of process {data['pid']}. --pid chooses another.", "dim")
     _print_unless_empty(report_tables.totals_table(data))
     if data["peak_rss_bytes"]:
         say(f"The process's RSS peaked at {format_bytes(data['peak_rss_bytes'])}.", indent=2)

@@ -6,21 +6,23 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from inspector.analysis.coverage import worst_ending
 from inspector.analysis.totals import main_space, totals
 from inspector.capture.supervisor import SupervisedProcess
 from inspector.cli.output import complain, progress_bar
 from inspector.errors import InputError
-from inspector.system.files import check_writable
+from inspector.system.file_kinds import SNAPSHOT, check_replaceable
 from inspector.text import plain
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Evidence
 from inspector.units import format_bytes, plural
 
 
-def check_output(output: Path, *inputs: str | Path) -> None:
-    check_writable(output)
+def check_output(output: Path, *inputs: str | Path, kind: str = SNAPSHOT) -> None:
     if output.exists() and any(Path(name).exists() and output.samefile(name) for name in inputs):
         raise InputError(f"{output} is also an input, and would be lost. Name another file.")
+    check_replaceable(output, kind)
 
 
 @contextlib.contextmanager
@@ -43,25 +45,29 @@ def follow(run: SupervisedProcess, title: str) -> Trace:
         return run.finish()
 
 
-def save(trace: Trace, output: Path, run: SupervisedProcess | None = None) -> None:
+def save(value: Trace | TraceSet, output: Path, run: SupervisedProcess | None = None) -> None:
     """Writes the file and says, on stderr, what it holds and how the run ended."""
     from inspector.trace import snapshot_file
 
+    whole = TraceSet.of(value)
     try:
         with progress_bar(f"Saving {output.name}") as show:
-            snapshot_file.save(trace, output, show)
+            snapshot_file.save(whole, output, show)
     except InputError as error:
         if run is not None:
             error.add_note(f"The recording is kept as {run.scratch.recording}")
             run.scratch.keep()
         raise
-    if trace.cause:
-        complain(trace.cause)
+    if cause := worst_ending(whole).cause:
+        complain(cause)
+    trace = whole.main
     if trace.evidence == Evidence.REPLAYED and trace.info.remarks:
         print(plain(trace.info.remarks[0]))  # the verdict
     figures = totals(trace, main_space(trace))
+    count = len(whole.traces)
+    processes = f"{count:,} processes. The largest has " if count > 1 else ""
     summary = (
-        f"Saved {output}: {plural(figures.allocation_count, 'allocation')}, "
+        f"Saved {output}: {processes}{plural(figures.allocation_count, 'allocation')}, "
         f"peak {format_bytes(figures.peak_live_bytes)} live and "
         f"{format_bytes(figures.peak_reserved_bytes)} reserved ({trace.evidence})."
     )

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from inspector.cli.qt_check import qt_problem
 from inspector.errors import InputError, unknown
-from inspector.system.files import check_writable, open_input
+from inspector.system.file_kinds import PICTURE, check_replaceable
+from inspector.system.files import open_input
 from inspector.system.machine import has_display
 
 
 def prepare(screenshot: Path | None) -> None:
     """Call this before importing the window. A screenshot needs no display."""
     if screenshot is not None:
-        check_writable(screenshot)
+        check_replaceable(screenshot, PICTURE)
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
     elif not has_display():
         raise InputError(
@@ -31,7 +32,8 @@ def check_source(source: str | None, commands: Iterable[str]) -> None:
     if source is not None and source.lower() not in built_ins():
         if not Path(source).exists() and not Path(source).suffix and "/" not in source:
             raise unknown("command or workload", source, [*commands, *built_ins()])
-        open_input(Path(source)).close()
+        if not (Path(source) / "launch.json").is_file():  # a program's raw recordings
+            open_input(Path(source)).close()
 
 
 def open_window(source: str | None, screenshot: Path | None, commands: Iterable[str]) -> int:

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from inspector.analysis.excerpt import excerpt
+from inspector.analysis.excerpt import excerpt_of_all
 from inspector.errors import InputError
 from inspector.export.privacy import without_paths
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 Progress = Callable[[float], None]
 PICTURE = ".png"  # the window draws this format, so it has no writer here
@@ -34,15 +35,23 @@ def format_of(path: Path) -> str:
     raise InputError(f"Cannot tell a format from {path.name!r}. End it in: {', '.join(FORMATS)}.")
 
 
-def prepared(trace: Trace, positions: tuple[int, int] | None, strips_paths: bool) -> Trace:
-    """The trace to export: cut to a range if one is given, and without folders if asked."""
+def prepared(
+    whole: TraceSet,
+    positions: tuple[int, int] | None,
+    strips_paths: bool,
+    chosen: Trace | None = None,
+) -> TraceSet:
+    """The traces to export: cut to a range if one is given, and without folders if asked.
+
+    `positions` are in the trace `chosen`, which by default is the main one.
+    """
     if positions is not None:
         if positions[0] >= positions[1]:
             raise InputError("That time range holds no event.")
-        trace = excerpt(trace, *positions)
-    return without_paths(trace) if strips_paths else trace
+        whole = excerpt_of_all(whole, chosen or whole.main, *positions)
+    return whole.map(without_paths) if strips_paths else whole
 
 
-def write(trace: Trace, path: Path, progress: Progress = lambda _: None) -> None:
+def write(whole: TraceSet, path: Path, progress: Progress = lambda _: None) -> None:
     _, module, function = FORMATS[format_of(path)]
-    getattr(import_module(f"inspector.{module}"), function)(trace, path, progress)
+    getattr(import_module(f"inspector.{module}"), function)(whole, path, progress)

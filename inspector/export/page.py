@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from inspector.analysis import report_tables
+from inspector.analysis.processes import label
 from inspector.analysis.report import report
 from inspector.analysis.tables import Column, Table, numeric
 from inspector.export import Progress, drawing
@@ -15,9 +16,11 @@ from inspector.system.files import write_text
 from inspector.text import plain
 from inspector.trace.state import state_json
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes, format_shape, format_time
 
 _MOST_ROWS = 100
+_MOST_SECTIONS = 32
 
 
 def _owner_snapshots_table(trace: Trace) -> Table:
@@ -77,8 +80,9 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html", globals={"drawing": drawing})
 
 
-def write(trace: Trace, path: Path, progress: Progress) -> None:
-    data = report(trace)
+def _section(whole: TraceSet, trace: Trace) -> dict[str, Any]:
+    """The graphs and tables of one process."""
+    data = report(whole.only([trace]))
     tables = [
         report_tables.totals_table(data),
         _owner_snapshots_table(trace),
@@ -87,11 +91,24 @@ def write(trace: Trace, path: Path, progress: Progress) -> None:
         report_tables.shortened(report_tables.owners_table(data), _MOST_ROWS),
         _workload_table(data["workload"] or {}),
     ]
+    spaces = trace.curves if trace.event_count else ()
+    return {
+        "heading": label(trace) if len(whole.traces) > 1 else "",
+        "graphs": [drawing.memory_graph(trace, space) for space in spaces],
+        "lease_bars": drawing.lease_bars(trace),
+        "tables": [table for table in tables if table.rows],
+    }
+
+
+def write(whole: TraceSet, path: Path, progress: Progress) -> None:
+    data = report(whole)
+    traces = [whole.main, *(t for t in whole.traces if t is not whole.main and t.event_count)]
     page = _template().render(
         report=data,
-        info=trace.info,
-        graphs=[drawing.memory_graph(trace, space) for space in trace.curves if trace.event_count],
-        lease_bars=drawing.lease_bars(trace),
-        tables=[table for table in tables if table.rows],
+        info=whole.main.info,
+        processes=report_tables.processes_table(data),
+        total_pss=report_tables.total_pss_sentence(data),
+        sections=[_section(whole, trace) for trace in traces[:_MOST_SECTIONS]],
+        sections_left_out=len(traces[_MOST_SECTIONS:]),
     )
     write_text(path, page)

@@ -1,5 +1,6 @@
 """Chrome's trace event format, which Perfetto opens: counters, phases, nodes and leases."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,19 @@ import numpy as np
 
 from inspector.analysis.leases import lifetime_bars
 from inspector.analysis.phases import phases
+from inspector.analysis.processes import label
 from inspector.analysis.samples import usage, usage_name
 from inspector.export import Progress
 from inspector.system.files import atomic_write
 from inspector.trace.curve import END, HIGH, LIVE, LOW, RESERVED, START
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Kind
 
 Event = dict[str, Any]
 _MOST_STEPS = 100_000  # beyond this, a counter keeps only each step's highest and last value
-_MEMORY, _THREADS, _LEASES = 1, 2, 3  # Perfetto groups tracks by process id
+# Each process gets three groups of tracks, which the format calls processes.
+_MEMORY, _THREADS, _LEASES = 1, 2, 3
 
 
 def _span(
@@ -53,10 +57,10 @@ def _counters(trace: Trace) -> Iterator[Event]:
             yield _counter(f"{space} {usage_name(space)}", time, size)
 
 
-def _events(trace: Trace) -> Iterator[Event]:
-    yield _label("process", f"Memory of {trace.info.title} ({trace.evidence})", _MEMORY)
-    yield _label("process", "Phases and nodes", _THREADS)
-    yield _label("process", "Owners and leases", _LEASES)
+def _process_events(trace: Trace, name: str) -> Iterator[Event]:
+    yield _label("process", f"Memory of {name} ({trace.evidence})", _MEMORY)
+    yield _label("process", f"Phases and nodes of {name}", _THREADS)
+    yield _label("process", f"Owners and leases of {name}", _LEASES)
     yield from _counters(trace)
     for phase in phases(trace):
         times = trace.time_at(phase.begin + 1), trace.time_at(phase.end)
@@ -81,10 +85,25 @@ def _events(trace: Trace) -> Iterator[Event]:
         yield _span(bar.name, bar.kind, *times, _LEASES, track)
 
 
-def write(trace: Trace, path: Path, progress: Progress) -> None:
+def _events(whole: TraceSet) -> Iterator[Event]:
+    for number, trace in enumerate(whole.traces):
+        name = label(trace) if len(whole.traces) > 1 else trace.info.title
+        measured = whole.memory_of(trace)[["time", "pss"]].tolist()
+        pss = (_counter("host PSS", time, size) for time, size in measured)
+        for event in itertools.chain(_process_events(trace, name), pss):
+            event["pid"] += number * _LEASES
+            yield event
+    if len(whole.traces) > 1:
+        group = len(whole.traces) * _LEASES + 1
+        yield _label("process", "All processes", group)
+        for time, size in zip(*(column.tolist() for column in whole.total_pss), strict=True):
+            yield _counter("total PSS", time, size) | {"pid": group}
+
+
+def write(whole: TraceSet, path: Path, progress: Progress) -> None:
     with atomic_write(path) as file:
         file.write(b'{"displayTimeUnit":"ms","traceEvents":[')
-        for number, event in enumerate(_events(trace)):
+        for number, event in enumerate(_events(whole)):
             file.write((b",\n" if number else b"\n") + msgspec.json.encode(event))
             if number % 10_000 == 0:
                 progress(number / (number + _MOST_STEPS))

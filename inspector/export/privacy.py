@@ -1,4 +1,4 @@
-"""Removes folder names from a trace, and keeps the names of the files."""
+"""Removes folder names and the command's arguments from a trace, and keeps the names of files."""
 
 import re
 from dataclasses import replace
@@ -34,10 +34,15 @@ def without_paths(trace: Trace) -> Trace:
         for number in set(trace.events.ref[trace.indices(kind)].tolist()):
             strings[number] = clean(strings[number])
     owners = tuple(msgspec.structs.replace(owner, name=clean(owner.name)) for owner in trace.owners)
+    process = info.process
+    if process and process.command:
+        process = msgspec.structs.replace(process, command=(process.name,))
     return replace(trace, strings=strings, owners=owners).with_info(
         title=clean(info.title),
         cause=clean(info.cause),
         notes=clean(info.notes),
         remarks=tuple(map(clean, info.remarks)),
+        unobserved=tuple(map(clean, info.unobserved)),
+        process=process,
         workload=info.workload and workload,
     )

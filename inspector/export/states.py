@@ -3,14 +3,17 @@
 import json
 from pathlib import Path
 
+from inspector.analysis.coverage import unobserved
+from inspector.analysis.processes import process_json
 from inspector.analysis.totals import main_space, peak_position
 from inspector.export import Progress
 from inspector.system.files import write_text
 from inspector.trace.state import state_json
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 
-def write(trace: Trace, path: Path, progress: Progress) -> None:
+def _states(trace: Trace) -> dict[str, object]:
     def moment(name: str, position: int) -> dict[str, object]:
         position = min(position, trace.event_count)
         owners = [state_json(state) for state in trace.owner_states(position)]
@@ -19,5 +22,17 @@ def write(trace: Trace, path: Path, progress: Progress) -> None:
     moments = [moment("peak", peak_position(trace, main_space(trace)))]
     moments += [moment(snapshot.name, snapshot.event_count) for snapshot in trace.info.snapshots]
     end = moment("end", trace.event_count)
-    data = {"title": trace.info.title, "evidence": trace.evidence, "owners": end["owners"]}
-    write_text(path, json.dumps(data | {"moments": [*moments, end]}, indent=2) + "\n")
+    return {"owners": end["owners"], "moments": [*moments, end]}
+
+
+def write(whole: TraceSet, path: Path, progress: Progress) -> None:
+    main = whole.main
+    data = {
+        "title": main.info.title,
+        "evidence": main.evidence,
+        "unobserved": unobserved(whole),
+        **_states(main),
+        "peak_total_pss_bytes": whole.peak_pss_bytes,
+        "processes": [process_json(whole, trace) | _states(trace) for trace in whole.traces],
+    }
+    write_text(path, json.dumps(data, indent=2) + "\n")

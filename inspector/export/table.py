@@ -15,12 +15,13 @@ from inspector.export import Progress
 from inspector.system.files import atomic_write
 from inspector.text import plain
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import DIRECT
 
 _BATCH_ROWS = 1 << 18
 
 
-def _batches(trace: Trace, escape: Callable[[str], str], progress: Progress) -> Iterator[Any]:
+def _process_batches(trace: Trace, escape: Callable[[str], str]) -> Iterator[Any]:
     numbers, sites = all_sites(trace), attribution(trace).sites
 
     def texts(values: Any) -> Any:
@@ -30,7 +31,6 @@ def _batches(trace: Trace, escape: Callable[[str], str], progress: Progress) -> 
     site_names, op_types = texts(s.name for s in sites), texts(s.op_type for s in sites)
     phase_names = texts(["", *(phase.name for phase in phases(trace))])
     for start in range(0, max(len(trace.born), 1), _BATCH_ROWS):
-        progress(start / max(len(trace.born), 1))
         rows = slice(start, start + _BATCH_ROWS)
         born, died = trace.born[rows], trace.died[rows]
         events, is_live = trace.events[born], died >= trace.event_count
@@ -50,8 +50,19 @@ def _batches(trace: Trace, escape: Callable[[str], str], progress: Progress) -> 
                 "site": site_names.take(numbers[rows]),
                 "op_type": op_types.take(numbers[rows]),
                 "evidence": pa.repeat(trace.evidence.value, len(born)),
+                "pid": pa.repeat(pa.scalar(trace.pid, pa.int64()), len(born)),
+                "inherited": np.arange(start, start + len(born)) < trace.inherited_count,
             }
         )
+
+
+def _batches(whole: TraceSet, escape: Callable[[str], str], progress: Progress) -> Iterator[Any]:
+    done, total = 0, max(1, sum(len(trace.born) for trace in whole.traces))
+    for trace in whole.traces:
+        for batch in _process_batches(trace, escape):
+            progress(done / total)
+            done += len(batch)
+            yield batch
 
 
 def _for_spreadsheet(name: str) -> str:
@@ -68,9 +79,9 @@ def _write(batches: Iterator[Any], path: Path, open_writer: Any) -> None:
             writer.write_table(batch)
 
 
-def write_csv(trace: Trace, path: Path, progress: Progress) -> None:
-    _write(_batches(trace, _for_spreadsheet, progress), path, pyarrow.csv.CSVWriter)
+def write_csv(whole: TraceSet, path: Path, progress: Progress) -> None:
+    _write(_batches(whole, _for_spreadsheet, progress), path, pyarrow.csv.CSVWriter)
 
 
-def write_parquet(trace: Trace, path: Path, progress: Progress) -> None:
-    _write(_batches(trace, str, progress), path, pyarrow.parquet.ParquetWriter)
+def write_parquet(whole: TraceSet, path: Path, progress: Progress) -> None:
+    _write(_batches(whole, str, progress), path, pyarrow.parquet.ParquetWriter)

@@ -39,7 +39,10 @@ class Process(msgspec.Struct, frozen=True):
     @property
     def name(self) -> str:
         """The program's file name, without its folder and arguments."""
-        return self.command[0].rpartition("/")[2] if self.command else "process"
+        first = self.command[0] if self.command else ""
+        # A program that sets its own title may have put its arguments into the first word.
+        path = first.partition(" -")[0]
+        return path.rpartition("/")[2].partition(" ")[0] or "process"
 
     @property
     def label(self) -> str:

@@ -8,6 +8,8 @@ from pathlib import Path
 from inspector.errors import InputError
 from inspector.system.files import open_input
 from inspector.trace import recording
+from inspector.trace.folder import LAUNCH
+from inspector.trace.folder_reader import recover
 from inspector.trace.header import MAGIC
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
@@ -22,14 +24,22 @@ def _head(path: Path) -> bytes:
         return file.read(64)
 
 
+def _is_recording_folder(path: Path) -> bool:
+    return (path / LAUNCH).is_file()
+
+
 def holds_trace(path: Path) -> bool:
+    if _is_recording_folder(path):
+        return True
     is_known = _head(path).startswith((_ZIP, MAGIC, *_PICKLES))
     return is_known or path.suffix.lower() in _SUFFIXES
 
 
 def open_traces(path: Path, progress: Callable[[float], None] = lambda _: None) -> TraceSet:
-    head = _head(path)
+    head = b"" if _is_recording_folder(path) else _head(path)
     try:
+        if _is_recording_folder(path):
+            return recover(path)
         if head.startswith(_ZIP):
             from inspector.trace import snapshot_file  # pyarrow takes a while to import
 

@@ -1,6 +1,6 @@
 """The traces of all the processes of one program."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -83,6 +83,11 @@ class TraceSet:
     @property
     def peak_pss_bytes(self) -> int | None:
         return int(self.total_pss[1].max()) if len(self.memory) else None
+
+    def only(self, traces: Sequence[Trace]) -> Self:
+        """With these traces in place of its own, and only their processes' measurements."""
+        pids = [trace.pid for trace in traces if trace.pid is not None]
+        return type(self)(tuple(traces), self.memory[np.isin(self.memory["pid"], pids)])
 
     def map(self, change: Callable[[Trace], Trace]) -> Self:
         return replace(self, traces=tuple(map(change, self.traces)))

@@ -153,13 +153,15 @@ def leftovers(trace: Trace) -> Iterator[Finding]:
             continue
         events = trace.events[: life.released]
         indices = np.flatnonzero((events.kind == Kind.LEFTOVER) & (events.owner == number))
+        indices = indices[events.ref[indices] >= trace.inherited_count]
         if len(indices):
+            ids = events.ref[indices]
+            size = int(allocations.sizes(trace, ids).sum())
             opening = (
-                f"{state.name} had to free {format_bytes(state.leftover_bytes)} in "
-                f"{plural(state.leftover_count, 'leftover')} at its release."
+                f"{state.name} had to free {format_bytes(size)} in "
+                f"{plural(len(ids), 'leftover')} at its release."
             )
             step = "Free them before the last engine and the target are gone."
-            ids = events.ref[indices]
             yield _leak(trace, ids, opening, int(indices[0]), int(trace.born[ids[0]]), step)
 
 
@@ -180,7 +182,9 @@ def survivors(trace: Trace) -> Iterator[Finding]:
                 gone[life.owner] = since
     for space in trace.curves if gone else ():
         ids = allocations.alive(trace, end, space)
-        ids = ids[np.isin(allocations.owners(trace, ids), list(gone))]
+        ids = ids[
+            np.isin(allocations.owners(trace, ids), list(gone)) & (ids >= trace.inherited_count)
+        ]
         if not len(ids):
             continue
         owners = np.unique(allocations.owners(trace, ids)).tolist()

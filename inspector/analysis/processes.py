@@ -1,0 +1,42 @@
+"""The headline figures of each process of a program."""
+
+from typing import Any
+
+from inspector.analysis import allocations
+from inspector.analysis.samples import peak_usage
+from inspector.analysis.totals import main_space, totals
+from inspector.trace.info import Process
+from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
+
+
+def label(trace: Trace) -> str:
+    return trace.info.process.label if trace.info.process else trace.info.title
+
+
+def peak_rss(whole: TraceSet, trace: Trace) -> int | None:
+    """The highest that the process saw itself or that was measured from outside."""
+    from_outside = int(whole.memory_of(trace)["rss"].max(initial=0))
+    return max(peak_usage(trace, "host") or 0, from_outside) or None
+
+
+def process_json(whole: TraceSet, trace: Trace) -> dict[str, Any]:
+    """Live bytes are of the process's space with the highest peak."""
+    process, space = trace.info.process or Process(0), main_space(trace)
+    figures = totals(trace, space)
+    return {
+        "pid": trace.pid,
+        "parent_pid": process.parent_pid if trace.info.process else None,
+        "command": list(process.command),
+        "is_forked": process.is_forked,
+        "outcome": trace.info.outcome.value,
+        "cause": trace.cause or None,
+        "exit_status": process.exit_status,
+        "space": space,
+        "allocation_count": figures.allocation_count,
+        "peak_live_bytes": figures.peak_live_bytes,
+        "final_live_bytes": figures.final_live_bytes,
+        "inherited_bytes": allocations.inherited_bytes(trace, space),
+        "peak_rss_bytes": peak_rss(whole, trace),
+        "peak_pss_bytes": int(whole.memory_of(trace)["pss"].max(initial=0)) or None,
+    }

@@ -1,0 +1,51 @@
+"""Keeps a mistyped output name from destroying a file of the user's."""
+
+import contextlib
+import os
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+from inspector.errors import InputError
+from inspector.system.files import check_writable, open_input
+
+SNAPSHOT, PICTURE = ".allocs", ".png"
+_SAMPLE_BYTES = 1 << 16
+# By suffix: what we write there, and a pattern for the first and last bytes of such a file.
+_KINDS = {
+    SNAPSHOT: ("a snapshot file", rb"PK\x03\x04.{26}manifest\.json"),
+    PICTURE: ("a PNG picture", rb"\x89PNG"),
+    ".html": ("a report of Allocscope's", rb"<!doctype html>.*Allocscope</title>"),
+    ".csv": ("a table of allocations", rb'"id","bytes","allocated_ns"'),
+    ".parquet": ("a table of allocations", rb"PAR1.*allocated_ns"),
+    ".trace.json": ("a Perfetto trace", rb'\{"displayTimeUnit":"ms","traceEvents"'),
+    ".json": ("a file of owner states", rb'\{\s*"title":.*"evidence":.*"owners":'),
+}
+
+
+def _is_of_kind(path: Path, suffix: str) -> bool:
+    with open_input(path) as file:
+        if suffix == SNAPSHOT:  # one that is too damaged for this is judged by its first bytes
+            errors = (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError, ValueError)
+            with (
+                contextlib.suppress(*errors, OSError),
+                zipfile.ZipFile(file) as archive,
+                archive.open("manifest.json") as manifest,
+            ):
+                return b'"allocscope-snapshot"' in manifest.read(_SAMPLE_BYTES)
+        file.seek(0)
+        sample = file.read(_SAMPLE_BYTES)
+        file.seek(max(len(sample), os.fstat(file.fileno()).st_size - _SAMPLE_BYTES))
+        sample += file.read()
+    return not sample or re.match(_KINDS[suffix][1], sample, re.DOTALL) is not None
+
+
+def check_replaceable(path: Path, suffix: str = SNAPSHOT) -> None:
+    """Fails unless `path` is new, empty, or holds the kind of file that `suffix` stands for."""
+    check_writable(path)
+    if path.exists() and not _is_of_kind(path, suffix):
+        raise InputError(
+            f"{path} exists and is not {_KINDS[suffix][0]}, so it would be lost. "
+            "Name another file, or remove this one first."
+        )

@@ -1,0 +1,175 @@
+"""Joins the recordings of a program's processes, while they grow or after they have ended."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from inspector.trace import folder
+from inspector.trace.columns import Table
+from inspector.trace.image import Image
+from inspector.trace.info import Process
+from inspector.trace.recording import Reader, RecordingReader
+from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
+from inspector.trace.vocabulary import Outcome
+
+_NAME = re.compile(rf"(\d{{1,9}})-(\d{{1,18}})\.({folder.RECORDING}|{folder.UNOBSERVED})")
+
+
+class FolderReader:
+    """It knows only the folder. Whoever watches the processes tells it which have ended."""
+
+    def __init__(
+        self, path: Path, wrap: Callable[[RecordingReader], Reader] = lambda reader: reader
+    ) -> None:
+        self.path, self.launch, self._wrap = path, folder.read_launch(path), wrap
+        self.images: dict[str, Image] = {}  # by file name, oldest first
+        self.latest: dict[int, Image] = {}  # by pid
+        self._first: Image | None = None
+        self._finished: dict[Image, Trace] = {}
+        self._placed: dict[Image, tuple[Trace, Trace]] = {}
+
+    @property
+    def first(self) -> Image | None:
+        """The latest image of the process that the supervisor started."""
+        return self._first
+
+    def scan(self) -> list[Image]:
+        """Finds the files that are new since the last call."""
+        names = set(os.listdir(self.path)) - self.images.keys()  # noqa: PTH208
+        matches = sorted(filter(None, map(_NAME.fullmatch, names)), key=lambda m: int(m[2]))
+        found = []
+        for match in matches:
+            image = Image(
+                self.path / match[0], int(match[1]), int(match[2]), self.launch, self._wrap
+            )
+            earlier = self.latest.get(image.pid)
+            if earlier is not None and earlier.created_ns > image.created_ns:
+                image.is_replaced = True  # a listing can miss a file that is made during it
+            else:
+                self.latest[image.pid] = image
+                if earlier is not None and not self._has_exited(earlier):
+                    earlier.is_replaced = True
+                is_first = image.pid == self.launch.first.pid
+                if is_first and (self._first is None or self._first.is_replaced):
+                    self._first = image
+            self.images[match[0]] = image
+            found.append(image)
+        return found
+
+    def _has_exited(self, image: Image) -> bool:
+        """If so, a later image with its pid is another process."""
+        header = image.read_header(again=True)
+        return image in self._finished or (header is not None and header.exit_status is not None)
+
+    def settle(self, image: Image) -> None:
+        """Fixes the trace of a listed child that has ended."""
+        if image is not self._first:
+            self._finished[image] = self._ended_child(image)
+
+    @staticmethod
+    def _ended_child(image: Image) -> Trace:
+        image.trace()  # the cause names its command
+        return image.finished(*image.child_ending(), image.exit_status())
+
+    def forget(self, image: Image) -> None:
+        """Removes an image and its files."""
+        image.remove()
+        del self.images[image.path.name]
+        self._finished.pop(image, None)
+        self._placed.pop(image, None)
+        if self.latest.get(image.pid) is image:
+            del self.latest[image.pid]
+
+    def with_ancestors(self, images: Iterable[Image]) -> set[Image]:
+        found = set(images)
+        pids, waiting = {image.pid for image in found}, list(found)
+        while waiting:
+            image = waiting.pop()
+            image.read_header()
+            parent = self.latest.get(image.parent_pid)
+            if parent is not None and parent.pid not in pids:
+                pids.add(parent.pid)
+                found.add(parent)
+                waiting.append(parent)
+        return found
+
+    def listed(self) -> list[Image]:
+        """The first process, those that are worth listing, and the processes between them."""
+        wanted = (
+            image
+            for image in self.images.values()
+            if image is self._first
+            or image.is_worth_listing
+            or (image.ended_ns is not None and image.has_faulted)
+        )
+        first_pid = self.launch.first.pid
+        return sorted(self.with_ancestors(wanted), key=lambda i: (i.pid != first_pid, i.created_ns))
+
+    def traces(self, memory: Table) -> TraceSet:
+        """What has been read so far. A trace that has not changed is the same object as before."""
+        listed = self.listed()
+        return self._joined({i: self._finished.get(i) or i.trace() for i in listed}, memory)
+
+    def finish(self, memory: Table, ending: tuple[Outcome, str], status: int | None) -> TraceSet:
+        """`ending` and `status` are the first process's. More may be read afterwards."""
+        traces = {}
+        for image in self.listed():
+            if image is self._first:
+                traces[image] = image.finished(*ending, status)
+            elif image.ended_ns is not None or image.is_replaced:
+                traces[image] = self._finished.get(image) or self._ended_child(image)
+            elif image.has_figures or status is None:
+                label = (image.trace().info.process or Process(image.pid)).label
+                cause = f"{label} was still running when this was saved."
+                traces[image] = image.finished(Outcome.TRUNCATED, cause, None)
+            else:
+                traces[image] = image.finished(Outcome.FINISHED, "", None)
+        return self._joined(traces, memory)
+
+    def _joined(self, traces: dict[Image, Trace], memory: Table) -> TraceSet:
+        pids = {image.pid for image in traces}
+        placed = [
+            self._place(image, trace, pids, n == 0)
+            for n, (image, trace) in enumerate(traces.items())
+        ]
+        if not placed:
+            first = self.launch.first
+            empty = Image(self.path / "none", first.pid, 0, self.launch, self._wrap)
+            placed = [empty.trace().with_info(process=first)]
+        placed.sort(key=lambda trace: trace.info.process.start_ns if trace.info.process else 0)
+        return TraceSet(tuple(placed), memory[np.isin(memory["pid"], list(pids))])
+
+    def _place(self, image: Image, trace: Trace, pids: set[int], is_first: bool) -> Trace:
+        """Gives the process a parent that is listed. A daemon's own may have left no recording."""
+        process = trace.info.process or Process(image.pid)
+        if is_first:
+            process = msgspec.structs.replace(process, start_ns=0)
+        elif process.parent_pid not in pids and image.pid != self.launch.first.pid:
+            process = msgspec.structs.replace(process, parent_pid=self.launch.first.pid)
+        if process == trace.info.process:
+            return trace
+        source, placed = self._placed.get(image, (None, trace))
+        if source is not trace or placed.info.process != process:
+            placed = trace.with_info(process=process)
+            self._placed[image] = trace, placed
+        return placed
+
+
+def recover(path: Path) -> TraceSet:
+    """Reads the folder of a program whose supervisor is gone."""
+    reader, now = FolderReader(path), time.monotonic_ns()
+    for image in reader.scan():
+        image.ended_ns = now
+        image.read_to_end()
+    status = reader.first.exit_status() if reader.first else None
+    ending = Outcome.TRUNCATED, "Allocscope ended before it could save this recording."
+    if reader.first and status is not None:
+        reader.first.trace()
+        ending = reader.first.child_ending()
+    return reader.finish(folder.read_memory(path), ending, status)

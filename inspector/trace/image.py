@@ -1,0 +1,198 @@
+"""A process image: what one process is from a fork or an exec until its next exec or its end."""
+
+import os
+import signal
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from inspector import _reader
+from inspector.system.processes import describe_exit
+from inspector.trace import folder
+from inspector.trace.bookmark import bookmark_path
+from inspector.trace.builder import TraceBuilder
+from inspector.trace.columns import Events
+from inspector.trace.header import HEADER_BYTES, SLOT_BYTES, Header, read_header
+from inspector.trace.info import Info, Process
+from inspector.trace.recording import Reader, RecordingReader
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Kind, Metric, Outcome
+
+# How a parent or a terminal asks a process to end, as Pool.terminate and Ctrl-C do.
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGPIPE)
+
+# A process that has no owner is still listed if it lasts and is not tiny, or if it grows much.
+_LASTING_NS = 1_000_000_000
+_LASTING_RSS_BYTES = 8 << 20
+_GROWTH_BYTES = 32 << 20
+_MOST_SLOTS_AT_A_GLANCE = 1 << 14
+
+
+class Image:
+    def __init__(
+        self,
+        path: Path,
+        pid: int,
+        created_ns: int,
+        launch: folder.Launch,
+        wrap: Callable[[RecordingReader], Reader],
+    ) -> None:
+        self.path, self.pid, self.created_ns = path, pid, created_ns
+        self._launch, self._wrap = launch, wrap
+        self.parent_pid = 0
+        self.ended_ns: int | None = None  # when its end was noticed
+        self.is_replaced = False  # by a later image of the same process
+        self.rss_bytes = 0  # as last seen from outside
+        self.has_figures = False  # it has allocated, or something in it could not be observed
+        self._is_large = False
+        self._header: Header | None = None
+        self._reader: Reader | None = None
+        self._trace: Trace | None = None
+        self._stand_in: Info | None = None
+        if path.suffix == f".{folder.UNOBSERVED}":
+            found = folder.read_unobserved(path)
+            changes = {"process": found.process, "unobserved": (found.cause,)}
+            self._stand_in = msgspec.structs.replace(launch.info, **changes)
+            self.parent_pid, self.has_figures = found.process.parent_pid, True
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether it has a recording, and not only an empty file or a cause."""
+        return self.read_header() is not None
+
+    @property
+    def is_stand_in(self) -> bool:
+        return self._stand_in is not None
+
+    @property
+    def is_worth_listing(self) -> bool:
+        return self.has_figures or (self._is_large and not self.is_replaced)
+
+    @property
+    def info(self) -> Info:
+        if self._trace is not None:
+            return self._trace.info
+        return self._reader.info if self._reader else self._stand_in or self._launch.info
+
+    def read_header(self, again: bool = False) -> Header | None:
+        if (again or self._header is None) and self._stand_in is None:
+            try:
+                descriptor = os.open(self.path, os.O_RDONLY)
+            except FileNotFoundError:  # a recorder that cannot start removes its file
+                return self._header
+            try:
+                self._header = read_header(descriptor, self.path)
+            finally:
+                os.close(descriptor)
+            self.parent_pid = self._header.parent_pid if self._header else 0
+        return self._header
+
+    def _opened(self) -> Reader:
+        if self._reader is None:
+            launch = self._launch
+            self._reader = self._wrap(RecordingReader(self.path, launch.info, launch.origin_ns))
+        return self._reader
+
+    def read(self, now_ns: int) -> bool:
+        """Takes in what a running process has written. True if there was any."""
+        if self._stand_in is not None or not self.is_recorded:
+            return False
+        has_read = self._opened().read()
+        if now_ns - self.created_ns >= _LASTING_NS and self.rss_bytes >= _LASTING_RSS_BYTES:
+            self._is_large = True
+        if has_read:
+            self._trace = None
+            if not self.has_figures:
+                self._judge(self.trace().events, bool(self.info.unobserved))
+        return has_read
+
+    def read_to_end(self) -> None:
+        """Most images are a shell's short commands, which a glance at the bytes rules out."""
+        header = self.read_header(again=True)
+        if header is None:
+            return
+        if self._reader or header.slot_count > _MOST_SLOTS_AT_A_GLANCE:
+            self._opened().read()
+            self._trace = None
+            if not self.has_figures:
+                self._judge(self.trace().events, bool(self.info.unobserved))
+            return
+        with self.path.open("rb", buffering=0) as file:
+            data = os.pread(file.fileno(), header.slot_count * SLOT_BYTES, HEADER_BYTES)
+        events = Events.empty(len(data) // SLOT_BYTES)
+        count, texts, _ = _reader.Decoder().decode(data, events)
+        self._judge(events[:count], any(b'"unobserved":' in text for text in texts))
+
+    def _judge(self, events: Events, has_unobserved: bool) -> None:
+        kinds = set(np.flatnonzero(np.bincount(events.kind)).tolist())
+        # A forked process opens with its parent's owners, which say nothing about itself.
+        is_forked = self._header is not None and self._header.is_forked
+        own = {Kind.ALLOCATE, Kind.REFUSE} | (set() if is_forked else {Kind.OWNER, Kind.PHASE_END})
+        if has_unobserved or kinds & own or self.info.dropped:
+            self.has_figures = True
+        rss = events.size[(events.kind == Kind.SAMPLE) & (events.detail == Metric.RSS)].tolist()
+        if rss and max(rss) >= _LASTING_RSS_BYTES:
+            has_lasted = int(events.time[-1] - events.time[0]) >= _LASTING_NS
+            self._is_large |= has_lasted or max(rss) - rss[0] >= _GROWTH_BYTES
+
+    def exit_status(self) -> int | None:
+        if self._header and self._header.exit_status is not None:
+            return self._header.exit_status
+        number = None if self.is_replaced else folder.killing_signal(self.path.parent, self.pid)
+        return None if number is None else -number
+
+    @property
+    def has_faulted(self) -> bool:
+        status = self.exit_status() or 0
+        return status < 0 and -status not in (*STOP_SIGNALS, signal.SIGKILL)
+
+    @property
+    def handled_its_signal(self) -> bool:
+        """It shut down in its own time and then raised the signal again, as uvicorn does."""
+        return self._header is not None and (self._header.exit_status or 0) < 0
+
+    def child_ending(self) -> tuple[Outcome, str]:
+        status = self.exit_status()
+        name = "The process" if self.info.process is None else self.info.process.label
+        if status is None:
+            if self.is_replaced or self.is_stand_in or not self.has_figures:
+                return Outcome.FINISHED, ""
+            if self._header and self._header.ending:
+                return Outcome.FINISHED, ""
+            return Outcome.STOPPED, f"{name} was ended by a signal that no recorded parent saw."
+        if status == 0 or -status in STOP_SIGNALS:
+            return Outcome.FINISHED, ""
+        outcome = Outcome.FAILED if status > 0 else Outcome.CRASHED
+        return outcome, f"{name} {describe_exit(status)}."
+
+    def trace(self) -> Trace:
+        """What has been read so far. It stays the same object until more is read."""
+        if self._trace is None:
+            if self._stand_in is None and self.is_recorded:
+                if self._reader is None:
+                    self._opened().read()
+                self._trace = self._opened().trace()
+            else:
+                start = max(0, self.created_ns - self._launch.origin_ns)
+                unknown = Process(self.pid, start_ns=start)
+                info = self._stand_in or msgspec.structs.replace(self._launch.info, process=unknown)
+                self._trace = TraceBuilder(info).build()
+        return self._trace
+
+    def finished(self, outcome: Outcome, cause: str, status: int | None) -> Trace:
+        """The whole trace, as if the process had ended now and in this way."""
+        if self._stand_in is None and self.is_recorded:
+            trace = self._opened().finish(outcome, cause)
+        else:
+            trace = self.trace().with_info(outcome=outcome, cause=cause)
+        process = trace.info.process or Process(self.pid)
+        return trace.with_info(process=msgspec.structs.replace(process, exit_status=status))
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+        if self._reader is not None:
+            bookmark_path(self.path).unlink(missing_ok=True)
+        if not self.is_replaced and (self._header is None or self._header.exit_status is None):
+            folder.signal_link(self.path.parent, self.pid).unlink(missing_ok=True)

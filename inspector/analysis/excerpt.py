@@ -1,7 +1,7 @@
 """A range of a trace, as a trace of its own.
 
 It opens with events that restate the moment before the range: owners, leases, segments, live
-allocations and counters. So owner states in it equal those in the whole, totals included.
+allocations, counters and censuses. So owner states in it equal those in the whole, totals included.
 """
 
 from dataclasses import replace
@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from inspector.analysis import allocations
+from inspector.analysis.censuses import account_bytes, final_census, highest_census, site_values
 from inspector.analysis.leases import lives
 from inspector.analysis.phases import phases
 from inspector.analysis.sites import Site, attribution
@@ -23,7 +24,15 @@ from inspector.trace.segments import extents
 from inspector.trace.state import COUNTER_NAMES
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
-from inspector.trace.vocabulary import OF_ALLOCATIONS, TEXT_IN_REF, TEXT_IN_SIZE, Kind, Outcome
+from inspector.trace.vocabulary import (
+    OF_ALLOCATIONS,
+    OF_MEMORY_SITES,
+    TEXT_IN_REF,
+    TEXT_IN_SIZE,
+    CensusReason,
+    Kind,
+    Outcome,
+)
 
 # What the restated events set by themselves.
 _IMPLIED = ("live_allocation_count", "live_allocation_bytes", "reserved_bytes", "lease_count")
@@ -75,10 +84,46 @@ def _carried(trace: Trace, ids: Ints, builder: TraceBuilder) -> Events:
     return rows[np.column_stack((born, born, places)).ravel() >= 0]
 
 
+def _census_changes(trace: Trace, before: int, after: int) -> list[tuple[int, ...]]:
+    """Rows of events that turn the census values at one position into those at another."""
+    old, new = account_bytes(trace, np.array([before, after]))
+    rows: list[tuple[Any, ...]] = [
+        (0, Kind.ACCOUNT, 0, 0, 0, new[at], at + 1) for at in np.flatnonzero(old != new)
+    ]
+    for kind in OF_MEMORY_SITES:
+        (old, old_details), (new, details) = (site_values(trace, kind, p) for p in (before, after))
+        changed = np.flatnonzero((old != new) | (old_details != details))
+        rows += [(0, kind, 0, 0, site, new[site], details[site]) for site in changed]
+    return rows
+
+
+def _censuses(trace: Trace, begin: int) -> tuple[Events, Events]:
+    """The highest census before `begin`, and then the program's last one and the latest."""
+    events, peak = trace.events, highest_census(trace, begin)
+    if peak is None:
+        return Events.empty(0), Events.from_rows(_census_changes(trace, 0, begin))
+
+    def restated(before: int, index: int, reason: int) -> list[tuple[int, ...]]:
+        census = (0, Kind.CENSUS, 0, 0, events.ref[index], events.size[index], reason)
+        return [*_census_changes(trace, before, index), census]
+
+    earlier, rows, before = restated(0, peak, CensusReason.EARLIER_PEAK), [], peak
+    latest = int(trace.indices(Kind.CENSUS, begin)[-1])
+    for index in dict.fromkeys((final_census(trace, begin), latest)):
+        if index is not None:
+            rows += restated(before, index, events.detail[index])
+            before = index
+    rows += _census_changes(trace, before, begin)  # `begin` may lie inside a census
+    return Events.from_rows(earlier), Events.from_rows(rows)
+
+
 def _opening(trace: Trace, begin: int, carried: Ints, builder: TraceBuilder) -> Events:
     events = trace.events
+    # The earlier peak comes before the carried allocations, which were not the ones live at it.
+    earlier_peak, current = _censuses(trace, begin)
     parts = [
         events[_standing(trace, begin)],
+        earlier_peak,
         _segments(trace, begin),
         _carried(trace, carried, builder),
     ]
@@ -96,7 +141,7 @@ def _opening(trace: Trace, begin: int, carried: Ints, builder: TraceBuilder) -> 
         for field, value in enumerate(counters)
         if owner and value and COUNTER_NAMES[field] not in _IMPLIED
     ]
-    opening = Events.joined([*parts, Events.from_rows(rows)])
+    opening = Events.joined([*parts, Events.from_rows(rows), current])
     opening.time[:] = trace.time_at(begin)
     return opening
 
@@ -151,7 +196,7 @@ def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
     while 0 < begin < end and kinds[begin] in (Kind.SITE, Kind.PLACE):
         begin += 1  # these belong to the event before
     builder = TraceBuilder()
-    builder.strings = list(trace.strings)
+    builder.strings, builder.site_table = list(trace.strings), trace.site_table
     builder.owners += trace.owners[: len(trace.indices(Kind.OWNER, end))]
     first, last = (allocations.born_before(trace, edge) for edge in (begin, end))
     renumber = Renumbering(allocations.alive(trace, begin), first)
@@ -193,6 +238,7 @@ def without_unused_strings(trace: Trace, also_kept: Ints) -> tuple[TraceBuilder,
     builder = TraceBuilder(trace.info)
     builder.strings = [trace.strings[number] for number in used.tolist()]
     builder.owners += trace.owners
+    builder.site_table = trace.site_table
     builder.append(events)
     builder.spans.extend(spans)
     builder.tensors.extend(tensors)

@@ -18,6 +18,7 @@ from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import EVENT_TYPES, Events
 from inspector.trace.info import Info
 from inspector.trace.numbering import Renumbering, StringNumbers
+from inspector.trace.site_table import SiteTable
 from inspector.trace.state import OwnerInfo
 
 
@@ -30,6 +31,7 @@ class _Description(msgspec.Struct):
     string_count: int
     first_allocation: int
     scripted_owner_ids: set[int]
+    site_table: SiteTable
 
 
 def bookmark_path(recording: Path) -> Path:
@@ -56,6 +58,7 @@ class Bookmark:
             self.strings.count,
             self.allocations.first,
             self.scripted_owner_ids,
+            builder.site_table,
         )
         arrays: dict[str, Any] = {
             "description": np.frombuffer(msgspec.json.encode(description), np.uint8),
@@ -78,6 +81,8 @@ class Bookmark:
                 saved = msgspec.json.decode(arrays["description"].tobytes(), type=_Description)
                 builder = TraceBuilder(saved.info)
                 builder.owners, builder.strings = saved.owners, saved.strings
+                saved.site_table.check()
+                builder.site_table = saved.site_table
                 builder.append(Events(*(arrays[name] for name in EVENT_TYPES)))
                 builder.spans.extend(arrays["spans"])
                 builder.tensors.extend(arrays["tensors"])

@@ -9,6 +9,7 @@ from inspector import _reader
 from inspector.trace.columns import EVENT_TYPES, SPAN, TENSOR, Events, GrowingArray
 from inspector.trace.curve import BLOCK, Curve
 from inspector.trace.info import Info
+from inspector.trace.site_table import SiteTable
 from inspector.trace.state import OwnerInfo
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
@@ -24,7 +25,7 @@ class UnsoundEventError(ValueError):
 
 
 class TraceBuilder:
-    """Add owners and strings before the events that name them."""
+    """Add owners, strings and memory sites before the events that name them."""
 
     def __init__(self, info: Info | None = None) -> None:
         self.info = info or Info()
@@ -32,6 +33,7 @@ class TraceBuilder:
         self.owners: list[OwnerInfo] = []
         self.spans = GrowingArray(SPAN)
         self.tensors = GrowingArray(TENSOR)
+        self.site_table = SiteTable()
         self._interned = {"": 0}
         self._columns = [GrowingArray(kind) for kind in EVENT_TYPES.values()]
         self._born, self._died, self._indexed = (
@@ -64,7 +66,7 @@ class TraceBuilder:
         for column, name in zip(self._columns, EVENT_TYPES, strict=True):
             column.extend(getattr(more, name))
         events, room = self.events, len(more)  # room that is not written costs nothing
-        sizes = begin, len(self.owners), len(self.strings)
+        sizes = begin, len(self.owners), len(self.strings), len(self.site_table.sites)
         lifetimes = self._born.room(room), self._died.room(room), self._born.count
         if room > _WORTH_A_THREAD:
             with ThreadPoolExecutor(1) as pool:
@@ -113,6 +115,7 @@ class TraceBuilder:
             owners=tuple(self.owners),
             spans=self.spans.view,
             tensors=self.tensors.view,
+            site_table=self.site_table,
             born=self._born.view,
             died=self._died.view,
             curves={space: self._curve(space) for space in spaces},

@@ -4,8 +4,9 @@ from typing import Any
 
 import msgspec
 
+from inspector.trace.site_table import MemorySite, Module
 from inspector.trace.state import Bytes
-from inspector.trace.vocabulary import Evidence, Outcome
+from inspector.trace.vocabulary import Evidence, HeapMode, Outcome
 
 
 class OwnerSnapshot(msgspec.Struct, frozen=True):
@@ -67,6 +68,7 @@ class Info(msgspec.Struct, frozen=True):
     unobserved: tuple[str, ...] = ()  # sentences that say what could not be observed, and why
     # By space, the allocations that the owners had counted when the recording began.
     earlier_allocation_counts: dict[str, Bytes] = {}
+    heap: HeapMode | None = None  # how heap blocks were recorded, if there are censuses
 
     @property
     def complete(self) -> bool:
@@ -81,6 +83,11 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     remark: str = ""
     command: list[str] = []
     unobserved: str = ""
+    heap: HeapMode | None = None
+    modules: tuple[Module, ...] = ()  # these three continue the lists of the site table
+    frames: tuple[tuple[Bytes, Bytes, str, str], ...] = ()  # module, address or line, file, name
+    memory_sites: tuple[MemorySite, ...] = ()
+    model_bytes: tuple[Bytes, ...] = ()
     owner_id: int = 0  # the owner that the rest is about
     is_scripted: bool = False  # a stand-in of Allocscope's calls it, in place of a runtime
     spans: list[tuple[int, int, int, str, str]] = []  # start, end, thread, node, op type

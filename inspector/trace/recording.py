@@ -13,6 +13,7 @@ import numpy as np
 from inspector.trace.bookmark import Bookmark, bookmark_path
 from inspector.trace.builder import TraceBuilder, UnsoundEventError
 from inspector.trace.columns import SPAN, TENSOR, Events
+from inspector.trace.defining import extended
 from inspector.trace.header import HEADER_BYTES, SLOT_BYTES, Ending, Header, read_header
 from inspector.trace.info import Info, Note, Process
 from inspector.trace.state import COUNTER_NAMES, OwnerInfo
@@ -196,6 +197,10 @@ class RecordingReader:
             self._change_info(unobserved=(*info.unobserved, note.unobserved))
         if note.command:
             self._change_process(command=tuple(note.command))
+        if note.heap:
+            self._change_info(heap=note.heap)
+        if note.modules or note.frames or note.memory_sites or note.model_bytes:
+            builder.site_table = extended(builder.site_table, note)
         if note.is_scripted:
             self.bookmark.scripted_owner_ids.add(note.owner_id)
         if note.spans or note.tensors:

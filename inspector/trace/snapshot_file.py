@@ -17,6 +17,7 @@ from inspector.trace import tables
 from inspector.trace.builder import MOST_EVENTS, MOST_OWNERS, TraceBuilder
 from inspector.trace.columns import EVENT_TYPES, MEMORY, SPAN, TENSOR, Events, Table
 from inspector.trace.info import Info
+from inspector.trace.site_table import SiteTable
 from inspector.trace.state import Bytes, OwnerInfo, state_json
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
@@ -25,6 +26,7 @@ from inspector.trace.vocabulary import Kind
 FORMAT = "allocscope-snapshot"
 VERSION = 2
 MANIFEST = "manifest.json"
+SITES = "sites.json"
 MOST_MANIFEST_BYTES = 256 << 20
 MOST_ROWS = 50_000_000  # of each table but the events
 MOST_PROCESSES = 100_000
@@ -113,6 +115,9 @@ def save(value: Trace | TraceSet, path: Path, progress: Progress = lambda _: Non
             tables.write_strings(archive, f"{folder}strings", list(trace.strings))
             _write_table(archive, f"{folder}spans", trace.spans)
             _write_table(archive, f"{folder}tensors", trace.tensors)
+            if trace.site_table.sites:
+                text = msgspec.json.encode(trace.site_table)
+                archive.writestr(f"{folder}{SITES}", text, zipfile.ZIP_DEFLATED, compresslevel=1)
         _write_table(archive, "memory", whole.memory)
 
 
@@ -209,6 +214,9 @@ def _read_trace(reader: tables.Reader, folder: str, process: _Process, progress:
     builder = TraceBuilder(process.info)
     builder.owners += process.owners
     builder.strings = reader.strings(f"{folder}strings", MOST_ROWS) or [""]
+    if text := reader.optional_text(f"{folder}{SITES}"):
+        builder.site_table = msgspec.json.decode(text, type=SiteTable)
+        builder.site_table.check()
     count = process.event_count
     columns = reader.numbers(f"{folder}events", EVENT_TYPES, MOST_EVENTS, progress, count)
     builder.append(Events(**columns))

@@ -152,6 +152,22 @@ class Reader:
             pool.shutdown(cancel_futures=True)
         return columns
 
+    def optional_text(self, member_name: str) -> bytes:
+        """A member that is not a table, or nothing if the archive lacks it."""
+        try:
+            entry = self._archive.getinfo(member_name)
+        except KeyError:
+            return b""
+        self._text_bytes += entry.file_size
+        if self._text_bytes > MOST_TEXT_BYTES:
+            raise over_limit(self._path, "1 GiB of text")
+        if entry.file_size > 100 * entry.compress_size + (1 << 20):
+            raise over_limit(self._path, f"100 times the packed size for {member_name}")
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"its {member_name} is packed in an unknown way")
+        with self._archive.open(entry) as member:
+            return member.read(entry.file_size)
+
     def strings(self, name: str, most_rows: int) -> list[str]:
         file = self._open(self._bytes(name), name, most_rows, MOST_TEXT_BYTES)
         texts: list[str] = []

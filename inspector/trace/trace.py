@@ -13,6 +13,7 @@ from inspector import _reader
 from inspector.trace.columns import Events, Ints, Table
 from inspector.trace.curve import Curve
 from inspector.trace.info import Info
+from inspector.trace.site_table import SiteTable
 from inspector.trace.state import OwnerInfo, OwnerState
 from inspector.trace.vocabulary import Evidence, Kind
 
@@ -34,6 +35,7 @@ class Trace:
     owners: tuple[OwnerInfo, ...]
     spans: Table
     tensors: Table
+    site_table: SiteTable
     born: Ints  # by allocation, the index of its event
     died: Ints  # and of its free; at least len(events) while it is live
     curves: Mapping[str, Curve]  # by space

@@ -32,10 +32,18 @@ class Kind(Named):
     PHASE_END = 20
     SAMPLE = 21
     NOTE = 22
+    ACCOUNT = 23
+    RESIDENT = 24
+    BLOCKS = 25
+    CENSUS = 26
+    BLOCK_SIZE = 27
+    DISTINCT = 28
 
 
 # The kinds whose `ref` is an allocation's id.
 OF_ALLOCATIONS = (Kind.ALLOCATE, Kind.FREE, Kind.LEFTOVER, Kind.CARRIED)
+# The kinds whose `ref` is the number of a memory site.
+OF_MEMORY_SITES = (Kind.RESIDENT, Kind.BLOCKS, Kind.BLOCK_SIZE, Kind.DISTINCT)
 # The kinds whose `ref`, and whose `size`, is the number of a string.
 TEXT_IN_REF = (
     Kind.SITE,
@@ -116,6 +124,40 @@ class Metric(Named):
     OWN = 5
     DEVICE_USED = 6
     RUNTIME_FIGURE = 7
+
+
+class Account(Named):
+    """One of the parts into which a process's resident memory is split."""
+
+    RUNTIME_LIVE = 1
+    RUNTIME_CACHED = 2
+    HEAP = 3
+    HEAP_FREED = 4
+    PYTHON_OBJECTS = 5
+    MAPPINGS = 6
+    FILES = 7
+    STACKS = 8
+    ALLOCSCOPE = 9
+    UNKNOWN = 10
+
+    @property
+    def key(self) -> str:
+        """Its name in reports, such as `heap-freed`."""
+        return self.name.lower().replace("_", "-")
+
+
+class CensusReason(Named):
+    PERIODIC = 1
+    PEAK = 2  # memory was about to be given back at a new high of RSS
+    END = 3
+    EARLIER_PEAK = 4  # a trace that starts late restates the highest census before it
+
+
+class HeapMode(StrEnum):
+    SAMPLED = "sampled"
+    ALL = "all"
+    OFF = "off"
+    UNAVAILABLE = "unavailable"  # the process was not started by Allocscope
 
 
 class Evidence(StrEnum):

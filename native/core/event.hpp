@@ -34,7 +34,28 @@ enum class Kind : uint8_t {
   phase_end = 20,
   sample = 21,
   note = 22,
+  account = 23,
+  resident = 24,
+  blocks = 25,
+  census = 26,
+  block_size = 27,
+  distinct = 28,
 };
+
+enum class Account : uint8_t {
+  runtime_live = 1,
+  runtime_cached = 2,
+  heap = 3,
+  heap_freed = 4,
+  python_objects = 5,
+  mappings = 6,
+  files = 7,
+  stacks = 8,
+  allocscope = 9,
+  unknown = 10,
+};
+
+enum class CensusReason : uint8_t { periodic = 1, peak = 2, end = 3, earlier_peak = 4 };
 
 enum class Metric : uint8_t {
   rss = 1,

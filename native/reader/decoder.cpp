@@ -43,7 +43,7 @@ Decoder::Piece Decoder::decode(std::span<const Slot> slots, const Columns& out) 
       thread_ = slot.owner;
     } else {
       const uint64_t elapsed = join(wide_.elapsed, slot.elapsed);
-      if (slot.kind == 0 || slot.kind > static_cast<uint8_t>(Kind::note) ||
+      if (slot.kind == 0 || slot.kind > static_cast<uint8_t>(Kind::distinct) ||
           elapsed > kLatestNs - static_cast<uint64_t>(time_)) {
         piece.is_damaged = true;
         break;

@@ -7,8 +7,22 @@ namespace {
 
 constexpr int64_t kMostBytes = int64_t{1} << 56;
 
-const char* check_other(const Event& event, uint32_t owner, size_t text_count) {
-  const auto is_text = [&](int64_t value) { return static_cast<uint64_t>(value) < text_count; };
+bool is_size(int64_t value) { return value >= 0 && value <= kMostBytes; }
+
+const char* check_census(const Event& event, size_t site_count) {
+  if (!is_size(event.size)) return "its size is impossible";
+  if (event.kind == Kind::census) return is_size(event.ref) ? nullptr : "its size is impossible";
+  if (event.kind == Kind::account) {
+    const bool is_known =
+        event.detail > 0 && static_cast<Account>(event.detail) <= Account::unknown;
+    return is_known ? nullptr : "its account is unknown";
+  }
+  const bool is_known = event.ref > 0 && static_cast<uint64_t>(event.ref) <= site_count;
+  return is_known ? nullptr : "its memory site is unknown";
+}
+
+const char* check_other(const Event& event, uint32_t owner, const Known& known) {
+  const auto is_text = [&](int64_t value) { return static_cast<uint64_t>(value) < known.texts; };
   switch (event.kind) {
     case Kind::site:
     case Kind::phase_end:
@@ -16,6 +30,12 @@ const char* check_other(const Event& event, uint32_t owner, size_t text_count) {
     case Kind::phase_begin:
       return is_text(event.ref) && is_text(event.size) ? nullptr : "it names an unknown string";
     case Kind::sample: return nullptr;
+    case Kind::account:
+    case Kind::resident:
+    case Kind::blocks:
+    case Kind::census:
+    case Kind::block_size:
+    case Kind::distinct: return check_census(event, known.sites);
     case Kind::lease_begin:
       if (event.detail == 0 || event.detail > ALLOCSCOPE_LIVE_ALLOCATIONS || !is_text(event.size)) {
         return "its borrower is unknown";
@@ -85,15 +105,14 @@ void fold(const Columns& events, size_t begin, size_t end, std::span<Counters> o
   }
 }
 
-Paired pair(Columns events, size_t begin, size_t owner_count, size_t text_count,
-            Lifetimes lifetimes) {
+Paired pair(Columns events, size_t begin, Known known, Lifetimes lifetimes) {
   size_t count = lifetimes.count;
   for (size_t index = begin; index < events.count; ++index) {
     const Event event = events.event(index);
     const uint32_t owner = events.owner[index];
     const auto id = static_cast<uint64_t>(event.ref);
     const auto stop = [&](const char* problem) { return Paired{index, count, problem}; };
-    if (owner > owner_count) return stop("its owner is unknown");
+    if (owner > known.owners) return stop("its owner is unknown");
     if (events.time[index] < (index == 0 ? 0 : events.time[index - 1])) {
       return stop("time runs backwards");
     }
@@ -111,7 +130,7 @@ Paired pair(Columns events, size_t begin, size_t owner_count, size_t text_count,
         return stop("it does not match its allocation");
       }
       lifetimes.died[id] = static_cast<int32_t>(index);
-    } else if (const char* problem = check_other(event, owner, text_count)) {
+    } else if (const char* problem = check_other(event, owner, known)) {
       return stop(problem);
     }
   }

@@ -19,6 +19,11 @@ struct Lifetimes {
   size_t count;
 };
 
+// How many owners, strings and memory sites events may name.
+struct Known {
+  size_t owners, texts, sites;
+};
+
 struct Paired {
   size_t end;           // of the events that are sound
   size_t count;         // of allocations
@@ -26,8 +31,7 @@ struct Paired {
 };
 
 // Matches frees to allocations from `begin` on, and stops at the first event that cannot be true.
-Paired pair(Columns events, size_t begin, size_t owner_count, size_t text_count,
-            Lifetimes lifetimes);
+Paired pair(Columns events, size_t begin, Known known, Lifetimes lifetimes);
 
 // How a sum of owners' bytes moved over a range of events. Low and high include its start.
 struct Level {

@@ -95,16 +95,16 @@ void bind_reader(nb::module_& module) {
       nb::arg(), exact);
   module.def(
       "pair",
-      [](nb::handle events, size_t begin, size_t owner_count, size_t text_count,
+      [](nb::handle events, size_t begin, size_t owner_count, size_t text_count, size_t site_count,
          const Array<int32_t>& born, const Array<int32_t>& died, size_t count) {
         const Columns columns = columns_of(events);
         const nb::gil_scoped_release unlocked;
-        const Paired paired = pair(columns, begin, owner_count, text_count,
+        const Paired paired = pair(columns, begin, {owner_count, text_count, site_count},
                                    {rows<int32_t>(born), rows<int32_t>(died), count});
         return std::tuple(paired.end, paired.count,
                           std::string(paired.problem == nullptr ? "" : paired.problem));
       },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), exact, exact, nb::arg());
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), exact, exact, nb::arg());
   module.def(
       "summarise",
       [](nb::handle events, const Array<uint8_t>& selected, const Array<int64_t>& blocks,

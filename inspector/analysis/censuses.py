@@ -1,0 +1,107 @@
+"""A process's resident memory by account, over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inspector.analysis.samples import series
+from inspector.trace.columns import Ints
+from inspector.trace.curve import END, LIVE, RESERVED
+from inspector.trace.trace import Trace, per_trace
+from inspector.trace.vocabulary import Account, CensusReason, Kind, Metric
+
+
+@dataclass(frozen=True, eq=False)
+class Censuses:
+    """One row for each census, in order of time."""
+
+    positions: Ints  # just after each
+    times: Ints
+    rss: Ints
+    pss: Ints  # 0 where it was not measured
+    accounts: Ints  # a column for each Account, in its order; a row adds up to its RSS
+    is_derived: bool = False  # the trace has no census, so these come from its coarser samples
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def of(self, account: Account) -> Ints:
+        return self.accounts[:, account - 1]
+
+    def row_at(self, position: int) -> int:
+        """The latest census at `position`, or the first if there has been none yet."""
+        return max(int(np.searchsorted(self.positions, position, "right")) - 1, 0)
+
+
+def account_bytes(trace: Trace, positions: Ints) -> Ints:
+    """What the trace's events say of each account, with a row for each position."""
+    events, indices = trace.events, trace.indices(Kind.ACCOUNT)
+    numbers, table = events.detail[indices], np.zeros((len(positions), len(Account)), np.int64)
+    for account in Account:
+        own = indices[numbers == account]
+        table[:, account - 1] = np.append(0, events.size[own])[np.searchsorted(own, positions)]
+    return table
+
+
+def _derived(trace: Trace) -> Censuses:
+    """The most reliable figures are taken first, and each later one is capped by what is left."""
+    positions, rss = series(trace, Metric.RSS)
+    rss = rss.clip(0)
+    own, mapped, in_use, free = (
+        series(trace, metric).at(positions)
+        for metric in (Metric.OWN, Metric.MAPPED_FILES, Metric.HEAP_IN_USE, Metric.HEAP_FREE)
+    )
+    live: Ints = np.zeros(len(rss), np.int64)
+    reserved = live
+    if "host" in trace.curves:
+        levels = trace.curves["host"].measure(positions, positions)
+        live, reserved = levels[:, LIVE, END], levels[:, RESERVED, END]
+    left, table = rss.copy(), np.zeros((len(rss), len(Account)), np.int64)
+    for account, size in (
+        (Account.ALLOCSCOPE, own),
+        (Account.FILES, mapped - own),
+        (Account.RUNTIME_LIVE, live),
+        (Account.RUNTIME_CACHED, reserved - live),
+        (Account.HEAP, in_use - reserved),
+        (Account.HEAP_FREED, free),
+        (Account.UNKNOWN, rss),
+    ):
+        table[:, account - 1] = np.minimum(size, left).clip(0)
+        left -= table[:, account - 1]
+    times = trace.events.time[positions - 1]
+    return Censuses(positions, times, rss, np.zeros_like(rss), table, is_derived=True)
+
+
+@per_trace
+def censuses(trace: Trace) -> Censuses:
+    """It is empty if RSS was never measured, as in an imported trace."""
+    events, indices = trace.events, trace.indices(Kind.CENSUS)
+    if not len(indices):
+        return _derived(trace)
+    indices = indices[events.detail[indices] != CensusReason.EARLIER_PEAK]
+    times, rss, pss = events.time[indices], events.size[indices], events.ref[indices]
+    return Censuses(indices + 1, times, rss, pss, account_bytes(trace, indices + 1))
+
+
+def site_values(trace: Trace, kind: Kind, position: int) -> tuple[Ints, Ints]:
+    """By memory site's number, the `size` and `detail` of its latest event of this kind."""
+    events, indices = trace.events, trace.indices(kind, position)
+    latest = np.full(len(trace.site_table.sites) + 1, -1, np.int64)
+    latest[events.ref[indices]] = indices  # of equal places, NumPy assigns the last one last
+    sizes, details = np.zeros((2, len(latest)), np.int64)
+    known = np.flatnonzero(latest >= 0)
+    sizes[known], details[known] = events.size[latest[known]], events.detail[latest[known]]
+    return sizes, details
+
+
+def highest_census(trace: Trace, position: int | None = None) -> int | None:
+    """The index of the first census event with the highest RSS, before `position`."""
+    indices = trace.indices(Kind.CENSUS, position)
+    return int(indices[np.argmax(trace.events.size[indices])]) if len(indices) else None
+
+
+def final_census(trace: Trace, position: int | None = None) -> int | None:
+    """The index of the census event at the end of the program's own work, if there is one."""
+    indices = trace.indices(Kind.CENSUS, position)
+    indices = indices[trace.events.detail[indices] == CensusReason.END]
+    return int(indices[0]) if len(indices) else None

@@ -1,0 +1,49 @@
+"""Tells the user's own code from libraries and from plumbing, by the paths on this machine."""
+
+import functools
+import re
+from pathlib import Path
+
+from inspector.trace.site_table import Origin
+
+_OWN_PACKAGE = f"{Path(__file__).parents[1]}/"
+_PYTHON_PLUMBING = re.compile(r"^<frozen (importlib|runpy|zipimport)|/runpy\.py$")
+_PYTHON_LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen ")
+_NATIVE_PLUMBING = re.compile(
+    r"(lib(c|m|dl|pthread|rt|stdc\+\+|c\+\+|c\+\+abi|gcc_s|ffi|jemalloc|tcmalloc\w*|mimalloc"
+    r"|tbbmalloc\w*|allocscope\w*|python3[\d.]*t?)|ld(-linux[\w-]*)?|_ctypes)([.-].*)?"
+    r"|python[\d.]*t?"
+)
+_NATIVE_LIBRARY = re.compile(
+    r"^(/usr)?/lib(64)?/|/(site|dist)-packages/|/node_modules/|/lib(64)?/python3\.\d+t?/"
+    r"|/lib(onnxruntime|MNN|nvinfer|cuda)[^/]*$"
+)
+# What a compiler copies from the C++ library's headers into any module. A template's name may
+# begin with its return type.
+_ALLOCATING = re.compile(r"operator new|([\w*& ]+ )?(std|__gnu_cxx)::")
+
+
+@functools.lru_cache(4096)
+def python_origin(file: str) -> Origin:
+    if _PYTHON_PLUMBING.search(file) or file.startswith(_OWN_PACKAGE):
+        return Origin.PLUMBING
+    if _PYTHON_LIBRARY.search(file) or _is_launcher(file):
+        return Origin.LIBRARY
+    return Origin.PROGRAM
+
+
+def _is_launcher(file: str) -> bool:
+    """A script that pip wrote for a package's command, such as `venv/bin/uvicorn`."""
+    folder, _, name = file.rpartition("/")
+    return folder.endswith("/bin") and "." not in name
+
+
+@functools.lru_cache(4096)
+def _module_origin(path: str) -> Origin:
+    if _NATIVE_PLUMBING.fullmatch(path.rpartition("/")[2]) or "/inspector/_" in path:
+        return Origin.PLUMBING
+    return Origin.LIBRARY if _NATIVE_LIBRARY.search(path) else Origin.PROGRAM
+
+
+def native_origin(module_path: str, function: str) -> Origin:
+    return Origin.PLUMBING if _ALLOCATING.match(function) else _module_origin(module_path)

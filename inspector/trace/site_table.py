@@ -1,0 +1,66 @@
+"""What the censuses of a process refer to: its memory sites, their frames, and its models."""
+
+from enum import IntEnum
+from typing import Annotated
+
+import msgspec
+
+from inspector.trace.state import Bytes
+from inspector.trace.vocabulary import Account
+
+Number = Annotated[int, msgspec.Meta(ge=1)]  # a place in a list, from 1
+
+
+class Origin(IntEnum):
+    """Whose code a frame is. It is stored, because it cannot be told once paths are stripped."""
+
+    PROGRAM = 0
+    LIBRARY = 1  # an installed package, the standard library or a system library
+    PLUMBING = 2  # an allocator, the C and C++ libraries, the interpreter or Allocscope
+
+
+class Module(msgspec.Struct, frozen=True, array_like=True):
+    """An executable or a shared library."""
+
+    path: str
+    build_id: str = ""
+
+
+class Frame(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    module: Bytes = 0  # its number, or 0 for Python
+    address: Bytes = 0  # in the module's ELF file, never in the process
+    file: str = ""
+    line: Bytes = 0
+    function: str = ""
+    origin: Origin = Origin.PROGRAM
+
+
+class MemorySite(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    account: Account
+    frames: tuple[Number, ...] = ()  # innermost first
+    label: str = ""  # a file's path, or which threads
+    owner_id: int = 0
+    model: str = ""  # whose session was being created
+    block_bytes: Bytes = 0  # the size of each block, for a model's large blocks
+
+
+class Model(msgspec.Struct, frozen=True):
+    """What was read from a model's file, to name the blocks that hold its weights."""
+
+    file_bytes: Bytes
+    initializers: tuple[tuple[str, Bytes], ...]  # the name and size of each large one
+
+
+class SiteTable(msgspec.Struct, frozen=True, omit_defaults=True):
+    modules: tuple[Module, ...] = ()
+    frames: tuple[Frame, ...] = ()
+    sites: tuple[MemorySite, ...] = ()
+    models: dict[str, Model] = {}  # by a site's `model`
+    model_bytes: tuple[Bytes, ...] = ()  # the sizes of the models that were passed as bytes
+
+    def check(self, first_frame: int = 0, first_site: int = 0) -> None:
+        """Raises ValueError if a frame or a site, from these on, names what is not there."""
+        if any(frame.module > len(self.modules) for frame in self.frames[first_frame:]):
+            raise ValueError("a frame names an unknown module")
+        if any(max(site.frames, default=0) > len(self.frames) for site in self.sites[first_site:]):
+            raise ValueError("a memory site names an unknown frame")

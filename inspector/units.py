@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
 
 from inspector.errors import InputError, unknown
 
@@ -15,6 +14,8 @@ MOST_BYTES = 1 << 56
 
 def parse_size(value: object) -> int:
     """Bytes from a number, or from text such as `256 MiB` (binary) or `256MB` (decimal)."""
+    from decimal import Decimal  # the hooks in a user's program should not pay for it
+
     text = str(value).strip().replace("_", "")
     match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})\s*([A-Za-z]*)", text)
     unit = match[2].lower() if match else ""

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from inspector import _native
-from inspector.capture.hooking import hooked
+from inspector.capture.probe import finder
+from inspector.capture.probe.hooking import hooked
 from inspector.capture.scratch import Scratch
 from inspector.engine import journal
 from inspector.errors import first_line
-from inspector.runtimes.observing import recording
 from inspector.runtimes.observing.recording import Recording
 from inspector.system.files import check_writable
 from inspector.system.processes import children_usage
@@ -45,8 +45,8 @@ def record(
     """
     target = Path(path).expanduser().absolute()
     check_writable(target)
-    if recording.current.supervised and journal.is_recording():
-        with _copied_to(target, recording.current.supervised):
+    if (folder := finder.supervised_folder()) and journal.is_recording():
+        with _copied_to(target, Path(folder, "recording")):
             yield
         return
     scratch, process = Scratch(), os.getpid()
@@ -99,7 +99,16 @@ def record_until_exit(task: dict[str, Any]) -> None:
     """For `allocscope run`. It ends after the program's own exit handlers and threads."""
     os.set_inheritable(task["descriptor"], False)
     _native.exit_on_hangup(task["descriptor"])
-    path, stack = Path(task["path"]), contextlib.ExitStack()
-    program = Recording(task["stacks"], path.parent, supervised=path)
-    stack.enter_context(_recording(path, task["title"], program, task["numpy"]))
-    atexit.register(stack.close)
+    path, before = Path(task["path"]), children_usage()
+    journal.start(path, title=task["title"], evidence=Evidence.SCRIPTED)
+
+    def end_recording() -> None:
+        if children_usage() != before:
+            journal.remark("The program started other processes, whose memory is not seen.")
+        journal.stop()
+
+    atexit.register(end_recording)
+    start = Path(finder.__file__).with_name("start.py")
+    given = {"NUMPY": task["numpy"], "STACKS": task["stacks"], "RECORDING_FOLDER": str(path.parent)}
+    given |= {"end_recording": end_recording, "unobserved": journal.unobserved}
+    exec(compile(start.read_bytes(), start, "exec"), given | {"__file__": str(start)})

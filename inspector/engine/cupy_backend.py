@@ -1,6 +1,5 @@
 """CuPy's pools as backends. Importing this imports CuPy."""
 
-import _thread
 import bisect
 import contextlib
 from collections.abc import Iterator
@@ -10,13 +9,14 @@ import cupy
 
 from inspector.engine.backends import Backend
 from inspector.engine.library import function, set_last_error
+from inspector.engine.locks import fork_safe_lock
 from inspector.errors import first_line
 
 # The real class, also when a watch has put its own in `cupy.cuda`.
 MemoryPool: Any = cupy.cuda.memory.MemoryPool
 # All pools share one re-entrant lock, because a pool that runs out of memory collects garbage, and
 # that can free blocks of any pool.
-LOCK = _thread.RLock()
+LOCK = fork_safe_lock()
 _ALLOCATE, _FREE, _TRIM, _RELEASE = range(4)  # PoolOperation of adapters/cupy/pool_backend.cpp
 
 

@@ -1,4 +1,7 @@
-"""The runtimes. Each declares a `Runtime`; only its driver and hooks import the runtime itself."""
+"""The runtimes. Each declares a `Runtime`, and only its driver and hooks import the runtime itself.
+
+The probe finds a runtime's hooks by their file names: see capture/probe/finder.py.
+"""
 
 from inspector.errors import choose
 from inspector.runtimes import cupy, mnn, ort, replay, synthetic, tensorrt

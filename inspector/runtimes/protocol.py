@@ -58,8 +58,6 @@ class Runtime:
     # For a sweep: choices among changes of settings, "mode" or "pool", and the Python for values.
     sweep_axes: tuple[tuple[Mapping[str, Any], ...], ...] = ()
     sweep_code: Callable[[Mapping[str, Any], Collection[str]], list[str]] = lambda *_: []
-    hooks: str = ""  # the module whose `watching()` observes a program,
-    hooked: tuple[str, ...] = ()  # once that has imported one of these
     environment: Mapping[str, str] = field(default_factory=dict)  # for its worker
 
     @property

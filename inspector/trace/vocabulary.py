@@ -1,6 +1,12 @@
 """The numbers that events hold. They match allocscope.h and core/event.hpp, and are stored."""
 
-from enum import IntEnum, StrEnum
+from enum import Enum, IntEnum
+
+
+class _Text(str, Enum):
+    """StrEnum, which Python 3.10 lacks. The hooks in a user's program import this module."""
+
+    __str__ = str.__str__
 
 
 class Named(IntEnum):
@@ -153,14 +159,14 @@ class CensusReason(Named):
     EARLIER_PEAK = 4  # a trace that starts late restates the highest census before it
 
 
-class HeapMode(StrEnum):
+class HeapMode(_Text):
     SAMPLED = "sampled"
     ALL = "all"
     OFF = "off"
     UNAVAILABLE = "unavailable"  # the process was not started by Allocscope
 
 
-class Evidence(StrEnum):
+class Evidence(_Text):
     REAL_RUNTIME = "real-runtime"
     SCRIPTED = "scripted"
     DRY_RUN = "dry-run"
@@ -168,7 +174,7 @@ class Evidence(StrEnum):
     IMPORTED = "imported"
 
 
-class Outcome(StrEnum):
+class Outcome(_Text):
     RUNNING = "running"
     FINISHED = "finished"
     FAILED = "failed"  # cleanly: the trace is whole

@@ -24,6 +24,7 @@ struct MethodDefinition {
 
 constexpr int kOldestMinorVersion = 10;
 constexpr int kTakesNoArguments = 4;
+constexpr int kTakesOneArgument = 8;
 constexpr int kFileInput = 257;
 // Registered first, the handler runs last: after the program's own, and before Python tears down.
 constexpr const char* kStart = R"(
@@ -62,8 +63,16 @@ Object* end_recording_from_python(Object* /*self*/, Object* /*unused*/) {
   return call<Object*>("PyBool_FromLong", 0L);
 }
 
+// For a probe that cannot load the library's own bindings, as in a Python without ctypes.
+Object* unobserved_from_python(Object* /*self*/, Object* cause) {
+  auto* bytes = call<Object*>("PyUnicode_AsEncodedString", cause, "utf-8", "replace");
+  if (bytes != nullptr) Journal::instance().unobserved(call<char*>("PyBytes_AsString", bytes));
+  return bytes;
+}
+
 int start_probe(void* /*argument*/) {
   static MethodDefinition end{"end_recording", end_recording_from_python, kTakesNoArguments, ""};
+  static MethodDefinition unobserved{"unobserved", unobserved_from_python, kTakesOneArgument, ""};
   auto* globals = call<Object*>("PyDict_New");
   const auto define = [globals](const char* name, Object* value) {
     if (globals != nullptr && value != nullptr)
@@ -79,6 +88,7 @@ int start_probe(void* /*argument*/) {
   define("NUMPY", call<Object*>("PyBool_FromLong", long{settings()->numpy}));
   define("STACKS", call<Object*>("PyBool_FromLong", long{settings()->stacks}));
   define("end_recording", call<Object*>("PyCFunction_NewEx", &end, nullptr, nullptr));
+  define("unobserved", call<Object*>("PyCFunction_NewEx", &unobserved, nullptr, nullptr));
   auto* result = globals == nullptr ? nullptr
                                     : call<Object*>("PyRun_StringFlags", kStart, kFileInput,
                                                     globals, globals, nullptr);

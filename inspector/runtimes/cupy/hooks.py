@@ -6,6 +6,7 @@ its place while a watch is on. Its instances stay sound after the watch has ende
 
 import contextlib
 import functools
+import operator
 import os
 import weakref
 from collections.abc import Callable, Iterator
@@ -24,7 +25,7 @@ from inspector.trace.vocabulary import Evidence
 MakeOwner = Callable[[str, Backend], Owner]
 
 
-class _Observed(PoolOnDevice):
+class _ObservedDevice(PoolOnDevice):
     """One pool on one device, and its owner. It holds the pool only during a request."""
 
     def __init__(self, name: str, device: int, make_owner: MakeOwner) -> None:
@@ -47,12 +48,12 @@ class _Observed(PoolOnDevice):
             pointer = self._answer
         finally:
             self._pool, self._answer = outer, None
-        claim = _Claim(self, address)
+        recorder = _FreeRecorder(self, address)
         try:
-            pointer.mem._allocscope_claim = claim
+            pointer.mem._allocscope_free_recorder = recorder
         except AttributeError:  # an older CuPy, whose pooled memory takes no attributes
             held = memory.UnownedMemory(
-                address, pointer.mem.size, (pointer, claim), pointer.device_id
+                address, pointer.mem.size, (pointer, recorder), pointer.device_id
             )
             return memory.MemoryPointer(held, 0)
         return pointer
@@ -63,17 +64,17 @@ class _Observed(PoolOnDevice):
         except BaseException as error:
             self._answer = error  # `request` raises it, so the program gets CuPy's own exception
             raise RuntimeError(str(error)) from None
-        # The pool has a block back before its claim dies, and may hand it out in between.
+        # The pool has a block back before its recorder dies, and may hand it out in between.
         if pointer.ptr in self.live:
             self.owner.free(pointer.ptr)
         self._answer = pointer
         return int(pointer.ptr)
 
 
-class _Claim:
+class _FreeRecorder:
     """Dies with a block's memory object, and records the free."""
 
-    def __init__(self, observed: _Observed, address: int) -> None:
+    def __init__(self, observed: _ObservedDevice, address: int) -> None:
         self._observed, self._address, self._lock = observed, address, LOCK
         self._mark = observed.live[address] = object()
 
@@ -83,7 +84,7 @@ class _Claim:
                 self._observed.owner.free(self._address)
 
 
-def _retire(devices: dict[int, _Observed]) -> None:
+def _dispose_owners(devices: dict[int, _ObservedDevice]) -> None:
     with LOCK:
         while devices:
             observed = devices.popitem()[1]
@@ -91,9 +92,27 @@ def _retire(devices: dict[int, _Observed]) -> None:
             observed.owner.dispose()
 
 
-class ObservedPool(MemoryPool):  # type: ignore[misc]
-    def __init__(self, allocator: Any = None) -> None:
-        self._observe(MemoryPool(allocator))
+def _valid_size(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> int:
+    """The size in a call of `malloc`, or 0 if CuPy would raise an error of its own for the call."""
+    try:
+        [given] = (*arguments, *keywords.values())
+        size = operator.index(given)
+    except (TypeError, ValueError):
+        return 0
+    return size if 0 < size < 1 << 64 and keywords.keys() <= {"size"} else 0
+
+
+def _forwarded(name: str) -> Any:
+    @functools.wraps(getattr(MemoryPool, name))
+    def method(self: "ObservedPool", /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._real, name)(*arguments, **keywords)
+
+    return method
+
+
+class ObservedPool(MemoryPool, metaclass=patching.StandsIn):  # type: ignore[misc]
+    def __init__(self, /, *arguments: Any, **keywords: Any) -> None:
+        self._observe(MemoryPool(*arguments, **keywords))
 
     @classmethod
     def around(cls, pool: Any, name: str = "") -> "ObservedPool":
@@ -103,51 +122,42 @@ class ObservedPool(MemoryPool):  # type: ignore[misc]
 
     def _observe(self, pool: Any, name: str = "") -> None:
         self._real, self._name = pool, name
-        self._devices: dict[int, _Observed] = {}
-        when_collected(self, functools.partial(_retire, self._devices))
+        self._devices: dict[int, _ObservedDevice] = {}
+        when_collected(self, functools.partial(_dispose_owners, self._devices))
 
-    def malloc(self, size: int) -> Any:
-        watch = _Watch.current
-        if watch is None or watch.process != os.getpid() or not 0 < size < 1 << 64:
-            return self._real.malloc(size)
+    def malloc(self, /, *arguments: Any, **keywords: Any) -> Any:
+        watch, size = _Watch.current, _valid_size(arguments, keywords)
+        if watch is None or not size or not watch.is_on:
+            return self._real.malloc(*arguments, **keywords)
         with LOCK, stacks.located():
             if watch is not _Watch.current:
                 return self._real.malloc(size)
             return self._on_this_device(watch).request(self._real, size)
 
-    def _on_this_device(self, watch: "_Watch") -> _Observed:
+    def _on_this_device(self, watch: "_Watch") -> _ObservedDevice:
         device = cupy.cuda.runtime.getDevice()
         if device not in self._devices:
             self._name = self._name or watch.next_name()
             name = f"{self._name} on device {device}" if device else self._name
-            self._devices[device] = _Observed(name, device, watch.make_owner)
+            self._devices[device] = _ObservedDevice(name, device, watch.make_owner)
             watch.pools.add(self)
         return self._devices[device]
 
-    def free_all_blocks(self, stream: Any = None) -> None:
+    def free_all_blocks(self, /, *arguments: Any, **keywords: Any) -> None:
         with LOCK:
-            self._real.free_all_blocks(stream)
+            self._real.free_all_blocks(*arguments, **keywords)
             if observed := self._devices.get(cupy.cuda.runtime.getDevice()):
                 observed.update_reserved(self._real.total_bytes())
 
-    def n_free_blocks(self) -> int:
+    def n_free_blocks(self, /, *arguments: Any, **keywords: Any) -> Any:
         with LOCK:  # it takes the pool's mutex, which must come second
-            return int(self._real.n_free_blocks())
+            return self._real.n_free_blocks(*arguments, **keywords)
 
-    def used_bytes(self) -> int:
-        return int(self._real.used_bytes())
-
-    def free_bytes(self) -> int:
-        return int(self._real.free_bytes())
-
-    def total_bytes(self) -> int:
-        return int(self._real.total_bytes())
-
-    def set_limit(self, size: Any = None, fraction: Any = None) -> None:
-        self._real.set_limit(size, fraction)
-
-    def get_limit(self) -> int:
-        return int(self._real.get_limit())
+    used_bytes = _forwarded("used_bytes")
+    free_bytes = _forwarded("free_bytes")
+    total_bytes = _forwarded("total_bytes")
+    set_limit = _forwarded("set_limit")
+    get_limit = _forwarded("get_limit")
 
 
 class _Watch:
@@ -155,18 +165,23 @@ class _Watch:
 
     def __init__(self, make_owner: MakeOwner) -> None:
         self.make_owner = make_owner
-        self.process = os.getpid()
+        self._process = os.getpid()
         self.pools: weakref.WeakSet[ObservedPool] = weakref.WeakSet()
         self._count = 0
         # Those around pools that are older than the watch, by the real pool's id.
         self._wrappers: dict[int, ObservedPool] = {}
+
+    @property
+    def is_on(self) -> bool:
+        """In a forked child, it is on only if the child is recorded too."""
+        return self._process == os.getpid() or journal.is_recording()
 
     def next_name(self) -> str:
         self._count += 1
         return f"CuPy pool {self._count}"
 
     def wrap(self, pool: Any, name: str = "") -> ObservedPool:
-        if isinstance(pool, ObservedPool):
+        if issubclass(type(pool), ObservedPool):
             return pool
         return self._wrappers.setdefault(id(pool), ObservedPool.around(pool, name))
 
@@ -174,15 +189,15 @@ class _Watch:
         pool = getattr(allocator, "__self__", None)
         if isinstance(pool, MemoryPool) and allocator == pool.malloc:
             return self.wrap(pool).malloc
-        journal.remark(
-            "CuPy was given an allocator that is not a MemoryPool's malloc. "
-            "What it takes from elsewhere than a pool is untracked."
+        journal.unobserved(
+            "CuPy was given an allocator that is not a MemoryPool's malloc, so the memory that "
+            "it took from elsewhere than a pool was not observed."
         )
         return allocator
 
-    def unobserved(self, allocator: Any) -> Any:
+    def unwrapped(self, allocator: Any) -> Any:
         pool = getattr(allocator, "__self__", None)
-        if isinstance(pool, ObservedPool) and id(pool._real) in self._wrappers:
+        if issubclass(type(pool), ObservedPool) and id(pool._real) in self._wrappers:
             return pool._real.malloc
         return allocator
 
@@ -221,8 +236,12 @@ def watching(make_owner: MakeOwner = _plain_owner) -> Iterator[None]:
     default = watch.wrap(cupy.get_default_memory_pool(), "CuPy default pool")
     set_for_process, set_for_thread = memory.set_allocator, memory._set_thread_local_allocator
 
-    def set_allocator(allocator: Any = None) -> None:
-        set_for_process(watch.observed(allocator) if _Watch.current is watch else allocator)
+    @functools.wraps(set_for_process)
+    def set_allocator(*arguments: Any, **keywords: Any) -> None:
+        set_for_process(*arguments, **keywords)
+        if _Watch.current is watch:
+            [allocator] = (*arguments, *keywords.values()) or [None]
+            set_for_process(watch.observed(allocator))
 
     def set_thread_allocator(allocator: Any) -> None:  # what `using_allocator` calls
         set_for_thread(allocator and watch.observed(allocator))
@@ -241,8 +260,8 @@ def watching(make_owner: MakeOwner = _plain_owner) -> Iterator[None]:
             yield
     finally:
         _Watch.current = None
-        _change_allocators(watch.unobserved)
-        if watch.process == os.getpid():
+        _change_allocators(watch.unwrapped)
+        if watch.is_on:
             with LOCK:
                 for pool in list(watch.pools):
-                    _retire(pool._devices)
+                    _dispose_owners(pool._devices)

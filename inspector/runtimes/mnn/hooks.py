@@ -7,10 +7,8 @@ sound after the watch has ended.
 
 import contextlib
 import functools
-import os
 import weakref
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import _mnncengine
@@ -21,27 +19,30 @@ from inspector.engine.owner import create_owner, when_collected
 from inspector.errors import InputError
 from inspector.runtimes.mnn import extension
 from inspector.runtimes.mnn.ops import NO_OPS, OpRecorder
-from inspector.runtimes.modes import SessionMode
-from inspector.runtimes.observing import phases, recording, stacks
+from inspector.runtimes.observing import patching, phases, recording, stacks
 from inspector.trace.vocabulary import Borrower, Evidence
 
 _Stock = _mnncengine.Interpreter
+_SESSION_RELEASE = 1  # a session mode
 _CPU = 0  # a session's back end
 _BACKENDS = 2  # of getSessionInfo
 
 
 class _Watch:
+    """What the hooks know of MNN during one recording."""
+
+    current: "weakref.ref[_Watch]"
+
     def __init__(self) -> None:
         self.owner = create_owner("MNN", runtime="mnn")
         self.ops = OpRecorder(self.owner)
         self.figures: dict[int, dict[object, float]] = {}  # by interpreter's lease, then runtime
-        self.cached: dict[str, _Claim] = {}  # interpreters that MNN keeps for the process
+        self.cached: dict[str, _Leases] = {}  # interpreters that MNN keeps for the process
         self.has_interpreters = self.is_over = False
-        self._process = os.getpid()
 
     @property
     def is_on(self) -> bool:
-        return not self.is_over and self._process == os.getpid()
+        return not self.is_over and journal.is_recording()
 
     def record_figure(self) -> None:
         if self.is_on:
@@ -56,7 +57,7 @@ class _Watch:
                 "allocations are recorded, but they hold no leases and their runs are no phases."
             )
 
-    def let_go(self, leases: list[int]) -> None:
+    def end_leases(self, leases: list[int]) -> None:
         for lease in reversed(leases):
             self.owner.end_lease(lease)
         del self.figures[leases[0]]
@@ -64,19 +65,19 @@ class _Watch:
         self.dispose_if_unused()
 
     def dispose_if_unused(self) -> None:
-        """Not sooner: a model that stays loaded past the watch has done nothing wrong."""
+        """Disposing sooner would blame a model that rightly stays loaded after the recording."""
         if self.is_over and not self.figures:
             self.owner.dispose()
 
 
-class _Claim:
+class _Leases:
     """An interpreter's leases. A session lives as long as its interpreter, whatever Python does."""
 
     def __init__(self, watch: _Watch, name: str) -> None:
         self._watch, self._name = watch, name
         self._leases = [watch.owner.begin_lease(Borrower.INTERPRETER, name)]
         self.figures = watch.figures[self._leases[0]] = {}
-        when_collected(self, functools.partial(watch.let_go, self._leases))
+        when_collected(self, functools.partial(watch.end_leases, self._leases))
 
     def add_session(self) -> None:
         lease = self._watch.owner.begin_lease(Borrower.SESSION, self._name, self._leases[0])
@@ -87,34 +88,30 @@ def _site(name: str) -> contextlib.AbstractContextManager[None]:
     return stacks.located() if recording.current.takes_stacks else journal.site(name)
 
 
-class _Alike(type):
-    def __instancecheck__(cls, instance: object) -> bool:
-        """Interpreters from before the watch are interpreters still."""
-        return type.__instancecheck__(_Stock if cls is Interpreter else cls, instance)
-
-
-class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
-    _current: "weakref.ref[_Watch]"
-    _watch: _Watch | None = None
+class Interpreter(_Stock, metaclass=patching.StandsIn):  # type: ignore[misc,valid-type]
+    # Like MNN's own class, it has no `__dict__`.
+    __slots__ = ("_leases_held", "_name", "_path", "_sessions", "_watch")
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        watch = self._current()
+        watch = _Watch.current()
         if watch is None or not watch.is_on or [type(each) for each in arguments] != [str]:
             super().__init__(*arguments, **keywords)
             return
         journal.describe(evidence=Evidence.REAL_RUNTIME)
+        journal.note(versions={"MNN": extension.version()})
         watch.has_interpreters = True
         self._path = arguments[0]
-        self._name = Path(self._path).name
-        claim = watch.cached.get(self._path) or _Claim(watch, self._name)
+        self._name = self._path.rpartition("/")[2]
+        leases = watch.cached.get(self._path) or _Leases(watch, self._name)
         with phases.step("load"), _site(f"{self._name}: model buffer"):
             super().__init__(*arguments, **keywords)
-        self._watch, self._claim = watch, claim
+        self._watch, self._leases_held = watch, leases
         # By id, since sessions take no weak references: the session, its runtime and its inputs.
         self._sessions: dict[int, tuple[Any, object, dict[str, Any]]] = {}
 
     def _active(self) -> _Watch | None:
-        return self._watch if self._watch is not None and self._watch.is_on else None
+        watch: _Watch | None = getattr(self, "_watch", None)
+        return watch if watch is not None and watch.is_on else None
 
     def _known(self, arguments: tuple[Any, ...]) -> _Watch | None:
         """The watch, if a call is about one of this interpreter's sessions."""
@@ -123,37 +120,45 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
 
     def _measure(self, watch: _Watch, session: Any) -> None:
         runtime = self._sessions[id(session)][1]
-        self._claim.figures[runtime] = super().getSessionInfo(session, extension.MEMORY)
+        self._leases_held.figures[runtime] = super().getSessionInfo(session, extension.MEMORY)
         watch.record_figure()
 
-    def cache(self, *arguments: Any) -> None:
-        super().cache(*arguments)
+    @patching.overrides(_Stock.cache)
+    def cache(self, *arguments: Any) -> Any:
+        result = super().cache(*arguments)
         if watch := self._active():
-            watch.cached.setdefault(self._path, self._claim)
+            watch.cached.setdefault(self._path, self._leases_held)
+        return result
 
-    def removeCache(self, *arguments: Any) -> None:
-        super().removeCache(*arguments)
-        if self._watch is not None:
+    @patching.overrides(_Stock.removeCache)
+    def removeCache(self, *arguments: Any) -> Any:
+        result = super().removeCache(*arguments)
+        if hasattr(self, "_watch"):
             self._watch.cached.pop(self._path, None)
+        return result
 
-    def setSessionMode(self, *arguments: Any) -> None:
-        super().setSessionMode(*arguments)
-        if self._active() and arguments[0] == SessionMode.Session_Release:
+    @patching.overrides(_Stock.setSessionMode)
+    def setSessionMode(self, *arguments: Any) -> Any:
+        result = super().setSessionMode(*arguments)
+        if self._active() and arguments[0] == _SESSION_RELEASE:
             journal.remark(NO_OPS)
+        return result
 
+    @patching.overrides(_Stock.createSession)
     def createSession(self, *arguments: Any) -> Any:
         if not (watch := self._active()):
             return super().createSession(*arguments)
         with phases.step("create"), _site(f"{self._name}: session"):
             session = super().createSession(*arguments)
-            self._claim.add_session()
+            self._leases_held.add_session()
         runtime = arguments[1] if len(arguments) > 1 else session  # sessions may share one
         self._sessions[id(session)] = session, id(runtime), super().getSessionInputAll(session)
         self._measure(watch, session)
         if super().getSessionInfo(session, _BACKENDS) != _CPU:
-            journal.remark("The device memory of MNN's GPU back ends is not seen.")
+            journal.unobserved("The device memory of MNN's GPU back ends was not observed.")
         return session
 
+    @patching.overrides(_Stock.resizeSession)
     def resizeSession(self, *arguments: Any) -> Any:
         if not (watch := self._known(arguments)):
             return super().resizeSession(*arguments)
@@ -165,6 +170,7 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
     def _shapes(self, session: Any) -> dict[str, tuple[int, ...]]:
         return {name: tensor.getShape() for name, tensor in self._sessions[id(session)][2].items()}
 
+    @patching.overrides(_Stock.runSession)
     def runSession(self, *arguments: Any) -> Any:
         watch = self._known(arguments)
         if not watch or len(arguments) > 1:
@@ -183,9 +189,11 @@ class Interpreter(_Stock, metaclass=_Alike):  # type: ignore[misc,valid-type]
         with phases.inference(watch.owner, self._shapes(arguments[0])):
             return method(*arguments)
 
+    @patching.overrides(_Stock.runSessionWithCallBack)
     def runSessionWithCallBack(self, *arguments: Any) -> Any:
         return self._run_with_callbacks(super().runSessionWithCallBack, arguments)
 
+    @patching.overrides(_Stock.runSessionWithCallBackInfo)
     def runSessionWithCallBackInfo(self, *arguments: Any) -> Any:
         return self._run_with_callbacks(super().runSessionWithCallBackInfo, arguments)
 
@@ -197,12 +205,12 @@ def watching() -> Iterator[None]:
     try:
         extension.connect()
     except InputError as error:  # the program must run all the same
-        journal.remark(str(error))
+        journal.unobserved(str(error))
         yield
         return
     watch = _Watch()
     recording.current.before_stop.append(watch.remark_on_other_use)
-    Interpreter._current = weakref.ref(watch)
+    _Watch.current = weakref.ref(watch)
     MNN.Interpreter = _mnncengine.Interpreter = Interpreter
     try:
         with extension.routed_to(watch.owner):

@@ -11,19 +11,22 @@ from inspector.engine import journal
 from inspector.runtimes.observing import recording
 
 _NOT_THE_PROGRAM = {
-    *("inspector", "sitecustomize", "contextlib", "runpy"),
+    *("_allocscope", "sitecustomize", "contextlib", "runpy"),
     *("importlib", "_frozen_importlib", "_frozen_importlib_external"),
     *("onnxruntime", "MNN", "cupy", "numpy"),
 }
+_OUR_FOLDER = (
+    __file__.rsplit("/", 3)[0] + "/"
+)  # the program may have a module named `inspector` too
 _MOST_FRAMES = 64
 
 
 def _frames() -> Iterator[str]:
-    """The program's own, innermost first."""
+    """Describes the program's own frames, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_PROGRAM:
-            code = frame.f_code
+        package, code = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code
+        if package not in _NOT_THE_PROGRAM and not code.co_filename.startswith(_OUR_FOLDER):
             yield f"{code.co_filename.rpartition('/')[2]}:{frame.f_lineno} in {code.co_name}"
         frame = frame.f_back
 
@@ -49,7 +52,8 @@ located_at = _Location()
 def located() -> Iterator[None]:
     """Gives allocations inside the caller's stack as their site, if stacks were asked for.
 
-    The stack cannot change during a native call, so it is taken once, and without the GIL after.
+    The stack cannot change during a native call, so it is taken once, and each allocation in the
+    call then gets it without Python.
     """
     if not recording.current.takes_stacks:
         yield

@@ -47,5 +47,5 @@ def watching() -> Iterator[None]:
         )
     watch = sessions.Watch(_make_owner, _step, _run, profiles=program.folder)
     with sessions.watching(watch):
-        program.before_stop.append(lambda: watch.finish(program.supervised is not None))
+        program.before_stop.append(lambda: watch.finish(program.supervised))
         yield

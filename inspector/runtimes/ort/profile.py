@@ -1,10 +1,9 @@
 """Node spans, from ONNX Runtime's own profile."""
 
+import json
 import os
 import time
 from pathlib import Path
-
-import msgspec
 
 from inspector.engine import journal
 
@@ -12,20 +11,6 @@ _SUFFIX = "_kernel_time"
 _BATCH = 2000
 # A profile takes about 560 bytes of the observed process's heap for each node of each run.
 MOST_NODE_EVENTS = 12_000
-
-
-class _Arguments(msgspec.Struct):
-    op_name: str = ""
-
-
-class _Event(msgspec.Struct):
-    cat: str
-    pid: int
-    tid: int
-    ts: int
-    dur: int
-    name: str
-    args: _Arguments
 
 
 def runs_to_profile(first_run_allocations: int) -> int:
@@ -42,20 +27,26 @@ def clock_offset() -> int:
 
 def record_spans(path: Path, started_at: int, owner_id: int) -> None:
     """`started_at` is the profile's time zero on the recording's clock."""
-    decoder = msgspec.json.Decoder(_Event)
     spans, process = [], os.getpid()
     with path.open("rb") as file:
         for line in file:  # one event a line: this keeps memory low, and survives a torn file
             try:
-                event = decoder.decode(line.rstrip(b",\r\n"))
+                event = json.loads(line.rstrip(b",\r\n"))
             except ValueError:
                 continue
             # A forked child writes to the same file.
-            if event.cat == "Node" and event.pid == process and event.name.endswith(_SUFFIX):
+            if (
+                event["cat"] == "Node"
+                and event["pid"] == process
+                and event["name"].endswith(_SUFFIX)
+            ):
                 # Both figures are rounded down to microseconds.
-                start = max(0, started_at + event.ts * 1000)
-                end = start + (event.dur + 2) * 1000
-                thread, node = journal.thread_number(event.tid), event.name.removesuffix(_SUFFIX)
-                spans.append((start, end, thread, node, event.args.op_name))
+                start = max(0, started_at + event["ts"] * 1000)
+                end = start + (event["dur"] + 2) * 1000
+                thread, node = (
+                    journal.thread_number(event["tid"]),
+                    event["name"].removesuffix(_SUFFIX),
+                )
+                spans.append((start, end, thread, node, event["args"].get("op_name", "")))
     for first in range(0, len(spans), _BATCH):
         journal.note(owner_id=owner_id, spans=spans[first : first + _BATCH])

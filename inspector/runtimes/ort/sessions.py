@@ -37,7 +37,9 @@ class Watch:
     make_owner: Callable[[str, bool], Owner]  # from a name, and whether the arena is on
     phase: Callable[[str], Context]
     run: Callable[[Owner, Any], Context] = lambda owner, feed: contextlib.nullcontext()
-    profiles: Path | None = None  # the folder for them; none records no node spans
+    profiles: str | os.PathLike[str] | None = (
+        None  # the folder for them; none records no node spans
+    )
     name: str = ""  # for its sessions, in place of the file name
     sessions: "weakref.WeakSet[ObservedSession]" = field(default_factory=weakref.WeakSet)
     process: int = field(default_factory=os.getpid)

@@ -10,12 +10,6 @@ RUNTIME = Runtime(
     name="tensorrt",
     title="TensorRT",
     driver="inspector.runtimes.tensorrt.driver",
-    hooks="inspector.runtimes.tensorrt.hooks",
-    hooked=tuple(
-        f"tensorrt{kind}{part}"
-        for kind in ("", "_rtx", "_lean", "_dispatch")
-        for part in ("", "_bindings")
-    ),
     sweep_axes=(
         ({"pool": ""}, {"pool": "best-fit"}),
         ({"mode": "Session_Memory_Collect"},),

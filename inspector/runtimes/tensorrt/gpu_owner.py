@@ -5,20 +5,20 @@ import weakref
 from typing import Any, Self
 
 from inspector.engine import journal
-from inspector.engine.backends import cuda_device_count
-from inspector.engine.owner import create_owner, when_collected
+from inspector.engine.owner import when_collected
 from inspector.engine.policy import Handler, Policy, Request
 from inspector.engine.state import state_of
 from inspector.errors import DisposedError
 from inspector.runtimes.tensorrt import attachment, bindings
-from inspector.runtimes.tensorrt.allocator import GpuAllocator, refuse_inside_callback
+from inspector.runtimes.tensorrt.allocator import refuse_inside_callback
+from inspector.runtimes.tensorrt.proxy import TargetProxy
 from inspector.trace.state import OwnerState
 from inspector.trace.vocabulary import ApiLine, AttachmentTarget
 
 
-def _weakly(core: attachment.Core) -> Handler:
+def _weakly(link: attachment.OwnerLink) -> Handler:
     """Native code must not keep the handler alive, or one that refers to its owner never dies."""
-    reference = weakref.ref(core)
+    reference = weakref.ref(link)
 
     def handler(request: Request) -> object:
         alive = reference()
@@ -49,24 +49,14 @@ class GpuAllocatorOwner:
     def _open(self, line: int, policy: Policy, backend: str | None, pool: str) -> None:
         if policy.handler is not None and not callable(policy.handler):
             raise TypeError(f"The handler must be callable, not {policy.handler!r}.")
-        self._core = core = attachment.Core(bindings.api_line(line), policy.handler)
-        if not backend:
-            backend = "cuda" if cuda_device_count() else "host"
-            if backend == "host":
-                journal.remark(
-                    "There is no GPU, so TensorRT's owner took its memory from the host."
-                )
-        policy = dataclasses.replace(policy, handler=policy.handler and _weakly(core))
-        name = f"TensorRT {core.line}"
-        core.native = create_owner(
-            name, backend, pool=pool, runtime="tensorrt", line=core.line, policy=policy
-        )
-        core.allocator = GpuAllocator(core.native.handle)
-        when_collected(self, core.native.dispose)
+        self._link = link = attachment.OwnerLink(bindings.api_line(line), policy.handler)
+        policy = dataclasses.replace(policy, handler=policy.handler and _weakly(link))
+        link.open(backend, pool, policy)
+        when_collected(self, link.native.dispose)
 
     @property
     def line(self) -> ApiLine:
-        return self._core.line
+        return self._link.line
 
     @property
     def attachment_target(self) -> AttachmentTarget:
@@ -82,27 +72,33 @@ class GpuAllocatorOwner:
         return self.get_runtime_snapshot().dispose_requested
 
     def get_runtime_snapshot(self) -> OwnerState:
-        return state_of(self._core.native)
+        return state_of(self._link.native)
 
     def attach(self, target: object) -> Any:
-        """Sets this owner on a runtime or builder. Make engines through the proxy it returns."""
-        return attachment.attach(self._core, target)
+        """Sets this owner on a runtime or builder. It returns a proxy of the target."""
+        target = target._unwrapped() if isinstance(target, TargetProxy) else target
+        attachment.attach(self._link, target)
+        return TargetProxy(target)
 
     def detach(self) -> None:
         """Waits for callbacks in flight, and frees nothing. Engines keep their leases."""
         refuse_inside_callback("detach")
-        if current := self._core.attachment:
+        if current := self._link.attachment:
             current.end()
 
     def as_tensorrt(self, module: Any) -> Any:
         """An allocator for NVIDIA's bindings. Set by hand it takes no leases: prefer `attach`."""
         if self.is_disposed:
             raise DisposedError("This owner is disposed.")
-        return bindings.allocator_object(module, self.line, self._core.allocator, self)
+        journal.remark(
+            "A TensorRT allocator from `as_tensorrt` was set by hand, so the engines that used it "
+            "were not seen and hold no leases. Use `attach` to see them."
+        )
+        return bindings.allocator_object(module, self.line, self._link.allocator, self)
 
     def dispose(self) -> None:
         """Asks for release, which waits for the last lease and then frees what is left."""
-        self._core.native.dispose()
+        self._link.native.dispose()
 
     def __enter__(self) -> Self:
         return self

@@ -7,67 +7,88 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.engine import journal
-from inspector.errors import InputError
+from inspector.errors import first_line
 from inspector.runtimes.observing import patching, phases
-from inspector.runtimes.tensorrt import RUNTIME, attachment, bindings
-from inspector.runtimes.tensorrt.gpu_owner import GpuAllocatorOwner
+from inspector.runtimes.tensorrt import attachment, bindings, triggers
 
 _MARK = "_allocscope_observed"
 _TARGETS = ("Builder", "Runtime")
+_BUILDS = ("build_serialized_network", "build_serialized_network_to_stream")
+
+
+def _give_owner(trt: Any, target: object) -> None:
+    if not journal.is_recording():
+        return
+    try:
+        journal.note(versions={"TensorRT": trt.__version__})
+        link = attachment.OwnerLink(bindings.api_line(bindings.lines_of(trt)[0]))
+        link.is_automatic = True
+        link.open()
+        try:
+            attachment.attach(link, target)
+        finally:
+            attachment.after_destruction(target, link.native.dispose)
+    except Exception as error:  # the program must run on, with TensorRT's own allocator
+        journal.unobserved(f"TensorRT's memory was not observed: {first_line(error)}")
 
 
 def _observed_target(trt: Any, base: Any) -> type:
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
         base.__init__(self, *args, **kwargs)
-        if not journal.is_recording():
-            return
-        journal.note(versions={"TensorRT": trt.__version__})
-        try:
-            owner = GpuAllocatorOwner(bindings.lines_of(trt)[0])
-            owner.attach(self)
-        except InputError as error:
-            journal.remark(f"TensorRT's memory is not seen: {error}")
-        else:
-            attachment.after_destruction(self, owner.dispose)
+        _give_owner(trt, self)
 
     def __setattr__(self: Any, name: str, value: object) -> None:
-        is_ours = value is None or type(value).__name__ == bindings.CLASS_NAME
-        if name == "gpu_allocator" and not is_ours:
-            attachment.detach_from(self)
-            journal.remark("The program set a TensorRT allocator of its own, which is not seen.")
+        current = attachment.of(self) if name == "gpu_allocator" else None
+        if current and current.link.is_automatic and value is None:
+            return  # the program asks for the default allocator, and ours stands in for that
         base.__setattr__(self, name, value)
+        if name != "gpu_allocator" or value is None or (current and value is current.allocator):
+            return
+        if current:
+            current.end(is_replaced=True)
+        if type(value).__name__ != bindings.CLASS_NAME:
+            journal.unobserved(
+                "The program set a TensorRT allocator of its own, whose memory was not observed."
+            )
 
     def phased(name: str) -> Any:
-        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-            theirs = functools.partial(getattr(base, name), self, *args, **kwargs)
+        @functools.wraps(getattr(base, name))
+        def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             with phases.step("build" if name.startswith("build") else "create"):
-                is_engine = name in attachment.ENGINE_MAKERS
-                return attachment.make_engine(self, theirs) if is_engine else theirs()
+                return getattr(base, name)(self, *args, **kwargs)
 
         return method
 
-    names = (*attachment.ENGINE_MAKERS, "build_serialized_network")
-    members = {name: phased(name) for name in names if hasattr(base, name)}
-    members |= {"__init__": __init__, "__setattr__": __setattr__, "__module__": base.__module__}
+    members = {n: phased(n) for n in (*attachment.ENGINE_MAKERS, *_BUILDS) if hasattr(base, n)}
+    members |= {"__init__": __init__, "__setattr__": __setattr__}
+    members |= {"__module__": base.__module__, "__doc__": base.__doc__, _MARK: True}
     # TensorRT's own only warns that it is deprecated, and only a subclass would call it.
     members["__del__"] = lambda self: None
-    return type(base.__name__, (base,), members | {_MARK: True})
+    return type(base.__name__, (base,), members)
 
 
-def _observed_execute(theirs: Any) -> Any:
-    def execute(context: Any, *args: Any, **kwargs: Any) -> Any:
+def _input_shapes(context: Any) -> dict[str, tuple[int, ...]]:
+    try:
         engine = context.engine
         names = map(engine.get_tensor_name, range(engine.num_io_tensors))
         inputs = (name for name in names if engine.get_tensor_mode(name).name == "INPUT")
-        with phases.inference(None, {n: tuple(context.get_tensor_shape(n)) for n in inputs}):
-            return theirs(context, *args, **kwargs)
+        return {name: tuple(context.get_tensor_shape(name)) for name in inputs}
+    except Exception:  # it is no context, or a shape is not set: TensorRT's call will say so
+        return {}
+
+
+def _observed_execute(original: Any) -> Any:
+    @functools.wraps(original)
+    def execute(*args: Any, **kwargs: Any) -> Any:
+        with phases.inference(None, _input_shapes(args[0]) if args else {}):
+            return original(*args, **kwargs)
 
     setattr(execute, _MARK, True)
     return execute
 
 
 def _restore_copies(trt: Any) -> None:
-    """`tensorrt` copies its names from `tensorrt_bindings`, which is watched by then."""
+    """`tensorrt` copies its names from `tensorrt_bindings`, whose classes are ours by then."""
     for name in _TARGETS:
         target = getattr(trt, name, None)
         if target is not None and _MARK in vars(target):
@@ -76,15 +97,15 @@ def _restore_copies(trt: Any) -> None:
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    """For each TensorRT module that is loaded and is not watched yet."""
+    """Observes each TensorRT module that is loaded and is not observed yet."""
     with contextlib.ExitStack() as stack:
 
         def replace(holder: Any, name: str, wrap: Any) -> None:
-            theirs = getattr(holder, name, None)
-            if theirs is not None and not hasattr(theirs, _MARK):
-                stack.enter_context(patching.replaced(holder, name, wrap(theirs)))
+            original = getattr(holder, name, None)
+            if original is not None and not hasattr(original, _MARK):
+                stack.enter_context(patching.replaced(holder, name, wrap(original)))
 
-        for trt in filter(None, map(sys.modules.get, RUNTIME.hooked)):
+        for trt in filter(None, map(sys.modules.get, triggers.MODULES)):
             stack.callback(_restore_copies, trt)
             for name in _TARGETS:
                 replace(trt, name, functools.partial(_observed_target, trt))

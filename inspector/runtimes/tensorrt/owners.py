@@ -18,4 +18,4 @@ def open_owner(job: Job, line: int, handler: Handler | None = None) -> GpuAlloca
 
 def after_run(job: Job, owner: GpuAllocatorOwner) -> None:
     if SessionMode.Session_Memory_Collect in job.modes:
-        owner._core.native.trim()
+        owner._link.native.trim()

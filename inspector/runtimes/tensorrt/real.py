@@ -175,11 +175,11 @@ def run(job: Job) -> None:
         )
         with job.phase("create"):
             engine = _deserialise(owner.attach(trt.Runtime(logger)), plan, path)
-            context = _Context(job, trt, cupy, engine, owner._core.native)
+            context = _Context(job, trt, cupy, engine, owner._link.native)
         feeds = feeds or Feeds(job.inputs, _engine_inputs(trt, engine), job.settings["seed"])
         for index in range(job.runs):
             feed = feeds.arrays(index)
-            with job.run(index, owner._core.native, feeds.shapes(index)):
+            with job.run(index, owner._link.native, feeds.shapes(index)):
                 job.outputs(context.execute(feed))
                 after_run(job, owner)
     except Exception as error:

@@ -13,7 +13,8 @@ from inspector.engine import journal
 from inspector.engine.owner import Owner, refusal_message, unsigned, when_collected
 from inspector.errors import AllocationError, AttachmentError, DisposedError, InputError
 from inspector.runtimes.tensorrt.allocator import refuse_inside_callback
-from inspector.runtimes.tensorrt.bindings import api_line
+from inspector.runtimes.tensorrt.attachment import Scripted
+from inspector.runtimes.tensorrt.bindings import api_line, check_line
 from inspector.trace.vocabulary import ApiLine
 
 ALIGNMENT = 256
@@ -77,7 +78,7 @@ class _Usage:
                 action()
 
 
-class StandIn:
+class StandIn(Scripted):
     _noun = ""
     _frees_at_end = True
 
@@ -92,6 +93,9 @@ class StandIn:
     @property
     def is_disposed(self) -> bool:
         return not self._end.alive
+
+    def _after_destruction(self, action: Callable[[], object]) -> None:
+        self._usage.afterwards.append(action)
 
     def _check_alive(self) -> None:
         if self.is_disposed:
@@ -143,6 +147,13 @@ class ScriptedTarget(StandIn):
     def dispose(self) -> None:
         refuse_inside_callback(f"dispose of a {self._noun}")
         super().dispose()
+
+    def _check_can_attach(self, line: ApiLine) -> None:
+        self._check_alive()
+        check_line(line, (self.line,), f"the {self._noun}")
+
+    def _set_owner(self, owner: Owner | None) -> None:
+        self._usage.allocator = owner
 
     def _create_engine(self, weight_bytes: int) -> ScriptedEngine:
         self._check_alive()

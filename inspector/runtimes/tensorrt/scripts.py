@@ -96,7 +96,7 @@ def _serve(job: Job, disposes_early: bool = False) -> None:
                         owner.dispose()
                         runtime.dispose()
                 batch = _BATCHES[index % len(_BATCHES)]
-                with job.run(index, owner._core.native, {"input": (batch, 3, 224, 224)}):
+                with job.run(index, owner._link.native, {"input": (batch, 3, 224, 224)}):
                     results = [pool.submit(work, contexts, batch) for contexts in threads]
                     for error in filter(None, [result.exception() for result in results]):
                         raise error
@@ -113,7 +113,7 @@ def _build(job: Job, **options: object) -> None:
         with contextlib.ExitStack() as building:
             building.callback(scratch.free)
             for index in range(job.runs):
-                with job.run(index, owner._core.native):
+                with job.run(index, owner._link.native):
                     with journal.site("builder scratch"):
                         scratch.reallocate((1 + index % 3) * MIB)
                     for size in (MIB, 3 * MIB, (6 + 6 * (index % 4 == 2)) * MIB):

@@ -20,7 +20,7 @@ class Lifecycle(RuleBasedStateMachine):
         self.stack = contextlib.ExitStack()
         self.recorded = self.stack.enter_context(recording())
         self.owner = GpuAllocatorOwner(11, lambda request: True, "host")
-        self.native = self.owner._core.native
+        self.native = self.owner._link.native
         self.target = None
         self.engines, self.threads, self.errors = [], [], []
         self.is_attached = self.is_disposed = False

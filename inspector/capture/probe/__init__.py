@@ -1,0 +1,1 @@
+"""What runs inside a recorded program to put each runtime's hooks in when it is imported."""

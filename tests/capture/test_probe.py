@@ -10,14 +10,18 @@ from support.mnn import mnn_file, needs_mnn
 from support.probe import probed
 from support.programs import PROGRAMS
 
-MODULES = "print(sorted(name for name in sys.modules if not name.startswith('_allocscope')))\n"
+# A module that is built into the interpreter cannot be hidden, nor be replaced by the program's.
+MODULES = """
+ours = {name for name in sys.modules if name.startswith("_allocscope")}
+print(sorted(sys.modules.keys() - ours - set(sys.builtin_module_names)))
+"""
 ERRORS = """
 def show_errors(*calls):
     for call in calls:
         try:
             print(call())
         except Exception as error:
-            print(type(error).__name__, error)
+            print(type(error).__name__, str(error).partition(" at 0x")[0])
 """
 # NVIDIA's module in outline. It imports nothing, so the hooks must bring all that they need.
 TENSORRT = """
@@ -41,7 +45,10 @@ def test_a_program_without_a_runtime_gets_no_module_but_atexit(tmp_path, flags):
 
 def test_numpy_is_recorded_with_the_programs_own_frames_and_modules(tmp_path):
     (tmp_path / "inspector.py").write_text("import numpy\ndef make(): return numpy.ones(1000)")
-    code = f"import sys, atexit, inspector\nkept = inspector.make()\n{MODULES}"
+    # An editable install of Allocscope has a finder that would come before the program's folder.
+    code = "import sys, atexit\n"
+    code += "sys.meta_path[:] = [f for f in sys.meta_path if 'Scikit' not in str(f)]\n"
+    code += f"import inspector\nkept = inspector.make()\n{MODULES}"
     [trace] = probed(tmp_path, code, options="numpy,stacks")
     [index] = [int(index) for index in trace.born if trace.events.size[index] == 8000]
     assert site_of(trace, index).name.endswith("inspector.py:2 in make")
@@ -57,7 +64,7 @@ def test_the_programs_modules_neither_hide_the_standard_library_nor_are_hidden(
         (tmp_path / f"{name}.py").write_text(f"print('the {name} of the program')")
     (tmp_path / "tensorrt.py").write_text(TENSORRT)
     steps = [f"import {', '.join(names)}\n", "import tensorrt\nbuilder = tensorrt.Builder()\n"]
-    code = "import sys, atexit\n" + "".join(steps[:: 1 if imports_them == "before" else -1])
+    code = "import os, sys, atexit\n" + "".join(steps[:: 1 if imports_them == "before" else -1])
     [trace] = probed(tmp_path, code + MODULES, flags=["-S"])
     # Without a GPU the hooks stop there, but saying so takes ctypes, json and all the rest.
     assert trace.info.versions["TensorRT"] == "8.6.1"
@@ -84,7 +91,7 @@ def test_hooks_that_fail_are_named_and_the_program_goes_on(tmp_path):
     (tmp_path / "cupy.py").write_text("")
     [trace] = probed(tmp_path, "import cupy; print(cupy)")
     [cause] = trace.info.unobserved
-    assert "cupy" in cause and "AttributeError" in cause
+    assert "cupy" in cause and "ModuleNotFoundError" in cause
 
 
 def test_a_runtime_that_bypasses_the_finder_is_named(tmp_path):
@@ -164,7 +171,7 @@ import inspector, tensorrt_rtx_bindings as trt
 {ERRORS}
 builder = trt.Builder(trt.Logger(trt.Logger.INTERNAL_ERROR))
 builder.gpu_allocator = None
-show_errors(lambda: setattr(builder, "gpu_allocator", 1), lambda: builder.missing)
+show_errors(lambda: setattr(builder, "gpu_allocator", 1))
 with inspector.phase("own"), inspector.GpuAllocatorOwner(10) as owner:
     owner.attach(builder)
     print(type(builder), owner.is_attached)

@@ -31,7 +31,9 @@ def probed(folder: Path, code: str, *arguments, options="", flags=(), env=None) 
         )
         assert alone.returncode == 0, alone.stderr
         assert (observed.returncode, observed.stderr) == (0, alone.stderr)
-        assert observed.stdout == alone.stdout
+        assert observed.stdout == alone.stdout, set(observed.stdout.split()) ^ set(
+            alone.stdout.split()
+        )
         paths = sorted(
             Path(recordings).glob("*.recording"), key=lambda p: int(p.stem.split("-")[1])
         )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def _find_hooks(package: str, takes_numpy: bool) -> dict[str, str]:
     """The name of the hooks' module, by the name of each module that triggers it."""
-    hooks = {}
+    hooks: dict[str, str] = {}
     for runtime in posix.listdir(f"{package}/runtimes"):
         path = f"{package}/runtimes/{runtime}/triggers.py"
         if posix.access(path, posix.R_OK) and (takes_numpy or runtime != "numpy"):

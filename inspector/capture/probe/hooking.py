@@ -23,7 +23,7 @@ class Hooks:
             self._stack.enter_context(hooks.watching())
 
     def finish(self, end_recording: Callable[[], object]) -> None:
-        """The recording ends first, so that what the hooks release is not put down to the program."""
+        """The recording ends first, so the program is not blamed for what the hooks release."""
         with self._stack:
             try:
                 for action in self._program.before_stop:

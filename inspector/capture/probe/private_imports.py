@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _OURS, _STANDARD = "_allocscope", "_allocscope.stdlib"
-# A built-in module cannot be hidden, and a process must have only one copy of `threading`.
-_NEVER_COPIED = {*sys.builtin_module_names, "threading"}
+# A built-in module cannot be hidden, and a process must have only one copy of the other two.
+_NEVER_COPIED = {*sys.builtin_module_names, "threading", "importlib"}
 _importlib = sys.modules["_frozen_importlib"]
 _machinery = sys.modules["_frozen_importlib_external"]
 

@@ -10,7 +10,7 @@ import operator
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import cupy
 from cupy.cuda import memory
@@ -182,7 +182,7 @@ class _Watch:
 
     def wrap(self, pool: Any, name: str = "") -> ObservedPool:
         if issubclass(type(pool), ObservedPool):
-            return pool
+            return cast(ObservedPool, pool)
         return self._wrappers.setdefault(id(pool), ObservedPool.around(pool, name))
 
     def observed(self, allocator: Any) -> Any:
@@ -196,7 +196,7 @@ class _Watch:
         return allocator
 
     def unwrapped(self, allocator: Any) -> Any:
-        pool = getattr(allocator, "__self__", None)
+        pool: Any = getattr(allocator, "__self__", None)
         if issubclass(type(pool), ObservedPool) and id(pool._real) in self._wrappers:
             return pool._real.malloc
         return allocator

@@ -15,9 +15,8 @@ _NOT_THE_PROGRAM = {
     *("importlib", "_frozen_importlib", "_frozen_importlib_external"),
     *("onnxruntime", "MNN", "cupy", "numpy"),
 }
-_OUR_FOLDER = (
-    __file__.rsplit("/", 3)[0] + "/"
-)  # the program may have a module named `inspector` too
+# Our frames are known by their folder, since the program may have its own module `inspector`.
+_OUR_FOLDER = __file__.rsplit("/", 3)[0] + "/"
 _MOST_FRAMES = 64
 
 

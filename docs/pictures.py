@@ -11,6 +11,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QSettings
 
+from inspector import SessionMode
 from inspector.ui.shell.application import application, settle
 from inspector.ui.shell.exporting import save_picture
 from inspector.ui.shell.main_window import MainWindow
@@ -33,7 +34,9 @@ def manual(window: MainWindow, folder: Path) -> None:
     run(window, "transformer")
     draw(window, folder / "window.png", "light", "Lifetimes")
     draw(window, folder / "peak.png", "dark", "What is alive")
-    window.setup.modes["Memory"].choose(["Session_Memory_Collect"])
+    window.setup.workload_form.sections.modes.by_group["Memory"].buttons[
+        SessionMode.Session_Memory_Collect
+    ].click()
     window.run()
     draw(window, folder / "compare.png", "light", "Compare")
     run(window, "tensorrt-serve")

@@ -56,12 +56,13 @@ def run(
 
         prepare(None)
         from inspector.ui.shell.application import watch
+        from inspector.workloads.program import Program
 
     child = SupervisedProgram(program, numpy=numpy, stacks=stacks, shares_terminal=True)
     with child:
         child.keep_latest(keep)
         if gui:
-            watch(name, child, output)
+            watch(Program(tuple(program), numpy, stacks), child, output)
             return max(0, child.process.wait())
         _pass_signals_on(child)
         child.wait()

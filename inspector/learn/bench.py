@@ -1,5 +1,6 @@
 """The lifecycle bench, where the user acts on a real owner one step at a time, in a worker."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -21,6 +22,14 @@ class Reply(msgspec.Struct, frozen=True):
     # For each page of the bench, the boxes to draw: the owner first, and then its borrowers.
     diagrams: dict[str, list[Node]] = {}
     result: dict[str, Any] = {}  # of the last dry run
+
+
+@dataclass(eq=False)
+class BenchScript:
+    """The actions taken on one bench so far."""
+
+    actions: list[Action] = field(default_factory=list)
+    title = "bench"
 
 
 class BenchProcess(SupervisedProcess):

@@ -12,8 +12,9 @@ from inspector.engine.backends import Backend
 from inspector.engine.owner import Owner, create_owner
 from inspector.engine.policy import Policy
 from inspector.errors import InputError
+from inspector.runtimes.mode_effects import ModeContext, remarks_on_inactive
 from inspector.runtimes.modes import SessionMode
-from inspector.runtimes.protocol import InputShapes, Runtime
+from inspector.runtimes.protocol import InputShapes, ModelInput, Runtime
 from inspector.trace.vocabulary import Evidence
 from inspector.units import describe_shapes
 
@@ -72,6 +73,14 @@ class Job:
             self.recording, title=self.title, evidence=evidence, workload=self.description
         )
         journal.note(versions=dict(versions))
+
+    def remark_on_inactive_modes(self, declared: Iterable[ModelInput] = ()) -> None:
+        shapes = [each.shape for each in declared]
+        context = ModeContext(
+            self.modes, self.model, self.backend, self.pool, self.settings, shapes
+        )
+        for remark in remarks_on_inactive(self.runtime.modes, context):
+            journal.remark(remark)
 
     def create_owner(self, name: str, backend: str | Backend, line: int = 0) -> Owner:
         pool, runtime = self.pool, self.runtime.name

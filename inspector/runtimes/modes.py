@@ -20,7 +20,7 @@ GROUPS = (
 STEPS = "Resize steps"  # the one group whose two modes follow each other
 _MEANINGS = (
     "Each op is reported, so allocations get their sites.",
-    "No op is reported, which is fastest.",
+    "No op is reported, which is faster.",
     "The session allocates its inputs.",
     "The user supplies the inputs' memory.",
     "Outputs lie in the session's memory.",
@@ -33,8 +33,8 @@ _MEANINGS = (
     "Memory is kept for later shapes.",
     "No kernels are generated.",
     "Kernels are generated for the model.",
-    "Trace which ops change when shapes do.",
-    "After a Check pass, plan the ops that never change once.",
+    "MNN traces which ops change with the input shapes.",
+    "After a Check pass, the ops that never change are planned only once.",
     "A Module's forward allocates, and a second call computes.",
     "A Module's forward allocates and computes in one call.",
 )
@@ -98,6 +98,11 @@ class SessionMode(IntEnum, metaclass=_AnySpelling):
     @property
     def meaning(self) -> str:
         return _MEANINGS[self]
+
+
+def short_name(mode: SessionMode) -> str:
+    """What tells it from the other mode of its pair, such as `Collect`."""
+    return mode.name.rpartition("_")[2]
 
 
 def pair(group: str) -> tuple[SessionMode, SessionMode]:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from inspector.errors import InputError
+from inspector.runtimes.mode_effects import ModeContext, ModePair, ModeState, state_of_pair
 from inspector.runtimes.settings import COMMON, Setting, Value
 
 Shape = tuple[int, ...]
@@ -48,7 +49,7 @@ class Runtime:
     takes_pool: bool = True
     needs_gpu: bool = False
     scripts: tuple[str, ...] = ()  # those of `models` that only act the runtime's part
-    modes: Mapping[str, str] = field(default_factory=dict)  # what each group that it has does
+    modes: Mapping[str, ModePair] = field(default_factory=dict)  # by group, those that it has
     lacks: Mapping[str, str] = field(default_factory=dict)  # why it has not some other group
     api_lines: tuple[int, ...] = ()
     script_line: int | None = None  # the one that its scripts act by default
@@ -75,12 +76,16 @@ class Runtime:
     def is_installed(self) -> bool:
         return not self.module or find_spec(self.module) is not None
 
-    def line_default_text(self, model: str) -> str:
-        return f"default: {self.script_line}" if model in self.scripts else "as installed"
+    def default_line(self, model: str) -> str:
+        """The API line that applies when none is chosen."""
+        return str(self.script_line) if model in self.scripts else "as installed"
 
     @property
-    def backend_default_text(self) -> str:
-        return self.backend_rule or f"default: {self.backends[0]}"
+    def default_backend(self) -> str:
+        return self.backend_rule or self.backends[0]
+
+    def mode_states(self, context: ModeContext) -> dict[str, ModeState]:
+        return {group: state_of_pair(group, pair, context) for group, pair in self.modes.items()}
 
     def why_not(self, group: str) -> str:
         """Why it takes no mode of a group."""

@@ -1,9 +1,10 @@
 """What a person does at the window."""
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
-from PySide6.QtGui import QMouseEvent
+from PySide6.QtGui import QKeySequence, QMouseEvent
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
+from inspector import SessionMode
 from inspector.trace.trace_set import TraceSet
 from inspector.ui.shell.application import settle
 from inspector.ui.state.workspace import Entry
@@ -22,6 +23,10 @@ def table_rows(view):
 
 def selected_row(view):
     return [index.data() for index in view.selectedIndexes()]
+
+
+def is_wholly_in_sight(widget):
+    return widget.isVisible() and widget.visibleRegion().boundingRect() == widget.rect()
 
 
 class User:
@@ -53,6 +58,10 @@ class User:
     def press(self, command):
         commands = self.window.commands
         self.click(commands.toolbar.widgetForAction(commands.actions[command]))
+
+    def mode_button(self, name):
+        mode = SessionMode(name)
+        return self.window.setup.workload_form.sections.modes.by_group[mode.group].buttons[mode]
 
     def click_row(self, view, number, modifier=Qt.KeyboardModifier.NoModifier):
         index = view.model().index(number, 0)
@@ -108,6 +117,19 @@ class User:
         self.workspace.add(Entry(title, TraceSet.of(trace), is_saved=True))
         self.document.go_to_peak()
         self.settle()
+
+    def hit(self, keys):
+        """Presses keys, such as "Shift+F5", wherever the focus is."""
+        window = QApplication.activeModalWidget() or self.window
+        window.activateWindow()
+        self.until(window.isActiveWindow)
+        combination = QKeySequence(keys)[0]
+        target = window.focusWidget() or window
+        self.qtbot.keyClick(target, combination.key(), combination.keyboardModifiers())
+        QApplication.processEvents()
+
+    def tick(self, box):
+        self.click(box, QPoint(7, box.height() // 2))
 
     def at_next_dialog(self, act, kind=QDialog):
         def attempt():

@@ -129,7 +129,7 @@ def test_markup_in_a_name_stays_text(user):
     assert table_rows(panel.table)[0][5] == name
     showing = [label for label in user.window.findChildren(QLabel) if name in label.text()]
     assert showing and all(label.textFormat() == Qt.TextFormat.PlainText for label in showing)
-    hint = user.window.runs.items()[0].toolTip(0)
+    hint = user.window.entry_list.items()[0].toolTip(0)
     assert QTextDocumentFragment.fromHtml(hint).toPlainText() == name
 
 

@@ -172,8 +172,7 @@ def test_phases_list_their_peaks_and_select_their_span(user, known):
 
 def test_switch_a_mode_run_again_and_compare_takes_three_clicks(user):
     first = user.open('runtime="tensorrt"\npool="best-fit"\nruns=6')
-    collect, _ = user.window.setup.modes["Memory"].buttons.values()
-    user.click(collect)
+    user.click(user.mode_button("Session_Memory_Collect"))
     user.press("run")
     user.wait()
     second = user.trace
@@ -186,7 +185,7 @@ def test_switch_a_mode_run_again_and_compare_takes_three_clicks(user):
     assert rows["modes"] == ["–", "Memory_Collect"]
     sizes = [format_bytes(report(trace)["peak_reserved_bytes"]) for trace in (first, second)]
     assert rows["peak reserved"] == sizes
-    user.click_row(user.window.runs, 0)
+    user.click_row(user.window.entry_list, 0)
     assert user.trace is first
 
 

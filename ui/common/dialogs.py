@@ -1,4 +1,4 @@
-"""Questions and complaints."""
+"""Message boxes and file dialogs."""
 
 from pathlib import Path
 
@@ -25,10 +25,20 @@ def inform(parent: QWidget, text: str) -> None:
     tell(parent, text, QMessageBox.Icon.Information)
 
 
-def ask_to_save(parent: QWidget, text: str) -> Button:
+def ask_to_save(parent: QWidget, titles: list[str]) -> Button:
+    """Save is for the last of these unsaved runs, and Discard is for all of them."""
+    text = f"The run “{titles[-1]}” has not been saved. Save it before closing?"
+    if len(titles) > 1:
+        text = (
+            f"{len(titles)} runs have not been saved. Save the latest, “{titles[-1]}”? "
+            "You will then be asked about the others."
+        )
     # This is asked after every run, and Qt keeps 12 KB for each box that had an icon.
-    box = _box(parent, QMessageBox.Icon.NoIcon, "Unsaved run", text)
+    box = _box(
+        parent, QMessageBox.Icon.NoIcon, "Unsaved runs" if titles[1:] else "Unsaved run", text
+    )
     box.setStandardButtons(Button.Save | Button.Discard | Button.Cancel)
+    box.button(Button.Discard).setText(f"Discard all {len(titles)}" if titles[1:] else "Discard")
     answer = Button(box.exec())
     box.deleteLater()
     return answer

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import QApplication
 from inspector.capture.supervisor import SupervisedProcess
 from inspector.errors import InputError
 from inspector.trace.vocabulary import Outcome
+from inspector.workloads.program import Program
 
 from ..common import dialogs
 from ..state.workspace import Entry
@@ -81,12 +82,12 @@ def demonstrate(source: str, screenshot: Path | None) -> int:
     return status or int(bool(problems))
 
 
-def watch(title: str, run: SupervisedProcess, output: Path) -> None:
+def watch(program: Program, process: SupervisedProcess, output: Path) -> None:
     """Shows a program that is running already, and saves its trace when it or the window ends."""
 
     def begin(window: MainWindow) -> None:
         workspace = window.workspace
-        entry = workspace.start(title, lambda: run)
+        entry = workspace.start(program.title, lambda: process, program)
         assert entry is not None
         entry.is_disposable = True  # it is saved below in any case
 

@@ -76,7 +76,7 @@ class Commands(QObject):
         self.add(menu, "save", "&Save…", "Ctrl+S", files.save)
         self.add(menu, "export", "&Export…", "Ctrl+E", self._export)
         menu.addSeparator()
-        self.add(menu, "close", "&Close run", "Ctrl+W", files.close_run)
+        self.add(menu, "close", "&Close run", "Ctrl+W", files.close_entry)
         self.add(menu, "quit", "&Quit", "Ctrl+Q", window.close)
 
     def _export(self) -> None:

@@ -3,6 +3,8 @@
 from PySide6.QtCore import QByteArray, QSettings, Qt
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
+from ..common.tab_order import OrderedDock
+
 LEFT, RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
 BOTTOM = Qt.DockWidgetArea.BottomDockWidgetArea
 _LAYOUT_VERSION = 2
@@ -23,7 +25,7 @@ class Docks:
     def add(
         self, title: str, widget: QWidget, area: Qt.DockWidgetArea, behind: str = ""
     ) -> QDockWidget:
-        dock = self.by_title[title] = QDockWidget(title, self._window)
+        dock = self.by_title[title] = OrderedDock(title, self._window)
         dock.setObjectName(title)
         dock.setWidget(widget)
         self._window.addDockWidget(area, dock)

@@ -77,14 +77,13 @@ class Files(QObject):
         if not unsaved:
             return True
         entry = unsaved[-1]
-        others = f" Discard also drops {len(unsaved) - 1} earlier unsaved." if unsaved[1:] else ""
-        answer = dialogs.ask_to_save(self._window, f"{entry.title} is not saved.{others}")
+        answer = dialogs.ask_to_save(self._window, [each.title for each in unsaved])
         if answer == dialogs.Button.Save:
             self._workspace.end(entry)
             self.save(entry, retry)
         return answer == dialogs.Button.Discard
 
-    def close_run(self, entry: Entry | None = None) -> None:
+    def close_entry(self, entry: Entry | None = None) -> None:
         entry = entry or self._workspace.current
-        if entry is not None and self.may_discard([entry], lambda: self.close_run(entry)):
+        if entry is not None and self.may_discard([entry], lambda: self.close_entry(entry)):
             self._workspace.remove(entry)

@@ -1,20 +1,20 @@
 """The dialogs that ask for a few values."""
 
-import shlex
-from pathlib import Path
+from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLineEdit, QSpinBox, QWidget
 
 from inspector.analysis.gate import failures
-from inspector.capture.program import SupervisedProgram, program_name
-from inspector.errors import InputError
 from inspector.trace.trace import Trace
 from inspector.units import parse_size
+from inspector.workloads.program import Program
 
 from ..common import dialogs
-from ..common.widgets import button, column, combo, label
+from ..common.tab_order import move_focus
+from ..common.widgets import column, combo, label
 from ..panels.setup.fields import Form
+from ..panels.setup.program_form import ProgramForm
 from ..state.background import Progress
 from ..state.workspace import Workspace
 
@@ -38,6 +38,9 @@ class FormDialog(QDialog):
     def act(self) -> None:
         raise NotImplementedError
 
+    def focusNextPrevChild(self, is_forward: bool) -> bool:
+        return move_focus(self, is_forward)
+
     def _try(self) -> None:
         try:
             self.act()
@@ -48,52 +51,38 @@ class FormDialog(QDialog):
 
 
 class ScriptDialog(FormDialog):
-    def __init__(self, parent: QWidget, workspace: Workspace, script: str = "") -> None:
-        summary = "It runs unchanged, in Allocscope's Python. What it prints goes to the Log."
+    def __init__(
+        self, parent: QWidget, offered: Program | None, start: Callable[[Program], object]
+    ) -> None:
+        summary = "Your program runs unchanged. What it prints appears in the Log tab."
         super().__init__(parent, "Run a script", summary, "Run")
-        self._workspace = workspace
-        self.script, self.arguments = (
-            QLineEdit(script, placeholderText="serve.py, or -m module"),
-            QLineEdit(),
-        )
-        self.numpy, self.stacks = QCheckBox(), QCheckBox()
-        browse = button("…", self._browse)
-        browse.setAccessibleName("Choose the script")
-        browse.setAutoDefault(False)
-        self.form.add("Script", self.script, beside=browse)
-        self.form.add("Arguments", self.arguments)
-        self.form.add("NumPy arrays", self.numpy)
-        self.form.add("Python stacks", self.stacks)
-
-    def _browse(self) -> None:
-        if path := dialogs.choose_to_open(self, "Choose the script", "Python scripts (*.py)"):
-            self.script.setText(str(path))
+        self._start, self.program_form = start, ProgramForm()
+        self.form.addRow(self.program_form)
+        if offered is not None:
+            self.program_form.load(offered)
+        self.program_form.command.setFocus()
 
     def act(self) -> None:
-        text = self.script.text().strip()
-        if not text:
-            raise InputError("Choose a script, or type -m and a module.")
-        start = text.split() if text.startswith("-m ") else [str(Path(text).expanduser())]
-        program = [*start, *shlex.split(self.arguments.text())]
-        options = {"numpy": self.numpy.isChecked(), "stacks": self.stacks.isChecked()}
-        self._workspace.start(
-            program_name(program),
-            lambda: SupervisedProgram(program, shares_terminal=False, **options),
-        )
+        self._start(self.program_form.program())
 
 
 class CheckDialog(FormDialog):
     def __init__(self, parent: QWidget, workspace: Workspace, trace: Trace) -> None:
-        summary = "As `allocscope check`: it fails on an error finding, or beyond these limits."
+        summary = (
+            "The check fails if the run on screen has a finding that is an error, or exceeds "
+            "these limits. The command “allocscope check” does the same in CI."
+        )
         super().__init__(parent, "Check", summary, "Check")
         self._window, self._workspace, self._trace = parent, workspace, trace
         self._others = [e for e in workspace.entries if e is not workspace.current and e.trace]
         self.max_peak = QLineEdit(placeholderText="any")
         self.baseline = combo("Baseline", ["none", *(entry.title for entry in self._others)])
         self.tolerance = QSpinBox(suffix=" %", maximum=1000, value=5)
-        self.form.add("Highest peak", self.max_peak)
-        self.form.add("Baseline", self.baseline)
-        self.form.add("Tolerance", self.tolerance)
+        self.form.add("Peak limit", self.max_peak, "The most live bytes allowed, such as 256MiB.")
+        self.form.add(
+            "Baseline", self.baseline, "Another run, whose peak this one must not exceed."
+        )
+        self.form.add("Tolerance", self.tolerance, "How far the peak may exceed the baseline's.")
 
     def act(self) -> None:
         limit = parse_size(self.max_peak.text()) if self.max_peak.text().strip() else None

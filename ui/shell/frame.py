@@ -9,15 +9,18 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from inspector.experiments.faults import Faults
 from inspector.experiments.sweep import Sweep
+from inspector.learn.bench import BenchScript
 from inspector.runtimes.protocol import POOLS
 from inspector.workloads.launching import launch
+from inspector.workloads.program import Program
 from inspector.workloads.workload import Workload
 
 from ..common import theme
+from ..common.tab_order import move_focus
 from ..common.widgets import column, holding
 from ..panels.bench.panel import BenchPanel
+from ..panels.entry_list import EntryList
 from ..panels.owner_state import OwnerStatePanel
-from ..panels.runs import RunList
 from ..panels.setup.panel import SetupPanel
 from ..panels.snapshots import SnapshotList
 from ..state.workspace import Entry, Workspace
@@ -79,17 +82,18 @@ class Frame(QMainWindow):
     def _add_docks(self) -> None:
         workspace, line_height = self.workspace, self.fontMetrics().height()
         self.setup, self.owner_state = SetupPanel(workspace), OwnerStatePanel(self.document)
-        self.runs, self.snapshots = RunList(workspace), SnapshotList(workspace)
+        self.entry_list, self.snapshots = EntryList(workspace), SnapshotList(workspace)
+        self.entry_list.close_asked.connect(self.files.close_entry)
         self.bench = BenchPanel(workspace)
         self.bench.save_asked.connect(self.files.save)
         self.docks = docks.Docks(self, self.settings)
         self.docks.add("Set-up", self.setup, docks.LEFT)
         self.docks.add("Selection", self.owner_state, docks.RIGHT)
         self.docks.add("Snapshots", self.snapshots, docks.RIGHT)
-        self.docks.add("Runs", self.runs, docks.LEFT)
+        self.docks.add("Runs", self.entry_list, docks.LEFT)
         self.docks.add("Bench", self.bench, docks.LEFT, behind="Set-up")
         self.docks.size(
-            {"Set-up": 19 * line_height, "Selection": 17 * line_height}, Qt.Orientation.Horizontal
+            {"Set-up": 21 * line_height, "Selection": 17 * line_height}, Qt.Orientation.Horizontal
         )
         heights = {"Set-up": 560, "Runs": 120, "Selection": 520, "Snapshots": 160}
         self.docks.size(heights, Qt.Orientation.Vertical)
@@ -102,7 +106,8 @@ class Frame(QMainWindow):
     def set_up(self) -> None:
         self.show_page(is_work=True)
         self.docks.reveal("Set-up")
-        self.setup.runtime_box.setFocus()
+        self.setup.show_workload_form()
+        self.setup.workload_form.runtime_box.setFocus()
 
     def open_bench(self) -> None:
         self.show_page(is_work=True)
@@ -127,13 +132,18 @@ class Frame(QMainWindow):
         self.docks.reset()
         self.work.reset()
 
-    def run(self, workload: Workload | None = None) -> Entry | None:
-        """Runs what the set-up panel holds, after putting `workload` into it."""
+    def run(self, source: Workload | Program | None = None) -> Entry | None:
+        """Starts `source`, or else what the set-up panel describes."""
         with self.workspace.reporting():
-            if workload is not None:
-                self.setup.load(workload)
-            chosen = workload or self.setup.workload()
-            return self.workspace.start(chosen.title, lambda: launch(chosen))
+            chosen = source or self.setup.source()
+            if isinstance(chosen, BenchScript):
+                self.open_bench()
+                self.bench.repeat(chosen)
+                return self.bench.entry
+            if isinstance(chosen, Program):
+                return self.workspace.start(chosen.title, chosen.launch, chosen)
+            self.setup.load(chosen)  # so that it is there to be corrected if it cannot start
+            return self.workspace.start(chosen.title, lambda: launch(chosen), chosen)
         return None
 
     def experiment(self, kind: type[Sweep] | type[Faults]) -> None:
@@ -157,7 +167,10 @@ class Frame(QMainWindow):
         self.set_up()
 
     def run_script(self, script: str = "") -> None:
-        ScriptDialog(self, self.workspace, script).open()
+        """Asks for a program. It offers the latest one again, unless `script` names another."""
+        sources = (entry.source for entry in reversed(self.workspace.entries))
+        latest = next((source for source in sources if isinstance(source, Program)), None)
+        ScriptDialog(self, Program((script,)) if script else latest, self.run).open()
 
     def _compare_snapshots(self, *numbers: int) -> None:
         self.work.open_view("Compare")
@@ -168,9 +181,10 @@ class Frame(QMainWindow):
         self.setWindowTitle(f"{entry.title} – Allocscope" if entry else "Allocscope")
         if entry is not self._shown and entry is not None:
             self.show_page(is_work=True)
-            if entry.path is not None and entry.trace is not None:
-                self.setup.load_stored(entry.trace.info.workload)
         self._shown = entry
+
+    def focusNextPrevChild(self, is_forward: bool) -> bool:
+        return move_focus(self, is_forward)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))

@@ -147,7 +147,7 @@ class Guide(QFrame):
                 self.is_working = False  # `run` emits signals, which lead back here
                 if (entry := window.run(plan.workloads[name])) is None:
                     return
-                entry.title, entry.is_disposable, self.is_working = name, True, True
+                entry.title, entry.stem, entry.is_disposable, self.is_working = name, "", True, True
                 self._entries[name] = entry
             if entry.follower is not None:
                 return

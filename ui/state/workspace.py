@@ -19,10 +19,14 @@ from inspector.trace.opening import open_traces
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Outcome
+from inspector.workloads.naming import distinct_names, traits
+from inspector.workloads.program import Program
+from inspector.workloads.workload import Workload
 
 from .background import BackgroundTask, CancelledError, Progress
 from .document import Document
 from .follower import Follower, precomputed
+from .sources import Source, stored_source
 
 _TICK_MS = 33
 
@@ -40,6 +44,10 @@ class Entry:
     is_saved: bool = False
     is_paused: bool = False
     is_disposable: bool = False  # it can be made again at will, so closing it loses nothing
+    source: Source | None = None  # what Run starts again, if that is known
+    stem: str = ""  # entries that share one are titled by what differs; without one, a title stays
+    opened_from: Path | None = None
+    was_refused: bool = False  # its worker found its input bad, so it was closed at once
 
     @property
     def trace(self) -> Trace | None:
@@ -87,7 +95,6 @@ class Workspace(QObject):
         self.entries: list[Entry] = []
         self.current: Entry | None = None
         self.tasks: list[BackgroundTask] = []
-        self._numbers = itertools.count(1)
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._tick)
         self.changed.connect(self._share_snapshots)
@@ -116,16 +123,32 @@ class Workspace(QObject):
     def add(self, entry: Entry) -> Entry:
         if entry.trace is not None:
             entry.snapshots, entry.notes = entry.trace.info.snapshots, entry.trace.info.notes
+            entry.source = entry.source or stored_source(entry.trace)
         self.entries.append(entry)
+        self._retitle(entry.stem)
         self.switch_to(entry)
         return entry
 
-    def start(self, title: str, launch: Callable[[], SupervisedProcess]) -> Entry | None:
+    def _retitle(self, stem: str) -> None:
+        family = [entry for entry in self.entries if entry.stem == stem]
+        if stem and family:
+            subjects = (entry.opened_from or entry.source for entry in family)
+            members = [
+                traits(s) if isinstance(s, Workload | Program | Path) else {} for s in subjects
+            ]
+            for entry, title in zip(family, distinct_names(stem, members), strict=True):
+                entry.title = title
+
+    def start(
+        self, title: str, launch: Callable[[], SupervisedProcess], source: Source | None = None
+    ) -> Entry | None:
         with self.reporting():
-            run = launch()
+            process = launch()
             self._timer.start()
-            title = f"{title} #{next(self._numbers)}"
-            return self.add(Entry(title, follower=Follower(run), scratch=run.scratch))
+            follower, scratch = Follower(process), process.scratch
+            return self.add(
+                Entry(title, follower=follower, scratch=scratch, source=source, stem=title)
+            )
         return None
 
     def steer(self, command: str) -> None:
@@ -171,6 +194,7 @@ class Workspace(QObject):
         entry.follower, entry.log, entry.is_paused = None, follower.run.log, False
         follower.run.channel.close()
         if follower.error:
+            entry.was_refused = True
             self.remove(entry)
             self.failed.emit(follower.error)
         if entry is self.current and self.document.is_following and not self.document.has_cursor:
@@ -196,7 +220,8 @@ class Workspace(QObject):
 
     def open(self, path: Path) -> None:
         def show(traces: TraceSet) -> None:
-            self.add(Entry(path.name, traces, path=path, is_saved=True))
+            name, origin = path.name, path.absolute()
+            self.add(Entry(name, traces, path=path, is_saved=True, stem=name, opened_from=origin))
             self.document.go_to_peak()
             self.file_used.emit(str(path.absolute()))
 
@@ -248,6 +273,7 @@ class Workspace(QObject):
             entry.follower = None
         entry.drop_recording()
         self.entries.remove(entry)
+        self._retitle(entry.stem)
         if entry is self.current:
             self.switch_to(self.entries[-1] if self.entries else None)
         self.changed.emit()

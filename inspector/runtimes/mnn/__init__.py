@@ -2,7 +2,7 @@
 
 import os
 
-from inspector.runtimes.mnn import tuning
+from inspector.runtimes.mnn import mode_pairs, tuning
 from inspector.runtimes.protocol import Runtime
 from inspector.runtimes.settings import Setting
 
@@ -22,17 +22,7 @@ RUNTIME = Runtime(
     distributions=("MNN",),
     extra="mnn",
     environment={"GLIBC_TUNABLES": _TUNABLES},
-    modes={
-        "Callbacks": "Record each op's span and its tensors' places (Debug), or not.",
-        "Input": "Inputs lie in the session's memory (Inside), or in the user's own.",
-        "Output": "Outputs lie in the arena (Inside), or have blocks that outlive a resize.",
-        "Resize": "Plan memory at creation (Direct), or at the first resize.",
-        "Back end": "No effect: the CPU back end is the only one used.",
-        "Memory": "Free unused blocks after each resize (Collect), or keep them.",
-        "Codegen": "No effect: MNN's wheel is built without codegen.",
-        "Resize steps": "Trace which ops change with the shapes, then plan the others once.",
-        "Forward": "Run as a Module, which allocates and computes in two calls or in one.",
-    },
+    modes=mode_pairs.PAIRS,
     own_settings=(
         Setting(
             "eager_allocator",

@@ -58,19 +58,7 @@ def _is_module(job: Job) -> bool:
 
 
 def _remark_on_modes(job: Job, declared: list[ModelInput]) -> None:
-    is_dynamic = any(isinstance(size, str) for entry in declared for size in entry.shape[1:])
-    for mode in job.modes:
-        reason = ""
-        if mode.group in ("Back end", "Codegen"):
-            reason = job.runtime.modes[mode.group].removeprefix("No effect: ")
-        elif mode.group in ("Input", "Output", "Resize") and _is_module(job):
-            reason = "a Module sets its own."
-        elif mode.group == "Resize" and is_dynamic:
-            reason = "the model's shapes are not known at creation, so MNN defers in any case."
-        elif mode.group == "Resize" and SessionMode.Session_Input_User in job.modes:
-            reason = "under Session_Input_User MNN defers in any case."
-        if reason:
-            journal.remark(f"{mode.name} has no effect: {reason}")
+    job.remark_on_inactive_modes(declared)
     if SessionMode.Session_Release in job.modes:
         journal.remark(NO_OPS)
     if SessionMode.Session_Input_User in job.modes and not _is_module(job):

@@ -1,6 +1,6 @@
 """ONNX Runtime, on its CPU provider."""
 
-from inspector.runtimes.ort import tuning
+from inspector.runtimes.ort import mode_pairs, tuning
 from inspector.runtimes.ort.tuning import LEVELS, STRATEGIES
 from inspector.runtimes.protocol import Runtime
 from inspector.runtimes.settings import Setting
@@ -19,11 +19,7 @@ RUNTIME = Runtime(
     distributions=("onnxruntime", "onnxruntime-gpu"),
     extra="onnx",
     environment={"ORT_DISABLE_TELEMETRY": "1"},
-    modes={
-        "Callbacks": "Record each node's span (Debug), or not.",
-        "Output": "Outputs come from the session's allocator (Inside), or are bound to the user's.",
-        "Memory": "Shrink the arena after each run (Collect), or keep it.",
-    },
+    modes=mode_pairs.PAIRS,
     lacks={
         "Input": "ONNX Runtime's CPU inputs are always the user's own.",
         "Resize": "ONNX Runtime plans memory during a run, and has no resize step.",

@@ -90,6 +90,7 @@ def run(job: Job) -> None:
     watch = sessions.Watch(make_owner, job.phase, profiles=profiles, name=job.title)
     with sessions.watching(watch):
         job.begin(Evidence.REAL_RUNTIME, {"ONNX Runtime": ort.__version__})
+        job.remark_on_inactive_modes()
         if profiles is None:
             journal.remark("Session_Release records no node spans, so allocations have no node.")
         try:

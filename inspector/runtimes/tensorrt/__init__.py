@@ -2,6 +2,7 @@
 
 from inspector.runtimes.protocol import Runtime
 from inspector.runtimes.settings import Setting
+from inspector.runtimes.tensorrt import mode_pairs
 
 SCRIPTS = ("serve", "build", "early-dispose", "refused", "dry-run")
 DEFAULT_LINE = 10
@@ -31,12 +32,7 @@ RUNTIME = Runtime(
     api_lines=(8, 10, 11),
     script_line=DEFAULT_LINE,
     distributions=("tensorrt", "tensorrt-cu13", "tensorrt-cu12", "tensorrt-rtx"),
-    modes={
-        "Input": "Input buffers come from the owner (Inside), or are the user's.",
-        "Output": "Output buffers come from the owner (Inside), or are the user's.",
-        "Resize": "A context takes its memory at creation (Direct), or when shapes are set.",
-        "Memory": "Trim the pool after each run (Collect), or keep it.",
-    },
+    modes=mode_pairs.PAIRS,
     lacks={"Callbacks": "TensorRT does not tell its allocator which layer is asking."},
     own_settings=(
         Setting("engines", "Engines", "How many a script loads.", "count", 2, (), 1, 64),

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from inspector.engine import journal
 from inspector.engine.policy import Handler
 from inspector.runtimes.job import Job
 from inspector.runtimes.modes import SessionMode
@@ -10,8 +9,7 @@ from inspector.runtimes.tensorrt.gpu_owner import GpuAllocatorOwner
 
 
 def open_owner(job: Job, line: int, handler: Handler | None = None) -> GpuAllocatorOwner:
-    if not job.pool and any(mode.group == "Memory" for mode in job.modes):
-        journal.remark("The Memory modes have no effect without a pool. Choose the pool best-fit.")
+    job.remark_on_inactive_modes()
     policy = dataclasses.replace(job.policy, handler=handler)
     return GpuAllocatorOwner._with_policy(line, policy, job.backend, job.pool)
 

@@ -5,7 +5,7 @@ import functools
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QPushButton, QTabWidget, QWidget
 
-from inspector.learn.bench import BenchProcess, Reply
+from inspector.learn.bench import BenchProcess, BenchScript, Reply
 from inspector.runtimes.bench_page import Action, Verb
 from inspector.system.files import write_text
 
@@ -134,8 +134,15 @@ class BenchPanel(QWidget):
         self.entry = self._workspace.start("bench", BenchProcess)
         follower = self.entry.follower if self.entry else None
         self.run = follower.run if follower and isinstance(follower.run, BenchProcess) else None
+        if self.entry is not None and self.run is not None:
+            self.entry.source = BenchScript(self.run.actions)
         self.reply = Reply()
         self.answer.setCurrentIndex(0)
+
+    def repeat(self, script: BenchScript) -> None:
+        self.restart()
+        for action in script.actions:
+            self.act(action)
 
     def act(self, action: Action) -> None:
         if not self.is_running:

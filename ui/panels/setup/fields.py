@@ -6,11 +6,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QToolButton, QWidget
 
-from inspector.runtimes.modes import STEPS, SessionMode, pair
-from inspector.runtimes.protocol import Runtime
 from inspector.runtimes.settings import Setting
 
-from ...common.widgets import column, label, row, tip
+from ...common import dialogs
+from ...common.widgets import label, row, tip
 
 Changed = Callable[[], object]
 
@@ -72,7 +71,24 @@ def write(field: Field, text: str) -> None:
         field.setCursorPosition(0)
 
 
+def browse_button(field: Field, what: str, kinds: str) -> QToolButton:
+    """It puts the path of a file that the user picks into `field`."""
+
+    def choose() -> None:
+        if path := dialogs.choose_to_open(field, f"Choose the {what}", kinds):
+            write(field, str(path))
+
+    browse = QToolButton()
+    browse.setText("…")
+    browse.setAccessibleName(f"Choose the {what}")
+    browse.setToolTip(tip(browse.accessibleName()))
+    browse.clicked.connect(choose)
+    return browse
+
+
 class Form(QFormLayout):
+    """Titles on the left and fields on the right. A pair that would not fit takes two lines."""
+
     def __init__(self) -> None:
         super().__init__()
         self.setContentsMargins(0, 0, 0, 0)
@@ -96,7 +112,14 @@ class Form(QFormLayout):
         name.setFixedWidth(max(width, needed))
         self.addRow(name, row((field, 1), *filter(None, [beside]), spacing=2))
 
-    def add_wide(self, title: str, field: QWidget, beside: QWidget | None) -> None:
+    def add_inline(self, title: str, field: QWidget, beside: QWidget | None = None) -> None:
+        """Beside a short title, which leaves the field most of the width."""
+        field.setAccessibleName(title)
+        name = label(title)
+        name.setMinimumWidth(4 * field.fontMetrics().height())
+        self.addRow(name, row((field, 1), *filter(None, [beside]), spacing=2))
+
+    def add_wide(self, title: str, field: QWidget, beside: QWidget | None = None) -> None:
         """Under its title, for values as long as a path."""
         field.setAccessibleName(title)
         self.addRow(label(title, wraps=True))
@@ -105,45 +128,3 @@ class Form(QFormLayout):
     def clear(self) -> None:
         while self.rowCount():
             self.removeRow(0)
-
-
-class ModeChoice(QWidget):
-    """One group's two modes. With neither pressed, the runtime behaves as it would alone."""
-
-    def __init__(self, runtime: Runtime, group: str, changed: Changed) -> None:
-        super().__init__()
-        self._group, self._changed = group, changed
-        self.buttons = {mode: QToolButton() for mode in pair(group)}
-        for mode, button in self.buttons.items():
-            button.setText(mode.name.rpartition("_")[2])
-            button.setAccessibleName(mode.name)
-            button.setProperty("role", "choice")
-            button.setCheckable(True)
-            button.setEnabled(group in runtime.modes)
-            button.setToolTip(tip(f"{mode.name}: {mode.meaning} Click again to unset it."))
-            button.clicked.connect(lambda _=False, mode=mode: self._on_click(mode))
-        title = label(group)
-        title.setEnabled(group in runtime.modes)
-        self.explanation = label(
-            runtime.modes.get(group) or runtime.why_not(group), "muted", True, 0.9
-        )
-        self.setLayout(
-            column(row(title, None, *self.buttons.values(), spacing=2), self.explanation, spacing=1)
-        )
-
-    @property
-    def chosen(self) -> list[str]:
-        return [mode.name for mode, button in self.buttons.items() if button.isChecked()]
-
-    def choose(self, names: Sequence[str]) -> None:
-        for mode, button in self.buttons.items():
-            button.setChecked(mode.name in names and button.isEnabled())
-
-    def _on_click(self, mode: SessionMode) -> None:
-        first, second = self.buttons.values()
-        this = self.buttons[mode]
-        if self._group != STEPS:
-            (second if this is first else first).setChecked(False)
-        elif second.isChecked() and not first.isChecked():  # Fix needs Check
-            (first if this is second else second).toggle()
-        self._changed()

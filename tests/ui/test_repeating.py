@@ -1,0 +1,111 @@
+"""Set-up describes the run on screen, F5 repeats it, and runs are named by what differs."""
+
+from PySide6.QtWidgets import QApplication
+
+from inspector.ui.common.dialogs import Button
+from inspector.ui.shell.forms import ScriptDialog
+from support.known_trace import known_trace
+
+SERVE = 'runtime = "tensorrt"\npool = "best-fit"\nruns = 2'
+SMALL = 'runtime = "synthetic"\nsettings = { allocations = 10 }'
+
+
+def titles(user):
+    return [row[0].removesuffix(" •") for row in user.window.entry_list.rows()]
+
+
+def repeat(user):
+    user.hit("F5")
+    user.wait()
+
+
+def test_f5_repeats_the_run_on_screen_and_not_the_latest(user):
+    user.open(SMALL)
+    user.open(SERVE)
+    user.click_row(user.window.entry_list, 0)
+    setup = user.window.setup
+    assert setup.workload_form.runtime_box.currentText() == "Synthetic"
+    assert setup.status.text() == "This run is on screen. F5 repeats it."
+    repeat(user)
+    assert len(user.trace.born) == 30
+    assert titles(user) == ["synthetic", "tensorrt-serve", "synthetic · 2nd time"]
+
+
+def test_runs_are_named_by_what_differs_and_an_edit_is_announced(user):
+    user.open(SERVE)
+    setup = user.window.setup
+    user.choose(setup.workload_form.sections.fields["line"], "11")
+    assert setup.status.text() == "F5 runs your change: line 11."
+    repeat(user)
+    assert titles(user) == ["tensorrt-serve · line 10", "tensorrt-serve · line 11"]
+    assert user.window.windowTitle().startswith("tensorrt-serve · line 11")
+    user.click(user.mode_button("Memory_Collect"))
+    assert setup.status.text() == "F5 runs your change: Memory Collect."
+    user.click(setup.revert_button)
+    assert (setup.workload().line, setup.workload().modes) == (11, ())
+    assert not setup.revert_button.isVisible()
+    user.window.entry_list.setFocus()
+    user.will_answer(Button.Discard)
+    user.hit("Del")
+    assert titles(user) == ["tensorrt-serve"] and setup.workload().line is None
+
+
+def test_values_that_the_worker_refuses_stay_to_be_corrected(user):
+    kept = user.open(SMALL)
+    (user.folder / "bad.onnx").write_bytes(b"not a model")
+    user.open(source=user.folder / "bad.onnx")
+    assert "bad.onnx" in user.errors.pop() and user.trace is kept
+    assert user.window.setup.workload().model.endswith("bad.onnx")
+    assert user.window.setup.status.text().startswith("F5 runs your change")
+
+
+def test_a_script_is_described_and_repeated_with_its_arguments_and_options(user):
+    user.open(SMALL)
+    script = user.folder / "my script.py"
+    script.write_text("import sys, numpy\nkept = numpy.ones(5 << 20, 'u1')\nprint(sys.argv[1:])")
+    user.hit("Ctrl+R")
+    dialog = user.window.findChild(ScriptDialog)
+    user.click(dialog.go)
+    assert dialog.isVisible() and "Choose a script" in dialog.problem.text()
+    user.type(dialog.program_form.command, str(script))
+    user.type(dialog.program_form.arguments, "'a b' c")
+    user.tick(dialog.program_form.switches["numpy"])
+    user.click(dialog.go)
+    user.wait()
+    assert "['a b', 'c']" in user.view("Log").log.toPlainText()
+    setup, form = user.window.setup, user.window.setup.program_form
+    assert form.isVisible() and form.command.text() == str(script)
+    user.click(setup.copy_button)
+    assert QApplication.clipboard().text() == f"allocscope run --numpy '{script}' 'a b' c"
+    user.type(form.arguments, "d")
+    repeat(user)
+    assert "['d']" in user.view("Log").log.toPlainText()
+    assert user.trace.owner_states()[0].peak_live_allocation_bytes >= 5 << 20
+    assert titles(user)[1:] == ["my script.py · 'a b' c", "my script.py · d"]
+    user.click(setup.new_button)
+    assert setup.status.text() == "F5 runs your change: a new workload."
+
+
+def test_a_trace_that_cannot_be_repeated_says_so_and_starts_nothing_else(user):
+    user.open(SMALL)
+    user.show(known_trace())
+    assert user.window.setup.explanation.isVisible()
+    user.hit("F5")
+    assert "cannot run it again" in user.errors.pop() and len(user.workspace.entries) == 2
+
+
+def test_closing_several_unsaved_runs_says_what_each_button_does(user):
+    user.open(SMALL)
+    repeat(user)
+    seen = []
+
+    def read(box):
+        seen.extend((box.text(), box.button(Button.Discard).text()))
+        box.button(Button.Cancel).click()
+
+    user.at_next_dialog(read)
+    assert not user.window.close()
+    assert seen[0].startswith(
+        "2 runs have not been saved. Save the latest, “synthetic · 2nd time”?"
+    )
+    assert seen[1] == "Discard all 2"

@@ -1,0 +1,21 @@
+"""What an open trace was started from, which is what Run starts again."""
+
+import msgspec
+
+from inspector.learn.bench import BenchScript
+from inspector.trace.trace import Trace
+from inspector.workloads.naming import traits
+from inspector.workloads.program import Program
+from inspector.workloads.workload import Workload
+
+Source = Workload | Program | BenchScript
+
+
+def stored_source(trace: Trace) -> Source | None:
+    """What a file says that it was started from, if this version can still start that."""
+    try:
+        workload = msgspec.convert(trace.info.workload, Workload)
+        traits(workload)  # which fails on a runtime, mode or setting that is not known
+    except (ValueError, KeyError):
+        return None
+    return workload

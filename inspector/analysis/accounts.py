@@ -17,8 +17,13 @@ from inspector.analysis.censuses import (
 )
 from inspector.analysis.memory_sites import Title
 from inspector.trace.columns import Ints
+from inspector.trace.site_table import MOST_HEADER_BYTES
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Account, CensusReason, Kind
+
+COUNTED_AGAIN = "no more memory: RSS counts a page again each time that it is mapped"
+_LEAST_MODEL_BYTES = 1 << 20
+_ROUNDING_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -118,16 +123,34 @@ def _derived_sites(memory: Memory) -> list[Resident]:
     return [replace(site, is_estimate=True) for site in found]
 
 
+def _kept_model_bytes(trace: Trace, position: int, sizes: Ints, counts: Ints) -> Ints:
+    """The sites whose blocks are the bytes that a session was made from."""
+    table, alone = trace.site_table, site_values(trace, Kind.BLOCK_SIZE, position)[0]
+    is_kept = np.zeros(len(sizes), bool)
+    for size in table.model_bytes:
+        is_kept |= (alone > 0) & (alone >= size) & (alone <= size + MOST_HEADER_BYTES)
+        if size >= _LEAST_MODEL_BYTES:  # of several blocks, only the resident bytes are known
+            is_kept |= (counts > 1) & (abs(sizes // counts.clip(1) - size) <= _ROUNDING_BYTES)
+    sites = ((number, table.sites[number - 1]) for number in np.flatnonzero(is_kept).tolist())
+    return np.array([n for n, site in sites if site.account == Account.HEAP and not site.model])
+
+
 def _sites(trace: Trace, position: int) -> list[Resident]:
     table = trace.site_table
     sizes, estimates = site_values(trace, Kind.RESIDENT, position)
     counts = site_values(trace, Kind.BLOCKS, position)[0]
+    distinct = site_values(trace, Kind.DISTINCT, position)[0]
+    repeated = np.where(distinct > 0, sizes - distinct, 0).clip(0)
+    sizes = sizes - repeated
     numbers = np.flatnonzero(sizes)
     numbers = numbers[np.argsort(-sizes[numbers], kind="stable")]
     accounts = np.array([table.sites[number - 1].account for number in numbers.tolist()])
     is_live = accounts == Account.RUNTIME_LIVE
-    found = _live_sites(trace, position, numbers[is_live]) if is_live.any() else []
-    return found + [
+    is_kept = np.isin(numbers, _kept_model_bytes(trace, position, sizes, counts))
+    groups = _grouped(trace, numbers[~is_live & ~is_kept])
+    for title, group in _grouped(trace, numbers[is_kept]).items():
+        groups[title._replace(text=f"kept copy of the model's bytes, from {title.text}")] = group
+    found = [
         Resident(
             title.text,
             title.account,
@@ -139,8 +162,11 @@ def _sites(trace: Trace, position: int) -> list[Resident]:
             title.file,
             title.line,
         )
-        for title, group in _grouped(trace, numbers[~is_live]).items()
+        for title, group in groups.items()
     ]
+    if repeated.any():
+        found.append(Resident(COUNTED_AGAIN, Account.FILES, int(repeated.sum())))
+    return found + (_live_sites(trace, position, numbers[is_live]) if is_live.any() else [])
 
 
 def _by_account(row: Ints) -> dict[Account, int]:

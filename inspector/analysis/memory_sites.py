@@ -1,9 +1,17 @@
 """The titles and stacks of memory sites."""
 
+import itertools
 from typing import NamedTuple
 
-from inspector.trace.site_table import Frame, MemorySite, Origin, SiteTable
-from inspector.trace.trace import Trace
+from inspector.trace.site_table import (
+    MOST_HEADER_BYTES,
+    Content,
+    Frame,
+    MemorySite,
+    Origin,
+    SiteTable,
+)
+from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Account
 
 NO_STACK = "no stack was recorded"
@@ -16,24 +24,28 @@ class Title(NamedTuple):
     text: str
     file: str = ""  # the whole path, which tells files of the same name apart
     line: int = 0
+    model: str = ""
 
 
 def file_name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _frame_text(table: SiteTable, frame: Frame, file: str) -> str:
-    if file or not frame.module:
-        return f"{file}:{frame.line} in {frame.function}"
+def _frame_text(table: SiteTable, frame: Frame) -> str:
+    if frame.file or not frame.module:
+        return f"{frame.file}:{frame.line} in {frame.function}"
     place = f"{file_name(table.modules[frame.module - 1].path)}+{frame.address:#x}"
     return f"{place} in {frame.function}" if frame.function else place
 
 
-def stack(table: SiteTable, site: MemorySite) -> tuple[str, ...]:
+def shown_frames(table: SiteTable, site: MemorySite) -> list[Frame]:
     """Outermost first, and without plumbing unless there is nothing else."""
     frames = [table.frames[number - 1] for number in reversed(site.frames)]
-    shown = [frame for frame in frames if frame.origin != Origin.PLUMBING] or frames
-    return tuple(_frame_text(table, frame, frame.file) for frame in shown)
+    return [frame for frame in frames if frame.origin != Origin.PLUMBING] or frames
+
+
+def stack(table: SiteTable, site: MemorySite) -> tuple[str, ...]:
+    return tuple(_frame_text(table, frame) for frame in shown_frames(table, site))
 
 
 def _rank(frame: Frame) -> tuple[bool, bool, Origin]:
@@ -45,18 +57,81 @@ def own_frame(table: SiteTable, site: MemorySite) -> Frame | None:
     return min((table.frames[number - 1] for number in site.frames), key=_rank, default=None)
 
 
-def title(trace: Trace, site: MemorySite) -> Title:
+def _short(function: str) -> str:
+    """A C++ function without its parameters."""
+    name = function.replace("(anonymous namespace)::", "").replace("operator()", "operator")
+    return name.partition("(")[0] or function
+
+
+def _line_title(table: SiteTable, site: MemorySite) -> Title:
+    frame = own_frame(table, site)
+    if frame is None:
+        return Title(site.account, site.label or NO_STACK)
+    if not frame.module:
+        text = f"{file_name(frame.file)}:{frame.line} in {frame.function}"
+    elif frame.file:
+        text = f"{file_name(frame.file)}:{frame.line} in {_short(frame.function)}"
+    elif frame.function:  # all the calls in a function are one site
+        text = f"{_short(frame.function)} in {file_name(table.modules[frame.module - 1].path)}"
+    else:
+        text = _frame_text(table, frame)
+    return Title(site.account, text, frame.file, frame.line)
+
+
+def is_model_bytes(table: SiteTable, block_bytes: int) -> bool:
+    """Whether a block has the size of a model that was given to a runtime as bytes."""
+    return any(0 <= block_bytes - size <= MOST_HEADER_BYTES for size in table.model_bytes)
+
+
+def _call(table: SiteTable, site: MemorySite) -> tuple[int, ...]:
+    """The native frames inside the innermost Python one, which show what a runtime was doing."""
+    return tuple(itertools.takewhile(lambda n: table.frames[n - 1].module, site.frames))
+
+
+@per_trace
+def _contents(trace: Trace) -> dict[tuple[int, ...], Content]:
+    """What each call into malloc is for, learnt from the blocks whose size shows their content.
+
+    This names the weights that an optimiser made, and those of a model whose file was not read:
+    there, a tensor is known by the parsed string of one more byte that it was copied from.
+    """
     table = trace.site_table
+    large = [site for site in table.sites if site.block_bytes]
+    sizes = {(site.model, site.block_bytes) for site in large}
+    found = {}
+    for site in large:
+        if site.content:
+            found[_call(table, site)] = site.content
+        elif (site.model, site.block_bytes + 1) in sizes:
+            found[_call(table, site)] = Content.WEIGHTS
+        elif (site.model, site.block_bytes - 1) in sizes:
+            found[_call(table, site)] = Content.PARSED_FILE
+    found.pop((), None)
+    return found
+
+
+def _model_text(trace: Trace, site: MemorySite) -> str:
+    """Empty unless it is known what the site's blocks hold."""
+    table, name = trace.site_table, file_name(site.model)
+    if is_model_bytes(table, site.block_bytes):
+        return "the runtime's copy of the model's bytes"
+    content = site.content or _contents(trace).get(_call(table, site))
+    if content == Content.PARSED_FILE:
+        return f"parsed file of {name}"
+    if content == Content.WEIGHTS:
+        return (
+            f"weights of {name}: {site.initializer}" if site.initializer else f"weights of {name}"
+        )
+    return ""
+
+
+def title(trace: Trace, site: MemorySite) -> Title:
     if site.account in (Account.RUNTIME_LIVE, Account.RUNTIME_CACHED):
         names = (owner.name for owner in trace.owners if owner.owner_id == site.owner_id)
         return Title(site.account, next(names, "an owner"))
     if site.account == Account.FILES:
         return Title(site.account, file_name(site.label), site.label)
-    frame = own_frame(table, site)
-    if frame is None:
-        return Title(site.account, site.label or NO_STACK)
-    if frame.function and not frame.file:  # all the calls in a function are one site
-        module = file_name(table.modules[frame.module - 1].path) if frame.module else "Python"
-        return Title(site.account, f"{frame.function} in {module}")
-    text = _frame_text(table, frame, file_name(frame.file))
-    return Title(site.account, text, frame.file, frame.line)
+    found = _line_title(trace.site_table, site)
+    if site.block_bytes and (text := _model_text(trace, site)):
+        return found._replace(text=text, model=site.model)
+    return found

@@ -1,24 +1,85 @@
-"""Adds the modules, frames and memory sites that a recording defines to a site table."""
+"""Adds the modules, frames and memory sites that a recording defines to a site table.
+
+The recorded process writes only addresses and sizes. They get their names here, from the files on
+this machine, and the names are stored so that a snapshot file reads the same anywhere.
+"""
+
+import functools
+import stat
+from pathlib import Path
+
+import msgspec
 
 from inspector.trace.info import Note
+from inspector.trace.initializers import large_initializers
 from inspector.trace.origins import native_origin, python_origin
-from inspector.trace.site_table import Frame, Module, SiteTable
+from inspector.trace.site_table import (
+    MOST_HEADER_BYTES,
+    Content,
+    Frame,
+    MemorySite,
+    Module,
+    Origin,
+    SiteTable,
+)
 
 
-def _frame(modules: tuple[Module, ...], module: int, place: int, file: str, name: str) -> Frame:
-    if not module:
-        return Frame(file=file, line=place, function=name, origin=python_origin(file))
-    return Frame(module, place, function=name, origin=native_origin(modules[module - 1].path, name))
+def _file_version(path: str) -> tuple[int, int] | None:
+    """When a regular file last changed, and its size."""
+    try:
+        status = Path(path).stat() if path.startswith("/") else None
+    except (OSError, ValueError):
+        return None
+    return (status.st_ctime_ns, status.st_size) if status and stat.S_ISREG(status.st_mode) else None
 
 
-def extended(table: SiteTable, note: Note) -> SiteTable:
-    """Raises ValueError or IndexError if the note names something that is not defined."""
+def _native_frame(module: Module, number: int, address: int, now_ns: int) -> Frame:
+    function, file, line = "", "", 0
+    version = _file_version(module.path)
+    # Without a build id, only its age shows that the file is still the one that was loaded.
+    if version and (module.build_id or version[0] <= now_ns):
+        from inspector.trace.symbols import symbols_of  # pyelftools takes a while to import
+
+        is_own = native_origin(module.path, "") == Origin.PROGRAM
+        function, file, line = symbols_of(module, version, is_own).at(address)
+    return Frame(number, address, file, line, function, native_origin(module.path, function))
+
+
+@functools.lru_cache(64)
+def _initializers(path: str, version: tuple[int, int]) -> dict[int, list[str]]:
+    return large_initializers(Path(path))
+
+
+def _with_content(site: MemorySite, now_ns: int) -> MemorySite:
+    """Says what a model's block holds, if its size shows that."""
+    version = _file_version(site.model) if site.block_bytes else None
+    if version is None or version[0] > now_ns:
+        return site
+    names = _initializers(site.model, version)
+    if alike := names.get(site.block_bytes):
+        name = alike[0] if len(alike) == 1 else ""
+        return msgspec.structs.replace(site, content=Content.WEIGHTS, initializer=name)
+    if any(0 <= site.block_bytes - size <= MOST_HEADER_BYTES for size in (*names, version[1])):
+        return msgspec.structs.replace(site, content=Content.PARSED_FILE)
+    return site
+
+
+def extended(table: SiteTable, note: Note, now_ns: int) -> SiteTable:
+    """`now_ns` is CLOCK_REALTIME at the note. A file that has changed since then is not read.
+
+    Raises ValueError or IndexError if the note names something that is not defined.
+    """
     modules = table.modules + note.modules
+    frames = tuple(
+        _native_frame(modules[module - 1], module, place, now_ns)
+        if module
+        else Frame(file=file, line=place, function=function, origin=python_origin(file))
+        for module, place, file, function in note.frames
+    )
     longer = SiteTable(
         modules,
-        table.frames + tuple(_frame(modules, *frame) for frame in note.frames),
-        table.sites + note.memory_sites,
-        table.models,
+        table.frames + frames,
+        table.sites + tuple(_with_content(site, now_ns) for site in note.memory_sites),
         tuple(dict.fromkeys(table.model_bytes + note.model_bytes)),
     )
     longer.check(len(table.frames), len(table.sites))

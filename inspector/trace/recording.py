@@ -176,7 +176,7 @@ class RecordingReader:
         text, builder.strings[number] = builder.strings[number], ""
         if events.kind[index] == Kind.NOTE:
             events.ref[index] = 0
-            self._take_note(msgspec.json.decode(text, type=Note))
+            self._take_note(msgspec.json.decode(text, type=Note), int(events.time[index]))
             return
         owner = msgspec.json.decode(text, type=OwnerInfo)
         if events.owner[index] != len(builder.owners) + 1:
@@ -185,7 +185,7 @@ class RecordingReader:
         builder.strings[number] = owner.name
         self._owner_numbers[owner.owner_id] = len(builder.owners)
 
-    def _take_note(self, note: Note) -> None:
+    def _take_note(self, note: Note, time: int) -> None:
         builder, info = self.bookmark.builder, self.info
         if note.info:
             builder.info = msgspec.convert(msgspec.to_builtins(info) | note.info, Info)
@@ -200,7 +200,10 @@ class RecordingReader:
         if note.heap:
             self._change_info(heap=note.heap)
         if note.modules or note.frames or note.memory_sites or note.model_bytes:
-            builder.site_table = extended(builder.site_table, note)
+            began_ns = self._header.realtime_ns if self._header else 0
+            builder.site_table = extended(
+                builder.site_table, note, began_ns + time - self._start_ns
+            )
         if note.is_scripted:
             self.bookmark.scripted_owner_ids.add(note.owner_id)
         if note.spans or note.tensors:

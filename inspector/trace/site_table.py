@@ -1,4 +1,4 @@
-"""What the censuses of a process refer to: its memory sites, their frames, and its models."""
+"""What the censuses of a process refer to: its memory sites and their frames."""
 
 from enum import IntEnum
 from typing import Annotated
@@ -9,6 +9,7 @@ from inspector.trace.state import Bytes
 from inspector.trace.vocabulary import Account
 
 Number = Annotated[int, msgspec.Meta(ge=1)]  # a place in a list, from 1
+MOST_HEADER_BYTES = 64  # what a string, a bytes object or a list adds to the data in its block
 
 
 class Origin(IntEnum):
@@ -17,6 +18,12 @@ class Origin(IntEnum):
     PROGRAM = 0
     LIBRARY = 1  # an installed package, the standard library or a system library
     PLUMBING = 2  # an allocator, the C and C++ libraries, the interpreter or Allocscope
+
+
+class Content(IntEnum):
+    UNKNOWN = 0
+    WEIGHTS = 1
+    PARSED_FILE = 2  # the same data, as the parser holds it while the model loads
 
 
 class Module(msgspec.Struct, frozen=True, array_like=True):
@@ -42,20 +49,14 @@ class MemorySite(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     owner_id: int = 0
     model: str = ""  # whose session was being created
     block_bytes: Bytes = 0  # the size of each block, for a model's large blocks
-
-
-class Model(msgspec.Struct, frozen=True):
-    """What was read from a model's file, to name the blocks that hold its weights."""
-
-    file_bytes: Bytes
-    initializers: tuple[tuple[str, Bytes], ...]  # the name and size of each large one
+    content: Content = Content.UNKNOWN  # of those blocks
+    initializer: str = ""  # the only one of the model's that has their size
 
 
 class SiteTable(msgspec.Struct, frozen=True, omit_defaults=True):
     modules: tuple[Module, ...] = ()
     frames: tuple[Frame, ...] = ()
     sites: tuple[MemorySite, ...] = ()
-    models: dict[str, Model] = {}  # by a site's `model`
     model_bytes: tuple[Bytes, ...] = ()  # the sizes of the models that were passed as bytes
 
     def check(self, first_frame: int = 0, first_site: int = 0) -> None:

@@ -10,6 +10,7 @@ trace = made.trace()
 
 import contextlib
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -51,7 +52,7 @@ class CensusWriter:
 
     def note(self, **members: object) -> None:
         note = msgspec.convert(members, Note)
-        self.builder.site_table = extended(self.builder.site_table, note)
+        self.builder.site_table = extended(self.builder.site_table, note, time.time_ns())
 
     def site(self, account: Account, *stack: str, **members: object) -> int:
         """Frames are `FILE:LINE in NAME` or `MODULE+0xADDRESS`, outermost first."""

@@ -1,7 +1,11 @@
+#include <cxxabi.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+
+#include <cstdlib>
+#include <memory>
 
 #include "python/reader/bindings.hpp"
 #include "reader/decoder.hpp"
@@ -65,6 +69,14 @@ std::tuple<size_t, std::vector<nb::bytes>, bool> decode(Decoder& decoder, const 
   return {piece.event_count, texts, piece.is_damaged};
 }
 
+// Without the prefix, a C function such as `f` would be taken for the name of a type.
+nb::bytes demangle(const nb::bytes& name) {
+  if (!std::string_view(name.c_str()).starts_with("_Z")) return name;
+  const std::unique_ptr<char, void (*)(void*)> text(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return text ? nb::bytes(text.get()) : name;
+}
+
 }  // namespace
 
 void bind_reader(nb::module_& module) {
@@ -84,6 +96,7 @@ void bind_reader(nb::module_& module) {
            })
       .def("decode", decode)
       .def("is_inside_text", &Decoder::is_inside_text);
+  module.def("demangle", demangle);
   const auto exact = nb::arg().noconvert();
   module.def(
       "fold",

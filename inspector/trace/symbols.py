@@ -1,0 +1,138 @@
+"""The function and source line of an address in an ELF file on this machine."""
+
+import bisect
+import contextlib
+import functools
+import posixpath
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from elftools.elf.elffile import ELFFile
+
+from inspector import _reader
+from inspector.trace.site_table import Module
+
+# Elf64_Sym. NumPy reads a table of them at once, where pyelftools would take seconds.
+_SYMBOL = np.dtype(
+    [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2")]
+    + [(name, "<u8") for name in ("start", "size")]
+)
+_FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
+# Source lines are decoded in Python, so these keep a large program from holding up the reader.
+_MOST_DEBUG_BYTES = 128 << 20
+_MOST_LINE_BYTES = 1 << 20
+
+
+class Symbol(NamedTuple):
+    function: str = ""
+    file: str = ""
+    line: int = 0
+
+
+def _build_id(elf: Any) -> str:
+    notes = (note for segment in elf.iter_segments("PT_NOTE") for note in segment.iter_notes())
+    return next((note["n_desc"] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), "")
+
+
+class _Functions:
+    def __init__(self, elf: Any) -> None:
+        table = elf.get_section_by_name(".symtab") or elf.get_section_by_name(".dynsym")
+        symbols = np.frombuffer(table.data(), _SYMBOL)
+        symbols = symbols[np.isin(symbols["info"] & 0xF, _FUNCTION_TYPES) & (symbols["size"] > 0)]
+        symbols = symbols[np.argsort(symbols["start"], kind="stable")]
+        self._starts = symbols["start"].astype(np.int64)
+        self._sizes, self._names = symbols["size"], symbols["name"]
+        self._text: bytes = table.stringtable.data()
+
+    def name(self, address: int) -> str:
+        """Empty outside every function, so that hidden code never takes its neighbour's name."""
+        at = int(self._starts.searchsorted(address, "right")) - 1
+        if at < 0 or address >= int(self._starts[at]) + int(self._sizes[at]):
+            return ""
+        begin = int(self._names[at])
+        name = self._text[begin : self._text.index(b"\0", begin)]
+        return _reader.demangle(name).decode(errors="replace")
+
+
+class _Lines:
+    """It decodes a compilation unit's lines when one of its addresses is first asked for."""
+
+    def __init__(self, elf: Any) -> None:
+        self._dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        self._ranges = self._dwarf.get_aranges()
+        self._rows: list[tuple[int, str, int]] = []  # each holds until the next one's address
+        self._decoded: set[int] = set()
+        self._bytes_left = _MOST_LINE_BYTES
+        if self._ranges is None:  # Clang writes none
+            for unit in self._dwarf.iter_CUs():
+                self._decode(unit)
+
+    def _decode(self, unit: Any) -> None:
+        self._decoded.add(unit.cu_offset)
+        program = self._dwarf.line_program_for_CU(unit) if self._bytes_left > 0 else None
+        if program is None or program["unit_length"] > self._bytes_left:
+            return
+        self._bytes_left -= program["unit_length"]
+        top = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+        root, is_old = top.value if top else b"", program["version"] < 5
+        # Before DWARF 5, both lists count from 1.
+        folders = [root] * is_old + list(program["include_directory"])
+        files = [""] * is_old + [
+            posixpath.join(root, folders[file.dir_index], file.name).decode(errors="replace")
+            for file in program["file_entry"]
+        ]
+        states = (entry.state for entry in program.get_entries() if entry.state)
+        self._rows += [
+            (state.address, "", 0)
+            if state.end_sequence
+            else (state.address, files[state.file], state.line)
+            for state in states
+        ]
+        self._rows.sort(key=lambda row: (row[0], bool(row[1])))
+
+    def at(self, address: int) -> tuple[str, int]:
+        offset = self._ranges.cu_offset_at_addr(address) if self._ranges else None
+        if offset is not None and offset not in self._decoded:
+            self._decode(self._dwarf.get_CU_at(offset))
+        at = bisect.bisect_right(self._rows, address, key=lambda row: row[0])
+        _, file, line = self._rows[at - 1] if at else (0, "", 0)
+        # A line of a standard header, inlined into the function, would say nothing about it.
+        is_header = "/include/c++/" in file or file.startswith("/usr/include/")
+        return (posixpath.normpath(file), line) if line and not is_header else ("", 0)
+
+
+def _has_few_lines(elf: Any) -> bool:
+    sizes = {s.name: s.data_size for s in elf.iter_sections() if s.name.startswith(".debug_")}
+    return ".debug_line" in sizes and sum(sizes.values()) <= _MOST_DEBUG_BYTES
+
+
+class Symbols:
+    """What is not known is left empty, and all of it if the file is now another build.
+
+    pyelftools meets a damaged file with errors of many kinds, and no name is worth a failure.
+    """
+
+    def __init__(self, module: Module, with_lines: bool) -> None:
+        self._functions: _Functions | None = None
+        self._lines: _Lines | None = None
+        with contextlib.suppress(Exception), Path(module.path).open("rb") as file:
+            elf = ELFFile(file)
+            if elf.elfclass == 64 and elf.little_endian and _build_id(elf) == module.build_id:
+                self._functions = _Functions(elf)
+                self._lines = _Lines(elf) if with_lines and _has_few_lines(elf) else None
+
+    def at(self, address: int) -> Symbol:
+        name = ""
+        with contextlib.suppress(Exception):
+            name = self._functions.name(address) if self._functions else ""
+            if name and self._lines:
+                return Symbol(name, *self._lines.at(address))
+        return Symbol(name)
+
+
+@functools.lru_cache(256)
+def symbols_of(module: Module, version: Hashable, with_lines: bool) -> Symbols:
+    """`version` must change when the file does."""
+    return Symbols(module, with_lines)

@@ -5,6 +5,7 @@ and docks are moved. So the order is worked out from the geometry at each key pr
 """
 
 from collections.abc import Iterator
+from typing import cast
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
@@ -67,7 +68,9 @@ def move_focus(window: QWidget, is_forward: bool) -> bool:
         target.setFocus(reason)
         for area in widgets:
             if isinstance(area, QScrollArea) and area.isAncestorOf(target):
-                area.ensureWidgetVisible(target)
+                # Of a text field, `ensureWidgetVisible` shows only the cursor.
+                centre = target.mapTo(cast(QWidget, area.widget()), target.rect().center())
+                area.ensureVisible(0, centre.y(), 0, target.height())
     return target is not None
 
 

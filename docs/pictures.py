@@ -13,8 +13,8 @@ from PySide6.QtCore import QSettings
 
 from inspector import SessionMode
 from inspector.ui.shell.application import application, settle
-from inspector.ui.shell.exporting import save_picture
 from inspector.ui.shell.main_window import MainWindow
+from inspector.ui.shell.pictures import save_picture
 
 
 def draw(window: MainWindow, path: Path, theme: str = "light", view: str = "Findings") -> None:

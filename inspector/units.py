@@ -1,5 +1,6 @@
 """Sizes, shapes and times, as people type and read them."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -98,6 +99,14 @@ def format_time(nanoseconds: float) -> str:
             value = nanoseconds / scale
             return f"{value:.{2 if abs(value) < 10 else 1}f} {unit}"
     return f"{nanoseconds:.0f} ns"
+
+
+def format_moment(nanoseconds: float, resolution: float) -> str:
+    """A time with enough digits to tell it from one that is `resolution` nanoseconds away."""
+    units = ("s", 9), ("ms", 6), ("µs", 3)
+    unit, power = next((pair for pair in units if abs(nanoseconds) >= 10 ** pair[1]), units[-1])
+    digits = max(1, power - math.floor(math.log10(max(resolution, 1))))
+    return f"{nanoseconds / 10**power:.{digits}f} {unit}"
 
 
 def plural(count: int, noun: str) -> str:

@@ -22,7 +22,7 @@ def export(
     ] = False,
     pid: Annotated[int | None, typer.Option(metavar="N", help="Only this process.")] = None,
 ) -> None:
-    """Write .allocs, .csv, .parquet, .json, .trace.json, .png or .html, by the file's suffix."""
+    """Write .allocs, .csv, .parquet, .json, .trace.json, .png, .svg or .html, by the suffix."""
     from inspector import export as formats
     from inspector.analysis.compare import moment
     from inspector.cli.supervising import check_output
@@ -35,13 +35,13 @@ def export(
     trace = whole.main
     positions = moment(trace, since or "start"), moment(trace, until or "end")
     whole = formats.prepared(whole, positions if since or until else None, strip_paths)
-    if kind == formats.PICTURE:
+    if kind in formats.PICTURES:
         from inspector.cli.window import prepare
 
         prepare(output)
-        from inspector.ui.shell.exporting import draw_graphs_alone
+        from inspector.ui.shell.sheet import draw_graphs
 
-        draw_graphs_alone(whole, output)
+        draw_graphs(whole, output)
         return
     with progress_bar(f"Writing {output.name}") as show:
         formats.write(whole, output, show)

@@ -14,7 +14,7 @@ from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 
 Progress = Callable[[float], None]
-PICTURE = ".png"  # the window draws this format, so it has no writer here
+PICTURES = ".png", ".svg"  # the window draws these formats, so they have no writer here
 # By suffix: a description, and the module and function that write the format. The first suffix
 # that matches wins.
 FORMATS = {
@@ -24,7 +24,8 @@ FORMATS = {
     ".parquet": ("Allocations for pandas or DuckDB", "export.table", "write_parquet"),
     ".trace.json": ("Perfetto trace", "export.perfetto", "write"),
     ".json": ("Owner states", "export.states", "write"),
-    PICTURE: ("Picture of the graphs", "", ""),
+    ".png": ("Picture", "", ""),
+    ".svg": ("Picture that scales", "", ""),
 }
 
 

@@ -16,6 +16,7 @@ _SAMPLE_BYTES = 1 << 16
 _KINDS = {
     SNAPSHOT: ("a snapshot file", rb"PK\x03\x04.{26}manifest\.json"),
     PICTURE: ("a PNG picture", rb"\x89PNG"),
+    ".svg": ("a picture of Allocscope's", rb"<\?xml.*<desc>Drawn by Allocscope</desc>"),
     ".html": ("a report of Allocscope's", rb"<!doctype html>.*Allocscope</title>"),
     ".csv": ("a table of allocations", rb'"id","bytes","allocated_ns"'),
     ".parquet": ("a table of allocations", rb"PAR1.*allocated_ns"),

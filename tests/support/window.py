@@ -2,14 +2,19 @@
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QKeySequence, QMouseEvent
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QGraphicsView, QLineEdit
 
 from inspector import SessionMode
 from inspector.trace.trace_set import TraceSet
 from inspector.ui.shell.application import settle
 from inspector.ui.state.workspace import Entry
 
-LEFT = Qt.MouseButton.LeftButton
+LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+
+
+def surface(widget):
+    """The widget that the mouse lands on."""
+    return widget.viewport() if isinstance(widget, QGraphicsView) else widget
 
 
 def table_rows(view):
@@ -53,7 +58,7 @@ class User:
 
     def click(self, widget, point=None, modifier=Qt.KeyboardModifier.NoModifier):
         assert widget.isVisible() and widget.isEnabled()
-        self.qtbot.mouseClick(widget, LEFT, modifier, point or widget.rect().center())
+        self.qtbot.mouseClick(surface(widget), LEFT, modifier, point or widget.rect().center())
 
     def press(self, command):
         commands = self.window.commands
@@ -70,7 +75,7 @@ class User:
         self.settle()
 
     def point_at(self, view, time, y=None):
-        return QPoint(round(view.x_of(time)), round(y or view.plot.center().y()))
+        return QPoint(round(view.x_of(time)), round(y or view.area.center().y()))
 
     def type(self, field, text):
         field.setFocus()
@@ -91,18 +96,32 @@ class User:
         self.qtbot.keyClick(widget, key, modifier)
         self.settle()
 
+    def move(self, widget, point, buttons=NO_BUTTON, modifier=Qt.KeyboardModifier.NoModifier):
+        places = QPointF(point), QPointF(widget.mapToGlobal(point))
+        event = QMouseEvent(QEvent.Type.MouseMove, *places, NO_BUTTON, buttons, modifier)
+        QApplication.sendEvent(surface(widget), event)
+
+    def drag_points(self, widget, first, last, modifier=Qt.KeyboardModifier.NoModifier):
+        self.move(widget, first, NO_BUTTON, modifier)
+        self.qtbot.mousePress(surface(widget), LEFT, modifier, first)
+        for point in ((first + last) / 2, last):
+            self.move(widget, point, LEFT, modifier)
+        self.qtbot.mouseRelease(surface(widget), LEFT, modifier, last)
+        self.settle()
+
     def drag(self, view, start, end, modifier=Qt.KeyboardModifier.NoModifier):
         """From one time to another."""
-        first, last = self.point_at(view, start), QPointF(self.point_at(view, end))
-        self.qtbot.mousePress(view, LEFT, modifier, first)
-        held = Qt.MouseButton.NoButton, LEFT, modifier
-        QApplication.sendEvent(view, QMouseEvent(QEvent.Type.MouseMove, last, last, *held))
-        self.qtbot.mouseRelease(view, LEFT, modifier, last.toPoint())
+        self.drag_points(view, self.point_at(view, start), self.point_at(view, end), modifier)
+
+    def double_click(self, widget, point):
+        """Through the window, which makes the same presses and releases as a real one does."""
+        at = widget.mapTo(self.window, point)
+        self.qtbot.mouseDClick(self.window.windowHandle(), LEFT, Qt.KeyboardModifier.NoModifier, at)
         self.settle()
 
     def click_time(self, time):
         graph = self.window.work.memory.graph
-        self.click(graph, self.point_at(graph, time, graph.plot.bottom() - 2))
+        self.click(graph, self.point_at(graph, time, graph.area.bottom() - 2))
         self.settle()
 
     def view(self, title):

@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QApplication
 
 from inspector.ui.common import theme
 from support.known_trace import MIB, MS, known_trace
-from support.window import LEFT
 
 Key, Held = Qt.Key, Qt.KeyboardModifier
 
@@ -23,7 +22,11 @@ def about(*times):
 
 
 def legend(pane):
-    return [pane.legend[name].text() for name in ("live", "reserved")]
+    return [entry.text for entry in pane.graph.legend.entries[1:3]]
+
+
+def layer_names(pane):
+    return [entry.name for entry in pane.graph.legend.entries[4:]]
 
 
 def state(user):
@@ -38,8 +41,9 @@ def colour_at(graph, time, size):
 
 def turn_wheel(graph, point, steps):
     held = Qt.MouseButton.NoButton, Held.NoModifier, Qt.ScrollPhase.NoScrollPhase, False
-    event = QWheelEvent(QPointF(point), QPointF(point), QPoint(), QPoint(0, 120 * steps), *held)
-    QApplication.sendEvent(graph, event)
+    places = QPointF(point), QPointF(graph.mapToGlobal(point))
+    event = QWheelEvent(*places, QPoint(), QPoint(0, 120 * steps), *held)
+    QApplication.sendEvent(graph.viewport(), event)
 
 
 def test_a_click_reads_that_moment_and_peak_goes_back(user, pane):
@@ -57,7 +61,7 @@ def test_curves_are_filled_to_their_size_and_the_legend_hides_them(user, pane):
         theme.mix(theme.current().reserved, 0.22),
     )
     assert colour_at(pane.graph, 5.5, 3) == live and colour_at(pane.graph, 5.5, 5) == reserved
-    user.click(pane.legend["live"])
+    user.click(pane.graph, pane.graph.legend.box_of("Live").center().toPoint())
     assert colour_at(pane.graph, 5.5, 3) == reserved
 
 
@@ -67,7 +71,7 @@ def test_the_wheel_zooms_around_the_pointer_a_drag_pans_and_fit_shows_all(user, 
     turn_wheel(graph, point, 4)
     start, end = document.view
     assert end - start < 10 * MS and (graph.time_of(point.x()),) == about(10)
-    user.drag(graph, 10 * MS, 8 * MS)
+    user.drag(graph, 12 * MS, 10 * MS)
     assert document.view == about(start / MS + 2, end / MS + 2)
     assert user.window.work.leases.x_of(10 * MS) == graph.x_of(10 * MS)
     user.click(pane.fit)
@@ -78,7 +82,7 @@ def test_shift_drag_selects_a_double_click_zooms_to_it_and_escape_clears(user, p
     user.drag(pane.graph, 6.5 * MS, 10 * MS, Held.ShiftModifier)
     assert user.document.time_range == about(6.5, 10)
     assert user.view("Sizes").total.text() == "2 allocations, 9.00 MiB"
-    user.qtbot.mouseDClick(pane.graph, LEFT)
+    user.double_click(pane.graph, user.point_at(pane.graph, 8 * MS))
     assert user.document.view == about(6.5, 10)
     user.key(pane.graph, Key.Key_Escape)
     assert user.window.work.sizes.total.text() == "3 allocations, 13.0 MiB"
@@ -112,12 +116,12 @@ def test_host_and_device_are_never_one_curve(user, pane):
 def test_stacking_puts_the_largest_site_lowest_and_names_the_layers(user, pane):
     user.choose(pane.stacking, "By site")
     user.settle()
-    assert pane.key.isVisible() and pane.key.names == ["scratch", "weights", "output"]
+    assert layer_names(pane) == ["scratch", "weights", "output", "the rest"]
     for number, size in enumerate((7, 11)):
         assert colour_at(pane.graph, 10, size) == theme.mix(theme.current().layer(number), 0.7)
     user.choose(pane.stacking, "By owner")
     user.settle()
-    assert pane.key.names == ["pool"]
+    assert layer_names(pane) == ["pool", "the rest"]
 
 
 def test_a_finding_in_the_list_or_the_graph_leads_to_the_refusal(user, pane):
@@ -126,10 +130,10 @@ def test_a_finding_in_the_list_or_the_graph_leads_to_the_refusal(user, pane):
     assert (user.document.cursor_time, user.document.owner) == (13 * MS, 1)
     assert state(user)["Refused by policy"] == "• 1"
     user.click(pane.peak)
-    marks = {finding.kind: point for point, _, finding in pane.graph.finding_marks(user.trace)}
+    marks = {marker.text: marker.point for marker in pane.graph.markers}
     user.click(pane.graph, marks["allocation-failure"].toPoint())
     assert user.document.cursor_time == 13 * MS
-    cross = QPointF(pane.graph.x_of(13 * MS), pane.graph.plot.bottom() - 9)
+    cross = QPointF(pane.graph.x_of(13 * MS), pane.graph.area.bottom() - 9)
     assert "Refused: too much" in pane.graph.describe(cross, user.trace)
 
 
@@ -139,7 +143,7 @@ def test_a_click_on_an_owner_says_what_keeps_it(user, pane):
     user.settle()
     assert user.document.owner == 1
     assert "disposed, and its release waits for session" in user.window.owner_state.keeps.text()
-    assert "from 1.00 ms to 19.0 ms" in bars.describe(bars.row_box(1).center(), user.trace)
+    assert "from 1.00 ms to 19.00 ms" in bars.describe(bars.row_box(1).center(), user.trace)
 
 
 def test_only_fields_that_changed_between_two_cursors_are_marked(user):
@@ -170,10 +174,13 @@ def test_snapshots_are_named_revisited_compared_and_deleted(user, pane):
     user.click_row(table, 1, Held.ControlModifier)
     user.click(snapshots.compare)
     user.settle()
-    assert [row[:3] for row in user.window.work.compare.table.rows()] == [
-        ["New", "1.00 MiB", "1"],
-        ["Freed", "8.00 MiB", "1"],
-        ["Kept", "4.00 MiB", "1"],
+    compare = user.window.work.compare
+    assert compare.summary.text() == "From “busy” to “Snapshot 2”: live −7.00 MiB (−58%)."
+    assert compare.table.headerItem().text(1) == "“busy”"
+    assert compare.table.rows()[1:] == [
+        ["New: 1 block", "–", "1.00 MiB", "+1.00 MiB"],
+        ["Freed: 1 block", "8.00 MiB", "–", "−8.00 MiB"],
+        ["Kept: 1 block", "4.00 MiB", "4.00 MiB", ""],
     ]
     user.click(snapshots.delete)
     assert not user.workspace.current.snapshots and snapshots.hint.isVisible()

@@ -17,9 +17,8 @@ def known(user):
     user.show(known_trace())
 
 
-def box_of(canvas, name):
-    canvas.grab()
-    return next(box for box, item in canvas.boxes if item.name == name)
+def box_of(plot, name):
+    return next(box for box, item in plot.boxes if item.name == name)
 
 
 def cells(panel, column):
@@ -62,9 +61,7 @@ def test_the_tree_and_flame_graph_break_down_the_peak_or_the_cursor(user, known)
 
 def test_a_band_is_described_and_selects_its_allocation_everywhere(user, known):
     plot = user.view("Lifetimes").plot
-    point = user.point_at(
-        plot, 10 * MS, plot.plot.bottom() - 8 * MIB / plot.bands.top * plot.plot.height()
-    )
+    point = user.point_at(plot, 10 * MS, plot.y_of(8 * MIB))
     text = plot.describe(point.toPointF(), user.trace)
     assert text.startswith("scratch\n8.00 MiB") and "freed after 4.00 ms" in text
     user.click(plot, point)
@@ -75,9 +72,9 @@ def test_the_address_map_shows_the_hole_that_a_free_leaves(user, known):
     panel = user.view("Address map")
     assert "16.0 MiB, of which 3.00 MiB free. The largest hole is 3.00 MiB" in panel.summary.text()
     user.click_time(11.5 * MS)
-    hole = panel.canvas.map.largest_hole
+    hole = panel.plot.map.largest_hole
     assert (hole.start, hole.size) == (4 * MIB, 8 * MIB)
-    user.click(panel.canvas, box_of(panel.canvas, "output").center().toPoint())
+    user.click(panel.plot, box_of(panel.plot, "output").center().toPoint())
     assert user.document.allocation == 2
     user.click_time(0.5 * MS)
     assert "holds no memory" in panel.empty.text()
@@ -91,14 +88,13 @@ def test_the_address_map_shows_the_tensors_in_mnns_arena(user):
     user.document.set_cursor(user.document.time_range[1])
     panel = user.view("Address map")
     assert "tensors in" in panel.summary.text()
-    shown = panel.canvas.map
+    shown = panel.plot.map
     assert all(tensor.start + tensor.size <= shown.size for tensor in shown.blocks)
 
 
 def test_a_bar_of_the_histogram_lists_its_allocations(user, known):
     bars = user.view("Sizes").bars
     assert [(b.least // MIB, b.count) for b in bars.buckets] == [(1, 1), (2, 0), (4, 1), (8, 1)]
-    bars.grab()
     user.click(bars, bars.boxes[2][0].center().toPoint())
     user.settle()
     allocations = user.window.work.allocations

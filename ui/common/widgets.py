@@ -148,6 +148,13 @@ class Table(QTreeWidget):
         item.setToolTip(self._stretched, tip(cells[self._stretched]))
         return item
 
+    def add_heading(self, cells: Sequence[str]) -> QTreeWidgetItem:
+        """A row in bold, to put other rows under."""
+        item, font = self.fill(QTreeWidgetItem(self), cells), self.font()
+        font.setBold(True)
+        item.setFont(0, font)
+        return item
+
     def set_rows(self, rows: Sequence[Sequence[str]]) -> list[QTreeWidgetItem]:
         """Reuses its items, so that scrolling and selection survive a live update."""
         while self.topLevelItemCount() > len(rows):

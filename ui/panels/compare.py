@@ -1,235 +1,158 @@
-"""Two runs overlaid, or two moments of one, with a table of their differences."""
+"""Two runs overlaid, or two moments of one, with the net change and a table of differences."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-from PySide6.QtCore import QRectF
-from PySide6.QtGui import QPainter
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
-from inspector.analysis.compare import compare, compare_moments, row_texts
+from inspector.analysis.differences import Differences, between_moments, between_runs
 from inspector.analysis.moments import snapshot_position
-from inspector.analysis.plot_data.envelope import column_edges, envelope
+from inspector.analysis.plot_data.alignment import Alignment, align
 from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import main_space
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace
-from inspector.units import format_bytes, format_time
+from inspector.trace.trace_set import TraceSet
+from inspector.units import format_moment
 
-from ..common import theme
-from ..common.widgets import RIGHT, Table, column, combo, label, row, set_choices, tip
-from ..plots.canvas import Canvas
-from ..plots.drawing import byte_ticks, fill_band, write
+from ..common.widgets import Table, column, combo, label, row, set_choices, tip
+from ..plots.overlay import Overlay
 from ..state.workspace import Entry, Workspace
 from .panel import Panel
 
 MOMENTS = "Two moments: the selected range"
-_SECTIONS = {
-    "workload": "What differs",
-    "totals": "Totals",
-    "sites": "At the peak",
-    "phases": "Peak by phase",
-}
-_MOST_ROWS = 100
+_HOW = "To compare two moments, Shift+drag in a graph or select two snapshots."
+_LONGEST_CELL = 24
 
 
 @dataclass(frozen=True)
 class Comparison:
-    headers: list[str]
-    sections: list[tuple[list[str], list[list[str]]]]  # a heading row, and the rows under it
-    runs: list[tuple[str, Trace]]
-    moments: tuple[int, ...] = ()
-
-
-class Overlay(Canvas):
-    def __init__(self) -> None:
-        super().__init__("Overlay")
-        self.comparison = Comparison([], [], [])
-
-    def draw(self, painter: QPainter) -> None:
-        colours, runs = theme.current(), self.comparison.runs
-        left = self.fontMetrics().horizontalAdvance("1000 MiB") + 10
-        plot = QRectF(
-            self.rect().adjusted(left, 2 * self.line_height + 8, -10, -self.line_height - 2)
-        )
-        if not runs or plot.width() < 10 or plot.height() < 10:
-            return
-        x = np.linspace(plot.left(), plot.right(), int(plot.width()) + 1)
-        span = max(max(trace.end_time - trace.start_time for _, trace in runs), 1)
-        curves = [
-            envelope(
-                t, main_space(t), column_edges(t, t.start_time, t.start_time + span, len(x) - 1)
-            )
-            for _, t in runs
-        ]
-        top = (
-            max(
-                *(int(c.reserved[1].max()) for c in curves),
-                *(int(c.live[1].max()) for c in curves),
-                1024,
-            )
-            * 1.05
-        )
-        scale = plot.height() / top
-        for size, text in byte_ticks(top, int(plot.height() / (1.9 * self.line_height))):
-            y = plot.bottom() - size * scale
-            painter.fillRect(QRectF(plot.left(), y, plot.width(), 1), colours.grid)
-            write(
-                painter,
-                QRectF(0, y - self.line_height / 2, left - 6, self.line_height),
-                text,
-                colours.muted,
-                RIGHT,
-            )
-        pens = (colours.category(3), colours.live)[-len(runs) :]
-        for at, ((name, trace), curve, colour) in enumerate(zip(runs, curves, pens, strict=True)):
-            fill_band(
-                painter,
-                x,
-                plot.bottom() - curve.live[1] * scale,
-                plot.bottom(),
-                theme.translucent(colour, 90),
-            )
-            low, high = (plot.bottom() - edge * scale for edge in curve.reserved)
-            fill_band(painter, x, high - 1, low + 1, colour)
-            box = QRectF(22, 4 + at * self.line_height, self.width() - 30, self.line_height)
-            painter.fillRect(QRectF(8, box.center().y() - 5, 10, 10), colour)
-            write(painter, box, f"{name} ({trace.evidence})", colours.text)
-        for name, position in zip("AB", self.comparison.moments, strict=False):
-            trace = runs[0][1]
-            at_x = plot.left() + (trace.time_at(position) - trace.start_time) / span * plot.width()
-            painter.fillRect(QRectF(at_x, plot.top(), 1, plot.height()), colours.text)
-            write(
-                painter,
-                QRectF(at_x - 4, plot.top() - self.line_height, 20, self.line_height),
-                name,
-                colours.text,
-            )
-        foot = QRectF(8, plot.bottom() + 1, plot.right() - 8, self.line_height)
-        write(
-            painter,
-            foot,
-            f"Fill: live. Line: reserved. {format_time(span)}",
-            colours.muted,
-            RIGHT,
-        )
+    differences: Differences
+    alignment: Alignment | None = None  # of two runs
+    titles: tuple[str, ...] = ()
 
 
 def _short(text: str) -> str:
     """The end of a path or of a mode's name is the part that tells it from another."""
     text = text.replace("Session_", "")
-    return text if len(text) <= 18 else f"…{text[-17:]}"
+    return text if len(text) <= _LONGEST_CELL else f"…{text[1 - _LONGEST_CELL :]}"
 
 
-def _of_runs(a: tuple[str, Trace], b: tuple[str, Trace]) -> Comparison:
-    data = compare(a[1], b[1])
-    sections = [
-        ([title], [row_texts(entry) for entry in data[key][:_MOST_ROWS]])
-        for key, title in _SECTIONS.items()
-        if data[key]
-    ]
-    return Comparison(
-        ["", "A", "B", "Change"], sections, [(f"A: {a[0]}", a[1]), (f"B: {b[0]}", b[1])]
+def _of_runs(*runs: tuple[str, TraceSet]) -> Comparison:
+    (_, first), (_, second) = runs
+    alignment = align([(whole.main, main_space(whole.main)) for whole in (first, second)])
+    titles = (
+        f"{side}: {title} ({whole.main.evidence})"
+        for side, (title, whole) in zip("AB", runs, strict=True)
     )
-
-
-def _of_moments(run: tuple[str, Trace], positions: tuple[int, int], space: str) -> Comparison:
-    data = compare_moments(run[1], *positions, space)
-
-    def texts(name: str, part: dict[str, int]) -> list[str]:
-        return [name, format_bytes(part["bytes"]), f"{part['count']:,}", ""]
-
-    sections = [
-        (
-            texts(key.title(), data[key]),
-            [texts(s["site"], s) for s in data[key]["sites"][:_MOST_ROWS]],
-        )
-        for key in ("new", "freed", "kept")
-    ]
-    return Comparison(["From A to B", "Bytes", "Blocks", ""], sections, [run], positions)
+    return Comparison(between_runs(first, second), alignment, tuple(titles))
 
 
 class ComparePanel(Panel[Comparison | None]):
     empty_text = "Two runs, or two moments of one, are compared here."
     live_interval_ms = 1000
+    room_changed = Signal()
 
     def __init__(self, workspace: Workspace) -> None:
         document = workspace.document
-        super().__init__(document, document.selection_changed)
+        super().__init__(document, document.snapshots_changed)
         self._workspace = workspace
         self._others: list[Entry] = []
-        self._moments: tuple[int, int] | None = None  # exact, where they came from snapshots
+        self._snapshots: list[OwnerSnapshot] = []  # the two that were asked for, in time order
+        self._range: object = None  # as last compared
         self.baseline = combo("Compare with")
         self.baseline.setMaximumWidth(20 * self.fontMetrics().height())
-        self.baseline.currentIndexChanged.connect(self.refresh)
-        self.hint = label(role="muted")
+        self.baseline.currentIndexChanged.connect(self._choose)
+        self.measure = combo("Memory to plot", ("Live and reserved", "Process RSS"))
+        self.measure.currentIndexChanged.connect(self.refresh)
+        self.summary = label(role="heading", wraps=True)
         self.overlay, self.table = Overlay(), Table("Differences", [Column(), *numeric("", "", "")])
         self.table.setRootIsDecorated(True)
         self.table.setIndentation(12)
-        self.table.header().setMaximumSectionSize(400)
-        halves = QSplitter()
+        halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         halves.addWidget(self.overlay)
         halves.addWidget(self.table)
-        halves.setSizes([360, 640])
-        controls = row(label("Compare with"), self.baseline, self.hint, None, margin=8)
-        self.set_content(column(controls, (halves, 1)))
+        halves.setSizes([550, 450])
+        controls = row(label("Compare with"), self.baseline, None, self.measure)
+        self.set_content(column(column(controls, self.summary, margin=8, spacing=4), (halves, 1)))
         workspace.changed.connect(self._list_runs)
+        document.selection_changed.connect(self._follow_range)
         self._list_runs()
+
+    @property
+    def other_run(self) -> Entry | None:
+        """The run that the one on screen is compared with, unless two moments are."""
+        chosen = self.baseline.currentIndex()
+        return self._others[chosen] if 0 <= chosen < len(self._others) else None
 
     def _list_runs(self) -> None:
         current = self._workspace.current
         others = [e for e in reversed(self._workspace.entries) if e is not current and e.trace]
-        if others != self._others or not self.baseline.count():
+        titles = [*(entry.title for entry in others), MOMENTS]
+        listed = [self.baseline.itemText(at) for at in range(self.baseline.count())]
+        if others != self._others or titles != listed:
+            chosen = max(self.baseline.currentIndex(), 0) if others == self._others else 0
             self._others = others
-            set_choices(self.baseline, [*(entry.title for entry in others), MOMENTS], 0)
+            set_choices(self.baseline, titles, chosen)
+            self._choose()
+
+    def _choose(self) -> None:
+        for part in (self.overlay, self.measure):
+            part.setVisible(self.other_run is not None)
+        self.room_changed.emit()
+        self.refresh()
+
+    def _follow_range(self) -> None:
+        if self.other_run is None and self._range != self.document.time_range:
             self.refresh()
 
     def compare_snapshots(self, *taken: OwnerSnapshot) -> None:
-        if trace := self.document.trace:
-            first, second = (snapshot_position(trace, snapshot) for snapshot in taken)
-            self._moments = min(first, second), min(max(first, second), trace.event_count)
-            self.baseline.setCurrentText(MOMENTS)
-            self.document.select_range(
-                (trace.time_at(self._moments[0]), trace.time_at(self._moments[1]))
-            )
+        first, second = self._snapshots = sorted(taken, key=lambda s: (s.time_ns, s.event_count))
+        self.baseline.setCurrentIndex(len(self._others))
+        self.document.select_range((first.time_ns, second.time_ns))
+        self.refresh()
+
+    def _moments(self, trace: Trace) -> tuple[tuple[int, int], tuple[str, str]] | None:
+        """The positions and names of the range's ends. A snapshot there gives its own."""
+        document = self.document
+        if document.time_range is None or document.range_positions is None:
+            return None
+        resolution = (document.time_range[1] - document.time_range[0]) / 100
+        ends = []
+        for side, time in enumerate(document.time_range):
+            asked = [s for s in self._snapshots[side : side + 1] if s in document.snapshots]
+            taken = next((s for s in (*asked, *document.snapshots) if s.time_ns == time), None)
+            position = snapshot_position(trace, taken) if taken else document.range_positions[side]
+            when = format_moment(time, resolution) if trace.info.has_times else f"#{position:,}"
+            ends.append((position, f"“{taken.name}”" if taken else when))
+        return (ends[0][0], ends[1][0]), (ends[0][1], ends[1][1])
 
     def plan(self, trace: Trace) -> Callable[[], Comparison | None]:
-        document, current, chosen = (
-            self.document,
-            self._workspace.current,
-            self.baseline.currentIndex(),
-        )
-        this, space = (current.title if current else "", trace), document.space
-        if 0 <= chosen < len(self._others) and (other := self._others[chosen].trace):
-            that = self._others[chosen].title, other
-            return lambda: _of_runs(that, this)
-        positions, exact = document.range_positions, self._moments
-        if (
-            exact
-            and exact[1] <= trace.event_count
-            and tuple(map(trace.time_at, exact)) == document.time_range
-        ):
-            positions = exact
-        return lambda: positions and _of_moments(this, positions, space)
+        current, other, space = self._workspace.current, self.other_run, self.document.space
+        if current and current.traces and other and other.traces:
+            runs = (other.title, other.traces), (current.title, current.traces)
+            return lambda: _of_runs(*runs)
+        self._range, moments = self.document.time_range, self._moments(trace)
+        return lambda: moments and Comparison(between_moments(trace, space, *moments))
 
     def present(self, trace: Trace, value: Comparison | None) -> str | None:
-        how = "Shift+drag in the graph, or select two snapshots, to compare two moments."
-        self.hint.setText("" if value else "Shift+drag in the graph.")
-        self.overlay.comparison = shown = value or Comparison([""] * 4, [], [])
-        self.overlay.update()
         self.table.clear()
-        self.table.setHeaderLabels(shown.headers)
-        for heading, rows in shown.sections:
-            section = self.table.fill(QTreeWidgetItem(self.table), heading)
-            font = section.font(0)
-            font.setBold(True)
-            section.setFont(0, font)
-            for cells in rows:
-                item = self.table.fill(
-                    QTreeWidgetItem(section), [cells[0], *map(_short, cells[1:])]
-                )
+        self.table.setHeaderHidden(value is None)
+        if value is None:
+            self.summary.setText(_HOW)
+            return None if self._others else f"Run again to compare with this run.\n{_HOW}"
+        shown = value.differences
+        self.summary.setText(shown.summary)
+        if value.alignment is not None:
+            self.overlay.show_runs(value.alignment, value.titles, self.measure.currentIndex() > 0)
+        self.table.setHeaderLabels(["", *map(_short, shown.sides), "Change"])
+        for section in shown.sections:
+            heading = self.table.add_heading(section.heading)
+            for cells in section.rows:
+                texts = [cells[0], *map(_short, cells[1:])]
+                item = self.table.fill(QTreeWidgetItem(heading), texts)
                 for at, cell in enumerate(cells):
                     item.setToolTip(at, tip(cell))
         self.table.expandAll()
-        return None if value or self._others else f"Run again to compare with this run.\n{how}"
+        return None

@@ -1,77 +1,20 @@
 """A sweep's or a fault run's results, as they come in."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from PySide6.QtCore import QPointF, QRectF, Signal
-from PySide6.QtGui import QGuiApplication, QPainter, QPen
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QPlainTextEdit, QSplitter, QWidget
 
 from inspector.experiments import faults, sweep
 from inspector.experiments.faults import Fault, Faults
 from inspector.experiments.sweep import Result, Sweep
 from inspector.trace.trace_set import TraceSet
-from inspector.units import format_bytes
 
-from ..common import theme
-from ..common.widgets import RIGHT, Table, button, column, combo, holding, label, row
-from ..plots.canvas import Canvas
-from ..plots.drawing import byte_ticks, write
+from ..common.widgets import Table, button, column, combo, holding, label, row
+from ..plots.trade_off import TradeOff
 from ..state.background import BackgroundTask
 from ..state.workspace import Entry, Workspace
-
-_LEAST_MS = 0.001
-
-
-class TradeOff(Canvas):
-    """Memory against latency: lower and further left is better."""
-
-    def __init__(self, pick: Callable[[Result], object]) -> None:
-        super().__init__("Memory against latency", pick)
-        self.points: list[tuple[Result, bool]] = []  # and whether it is in the Pareto set
-        self.chosen: Result | None = None
-        self.figure = 0  # which of a result's figures is the memory
-
-    def draw(self, painter: QPainter) -> None:
-        colours, line = theme.current(), self.line_height
-        plot = QRectF(self.rect().adjusted(4 * line, line + 6, -line, -line - 6))
-        if not self.points:
-            return
-        write(
-            painter,
-            QRectF(6, 2, plot.right() - 6, line),
-            "Filled: Pareto. Orange: as given.",
-            colours.muted,
-            RIGHT,
-        )
-        top = max(1024, *(result.figures[self.figure] for result, _ in self.points)) * 1.08
-        latencies = [max(result.figures[2], _LEAST_MS) for result, _ in self.points]
-        least, most = min(latencies) * 0.9, max(latencies) * 1.1
-        for size, text in byte_ticks(top, int(plot.height() / (1.9 * line))):
-            y = plot.bottom() - size / top * plot.height()
-            painter.fillRect(QRectF(plot.left(), y, plot.width(), 1), colours.grid)
-            write(
-                painter, QRectF(0, y - line / 2, plot.left() - 6, line), text, colours.muted, RIGHT
-            )
-        foot = QRectF(plot.left(), plot.bottom() + 3, plot.width(), line)
-        write(painter, foot, f"{least:.3g} ms", colours.muted)
-        write(painter, foot, f"{most:.3g} ms", colours.muted, RIGHT)
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        for result, is_pareto in sorted(self.points, key=lambda point: point[0] is self.chosen):
-            # On a log scale, because one slow setting would crowd the rest into a corner.
-            share = math.log(max(result.figures[2], _LEAST_MS) / least, most / least)
-            x = plot.left() + share * plot.width()
-            centre = QPointF(x, plot.bottom() - result.figures[self.figure] / top * plot.height())
-            colour = colours.live if result.changes else colours.reserved
-            painter.setPen(QPen(colours.text if result is self.chosen else colour, 2))
-            painter.setBrush(colour if is_pareto else colours.surface)
-            painter.drawEllipse(centre, 5, 5)
-            self.boxes.append((QRectF(centre.x() - 7, centre.y() - 7, 14, 14), result))
-
-    def describe(self, item: Result) -> str:
-        reserved, rss, latency = item.figures
-        memory = f"{format_bytes(reserved)} reserved, {format_bytes(rss)} RSS"
-        return f"{item.name}\n{memory}, {latency:.2f} ms"
 
 
 class ExperimentsPanel(QWidget):
@@ -181,7 +124,7 @@ class ExperimentsPanel(QWidget):
             remark = f"{chosen.kind}: {faults.KINDS[chosen.kind]}. {chosen.cause}"
         self.detail.setPlainText("\n".join(filter(None, (remark, self._copyable()))))
         self.plot.figure = self.measure.currentIndex()
-        self.plot.update()
+        self.plot.refresh()
         for control in (self.apply, self.open, self.copy):
             control.setEnabled(chosen is not None)
 

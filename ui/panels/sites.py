@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QBrush, QPainter
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QBrush
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
 from inspector.analysis.breakdown import GROUPINGS, Branch, breakdown, tree
@@ -14,65 +14,12 @@ from inspector.units import format_bytes, plural
 
 from ..common import theme
 from ..common.widgets import Table, column, combo, label, row
-from ..plots.canvas import Canvas
-from ..plots.drawing import write
+from ..plots.flame import ANNOTATION, FlameGraph
 from ..state.document import Document
 from .panel import Panel
 
 _MOST_CHILDREN = 200
-_ANNOTATION = "The block stands for these tensors, from the peak of that shape's first run."
 _BRANCH = Qt.ItemDataRole.UserRole
-
-
-class FlameGraph(Canvas):
-    """A click opens a branch to the full width, and a click on the top one goes back."""
-
-    def __init__(self, pick: Callable[[Branch], object]) -> None:
-        super().__init__("Flame graph", self._open)
-        self._tell = pick
-        self.trail = [Branch("all")]
-
-    def show_tree(self, root: Branch) -> None:
-        self.trail = [root]
-        self.update()
-
-    def _open(self, branch: Branch) -> None:
-        if branch is not self.trail[-1]:
-            self.trail.append(branch)
-        elif len(self.trail) > 1:
-            self.trail.pop()
-        self._tell(branch)
-        self.update()
-
-    def draw(self, painter: QPainter) -> None:
-        self._draw(painter, self.trail[-1], QRectF(6, 6, self.width() - 12, self.line_height + 5))
-
-    def _draw(self, painter: QPainter, branch: Branch, box: QRectF) -> None:
-        colours, face = theme.current(), box.adjusted(0, 0, -1, -1)
-        is_top = branch is self.trail[-1]
-        share = 0.2 if branch.is_annotation else 0.45
-        painter.fillRect(
-            face, colours.raised if is_top else theme.mix(colours.named(branch.name), share)
-        )
-        back = "← " if is_top and len(self.trail) > 1 else ""
-        text = f"{back}{branch.name}  {format_bytes(branch.bytes)}"
-        fits = self.fontMetrics().horizontalAdvance(text) < face.width() - 8
-        write(painter, face.adjusted(4, 0, -4, 0), text if fits else branch.name, colours.text)
-        self.boxes.append((box, branch))
-        whole, left = (
-            max(branch.bytes, sum(c.bytes for c in branch.children.values()), 1),
-            box.left(),
-        )
-        for child in branch.children.values() if box.bottom() < self.height() else ():
-            width = box.width() * child.bytes / whole
-            if width < 2:
-                break
-            self._draw(painter, child, QRectF(left, box.bottom(), width, box.height()))
-            left += width
-
-    def describe(self, item: Branch) -> str:
-        text = f"{item.name}\n{format_bytes(item.bytes)} in {plural(item.count, 'block')}"
-        return f"{text}\n{_ANNOTATION}" if item.is_annotation else text
 
 
 class SitesPanel(Panel[Branch]):
@@ -144,4 +91,4 @@ class SitesPanel(Panel[Branch]):
                 item.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
             for at in range(len(cells)) if child.is_annotation else ():
                 item.setForeground(at, QBrush(theme.current().muted))
-                item.setToolTip(at, _ANNOTATION)
+                item.setToolTip(at, ANNOTATION)

@@ -1,6 +1,5 @@
-"""Axis ticks, and shapes painted straight from arrays."""
+"""Shapes and text, painted straight from arrays."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,32 +8,10 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPolygonF
 from shiboken6 import VoidPtr
 
-from inspector.units import format_bytes
-
 from ..common import theme
 from ..common.widgets import LEFT
 
 _SHORTEST_STUB = 14
-
-
-def byte_ticks(top: float, most: int) -> list[tuple[int, str]]:
-    step = 1 << max(0, math.ceil(math.log2(max(top, 1) / max(most, 1))))
-    return [(size, round_size(size)) for size in range(0, int(top) + 1, step)]
-
-
-def round_size(size: int) -> str:
-    number, unit = format_bytes(size).split()
-    return f"{float(number):g} {unit}"
-
-
-def time_ticks(start: float, end: float, most: int) -> list[tuple[float, str]]:
-    least = max((end - start) / max(most, 1), 1)
-    power = 10 ** math.floor(math.log10(least))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
-    unit, scale = ("s", 1e9) if end >= 1e9 else ("ms", 1e6) if end >= 1e6 else ("µs", 1e3)
-    digits = max(0, round(math.log10(scale)) - math.floor(math.log10(step)))
-    ticks = (step * n for n in range(math.ceil(start / step), math.floor(end / step) + 1))
-    return [(tick, f"{tick / scale:.{digits}f} {unit}") for tick in ticks]
 
 
 def _stairs(edges: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
@@ -70,11 +47,13 @@ def fill_rects(painter: QPainter, colour: QColor, *sides: ArrayLike) -> None:
         painter.drawRects([QRectF(*sides) for sides in table.tolist()])
 
 
-def write_over(painter: QPainter, corner: QPointF, text: str, colour: QColor) -> None:
+def write_over(
+    painter: QPainter, corner: QPointF, text: str, colour: QColor, backing: QColor | None = None
+) -> None:
     """On a backing, so that curves behind it do not strike it through."""
     metrics = painter.fontMetrics()
     box = QRectF(corner.x(), corner.y(), metrics.horizontalAdvance(text) + 6, metrics.height())
-    painter.fillRect(box, theme.translucent(theme.current().surface, 215))
+    painter.fillRect(box, backing or theme.translucent(theme.current().surface, 215))
     write(painter, box, text, colour, Qt.AlignmentFlag.AlignCenter)
 
 

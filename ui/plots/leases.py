@@ -1,22 +1,25 @@
 """A bar for each owner, and under it a bar for each borrower."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QBrush, QColor, QKeyEvent, QPainter, QPolygonF, QResizeEvent, QWheelEvent
+from PySide6.QtGui import QBrush, QColor, QPainter, QPen, QPolygonF, QWheelEvent
 from PySide6.QtWidgets import QScrollBar
 
 from inspector.analysis.leases import Lease, Life, lives, what_keeps
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Borrower
-from inspector.units import format_time
 
 from ..common import theme
 from ..common.widgets import RIGHT
 from ..state.document import Document
+from .axes import Ticks
 from .drawing import write
+from .legend import Entry
 from .timeline import Timeline
 
+_MEANING = "An owner is one allocator. It is not released while a borrower holds a lease on it."
 _COLOURS = {Borrower.BUILDER: 7, Borrower.ENGINE: 2, Borrower.INTERPRETER: 7}
 _COLOURS |= {Borrower.ALLOCATION_HANDLE: 3, Borrower.LIVE_ALLOCATIONS: 5}
 
@@ -34,66 +37,87 @@ def rows_of(trace: Trace) -> list[Row]:
 
 class LeaseBars(Timeline):
     empty_text = "Each owner gets a bar here, with a bar under it for each of its borrowers."
+    has_sizes = False
+    lines_above = 0.1
 
     def __init__(self, document: Document) -> None:
-        super().__init__(document, "Leases")
+        super().__init__(document, "Leases", self._row_ticks, has_time_axis=False)
+        self.view_box.invertY()
         self.scrollbar = QScrollBar(self)
         self.scrollbar.setAccessibleName("Lease rows")
-        self.scrollbar.valueChanged.connect(self._repaint)
-        document.trace_changed.connect(self._fit_scrollbar)
-        document.selection_changed.connect(self._reveal_owner)
-        self._fit_scrollbar()
+        self.scrollbar.hide()
+        self.scrollbar.valueChanged.connect(self.refresh)
+        document.trace_changed.connect(self.axes["left"].redraw)
+        document.selection_changed.connect(self._reveal_selected)
+
+    @property
+    def _rows(self) -> list[Row]:
+        return rows_of(self.document.trace) if self.document.trace else []
 
     @property
     def _pitch(self) -> int:
-        return self.line_height + 3
+        return self.line_height + 2
 
     @property
     def _page(self) -> int:
-        return max(1, int(self.plot.height() // self._pitch))
+        return max(1, int((self.area.height() + 2) // self._pitch))
 
-    def wanted_height(self) -> int:
-        count = len(rows_of(self.document.trace)) if self.document.trace else 0
-        return max(2, min(count, 9)) * self._pitch + self.line_height
+    @property
+    def _in_sight(self) -> range:
+        first = self.scrollbar.value()
+        return range(first, min(first + self._page, len(self._rows)))
 
-    def _fit_scrollbar(self) -> None:
-        count = len(rows_of(self.document.trace)) if self.document.trace else 0
-        self.scrollbar.setRange(0, max(0, count - self._page))
-        self.scrollbar.setPageStep(self._page)
-        self.scrollbar.setVisible(count > self._page)
-        self.scrollbar.setGeometry(self.width() - 11, 0, 11, self.height())
+    def height_for(self, most_rows: int) -> int:
+        """The height that shows all its rows, or this many of them."""
+        return max(2, min(len(self._rows), most_rows)) * self._pitch + self.line_height + 12
 
-    def _reveal_owner(self) -> None:
-        trace, first = self.document.trace, self.scrollbar.value()
-        owners = [row.life.owner for row in rows_of(trace)] if trace else []
-        owner = self.document.owner
-        if (
-            owner is not None
-            and owner in owners
-            and owner not in owners[first : first + self._page]
-        ):
-            self.scrollbar.setValue(owners.index(owner))
+    def legend_entries(self) -> Sequence[Entry]:
+        return Entry("Leases", is_title=True), Entry(_MEANING)
 
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        self._fit_scrollbar()
+    def _row_ticks(self, low: float, high: float, most: int) -> Ticks:
+        middle = self.line_height / self._pitch / 2
+        return [
+            (at + middle, "lease" if self._rows[at].lease else "owner") for at in self._in_sight
+        ]
+
+    def measure(self, trace: Trace) -> None:
+        bar, area = self.scrollbar, self.area
+        bar.setRange(0, max(0, len(self._rows) - self._page))
+        bar.setPageStep(self._page)
+        bar.setVisible(bar.maximum() > 0)
+        bar.setGeometry(self.width() - 12, int(area.top()), 11, int(area.height()))
+        self.show_y(bar.value(), bar.value() + area.height() / self._pitch)
+
+    def _selected(self) -> int | None:
+        owner, subject = self.document.owner, self.document.subject
+        key = subject.key if isinstance(subject, Lease) else None
+        rows = enumerate(self._rows if owner else ())
+        return next(
+            (n for n, r in rows if r.life.owner == owner and (r.lease and r.lease.key) == key), None
+        )
+
+    def _reveal_selected(self) -> None:
+        if (number := self._selected()) is not None and number not in self._in_sight:
+            is_below = number > self.scrollbar.value()
+            self.scrollbar.setValue(number - (self._page - 1) * is_below)
+
+    def _select(self, row: Row) -> None:
+        self.document.select(row.life.owner, subject=row.lease)
+
+    def step(self, way: int, trace: Trace) -> None:
+        if rows := self._rows:
+            at = 0 if (selected := self._selected()) is None else selected + way
+            self._select(rows[max(0, min(at, len(rows) - 1))])
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        if event.position().x() < self.plot.left():
+        if event.position().x() < self.area.left():
             self.scrollbar.event(event)
         else:
             super().wheelEvent(event)
 
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        way = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}.get(Qt.Key(event.key()))
-        if way and self.document.trace and (count := len(self.document.trace.owners)):
-            self.document.select(max(1, min((self.document.owner or 0) + way, count)))
-        else:
-            super().keyPressEvent(event)
-
     def row_box(self, number: int) -> QRectF:
-        plot = self.plot
-        top = plot.top() + (number - self.scrollbar.value()) * self._pitch
-        return QRectF(plot.left(), top, plot.width(), self.line_height)
+        top = self.area.top() + (number - self.scrollbar.value()) * self._pitch
+        return QRectF(self.area.left(), top, self.area.width(), self.line_height)
 
     def _bar(self, trace: Trace, lane: QRectF, begin: int, end: int | None) -> QRectF:
         left = self.x_of(trace.time_at(begin))
@@ -101,21 +125,20 @@ class LeaseBars(Timeline):
         width = max(2, right - left)
         return QRectF(min(left, right - 2), lane.top(), width, lane.height()).intersected(lane)
 
-    def draw(self, painter: QPainter, trace: Trace) -> None:
-        rows, colours = rows_of(trace), theme.current()
-        if not rows:
-            self.say(painter, "No owner exists yet.")
-        first = self.scrollbar.value()
-        for number, row in enumerate(rows[first : first + self._page], first):
-            lane = self.row_box(number)
-            gutter = QRectF(0, lane.top(), lane.left() - 7, lane.height())
-            is_chosen = row.life.owner == self.document.owner
-            kind = "lease" if row.lease else "owner"
-            write(painter, gutter, kind, colours.accent if is_chosen else colours.muted, RIGHT)
+    def draw_trace(self, painter: QPainter, trace: Trace) -> None:
+        if not self._rows:
+            self.say(painter, "This process has no owner.")
+        selected = self._selected()
+        for number in self._in_sight:
+            row, lane = self._rows[number], self.row_box(number)
             if row.lease is None:
                 self._draw_owner(painter, trace, row.life, lane)
             else:
                 self._draw_lease(painter, trace, row.life, row.lease, number)
+            if number == selected:
+                painter.setPen(QPen(theme.current().accent, 1))
+                painter.setBrush(Qt.BrushStyle.NoBrush)
+                painter.drawRect(lane.adjusted(0, 0, -1, -1))
 
     def _draw_owner(self, painter: QPainter, trace: Trace, life: Life, lane: QRectF) -> None:
         colours, info = theme.current(), trace.owners[life.owner - 1]
@@ -202,24 +225,21 @@ class LeaseBars(Timeline):
                 RIGHT,
             )
 
-    def _row_at(self, point: QPointF, trace: Trace) -> Row | None:
-        number = self.scrollbar.value() + int((point.y() - self.plot.top()) // self._pitch)
-        return rows_of(trace)[number] if 0 <= number < len(rows_of(trace)) else None
+    def _row_at(self, point: QPointF) -> Row | None:
+        number = self.scrollbar.value() + int((point.y() - self.area.top()) // self._pitch)
+        return self._rows[number] if number in self._in_sight else None
 
-    def clicked(self, point: QPointF, trace: Trace) -> None:
-        if point.x() >= self.plot.left():
-            super().clicked(point, trace)
-        if row := self._row_at(point, trace):
-            self.document.select(row.life.owner)
+    def select_at(self, point: QPointF, trace: Trace) -> None:
+        super().select_at(point, trace)
+        if row := self._row_at(point):
+            self._select(row)
 
     def describe(self, point: QPointF, trace: Trace) -> str:
-        row = self._row_at(point, trace)
+        row = self._row_at(point)
         if row is None:
             return ""
         if row.lease is None:
             return what_keeps(trace, row.life, trace.position_at(self.time_of(point.x())))
-        begin, end = row.lease.begin, row.lease.end
-        until = "the end" if end is None else format_time(trace.time_at(end))
-        return (
-            f"{row.lease.label} holds a lease from {format_time(trace.time_at(begin))} to {until}."
-        )
+        since, end = self.format_time(trace.time_at(row.lease.begin)), row.lease.end
+        until = "the end" if end is None else self.format_time(trace.time_at(end))
+        return f"{row.lease.label} holds a lease from {since} to {until}."

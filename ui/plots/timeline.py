@@ -1,204 +1,255 @@
-"""The base of views along the time axis: panning, zooming, the cursor and the selected range."""
+"""The base of plots along the time axis. The document links their axes, cursor and range."""
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
-from PySide6.QtWidgets import QToolTip, QWidget
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QKeyEvent, QPainter
 
 from inspector.trace.trace import Trace
+from inspector.units import format_moment
 
 from ..common import theme
-from ..common.widgets import RIGHT, tip
-from ..state.document import Document
-from .drawing import byte_ticks, time_ticks, write
+from ..state.document import NARROWEST_NS, Document
+from .axes import TickRule, Ticks, byte_ticks, count_ticks, time_ticks
+from .drawing import write_over
+from .gestures import CursorLine, RangeRegion, TimeViewBox
+from .help import TRACK_KEYS
+from .plot import Plot
+from .timeline_keys import handle_key
 
-_DRAG_PIXELS = 4
-HOW_TO = "Click sets the cursor, drag pans, the wheel zooms and Shift+drag selects a range."
+# The view box counts milliseconds. In nanoseconds, Qt would round a long trace's scale to zero.
+NS_PER_UNIT = 1e6
+_FLATTEST_BOX = 12  # pixels; a flatter box zooms in time only
 
 
-class Timeline(QWidget):
+class Timeline(Plot):
     empty_text = ""
-    top_lines, bottom_lines = 0.3, 0.3  # margins, in lines of text
+    has_sizes = True  # whether its y axis is of bytes
+    headroom = 0.12  # above the highest curve, as a share of the y axis
 
-    def __init__(self, document: Document, name: str) -> None:
-        super().__init__()
+    def __init__(
+        self, document: Document, name: str, left: TickRule = byte_ticks, has_time_axis: bool = True
+    ) -> None:
+        super().__init__(name, left, self._time_ticks if has_time_axis else None, TimeViewBox())
         self.document = document
-        self.setAccessibleName(name)
-        self.setAccessibleDescription(f"{HOW_TO} Arrow keys move the cursor; + and − zoom.")
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
-        self.setMinimumHeight(60)
-        self._pressed: float | None = None  # the x of a press, and the time under it
-        self._pressed_time = 0.0
-        self._is_dragging = False
-        for signal in (
-            document.trace_changed,
-            document.view_changed,
-            document.cursor_changed,
-            document.selection_changed,
-        ):
-            signal.connect(self._repaint)
+        self.setAccessibleDescription(TRACK_KEYS)
+        self.hidden: set[str] = set()  # the names of curves that the user has switched off
+        self._held_sizes: tuple[float, float] | None = None  # the y range of a box zoom
+        self._epoch = document.epoch
+        self._is_placing = False
+        self.cursor_line, self.region = CursorLine(), RangeRegion()
+        self.crosshair = pg.InfiniteLine(), pg.InfiniteLine(angle=0)
+        for z, item in enumerate((self.region, *self.crosshair, self.cursor_line), 1):
+            item.setZValue(z)
+            item.hide()
+            self.view_box.addItem(item, ignoreBounds=True)
+        box = self.view_box
+        box.setMouseEnabled(x=True)
+        box.setLimits(minXRange=NARROWEST_NS / NS_PER_UNIT)
+        if self.has_sizes:
+            self.axes["left"].setGrid(255)
+        box.sigRangeChangedManually.connect(self._share_view)
+        box.range_dragged.connect(self._share_range)
+        box.box_dragged.connect(self._zoom_to_box)
+        self.cursor_line.sigDragged.connect(self._share_cursor)
+        self.region.sigRegionChanged.connect(self._share_region)
+        document.trace_changed.connect(self.refresh)
+        document.view_changed.connect(self.refresh)
+        document.cursor_changed.connect(self._follow_marks)
+        document.selection_changed.connect(self._follow_marks)
+        document.hover_changed.connect(self._place_crosshair)
+        document.fitted.connect(self._release_sizes)
 
-    def _repaint(self) -> None:
-        self.update()
+    def measure(self, trace: Trace) -> None:
+        """Computes what to draw for the view's range of time."""
 
-    @property
-    def line_height(self) -> int:
-        return self.fontMetrics().height() + 2
+    def draw_trace(self, painter: QPainter, trace: Trace) -> None:
+        pass
 
-    @property
-    def plot(self) -> QRectF:
-        left = self.fontMetrics().horizontalAdvance("1000 MiB") + 14
-        top, bottom = (
-            round(self.top_lines * self.line_height),
-            round(self.bottom_lines * self.line_height),
-        )
-        return QRectF(self.rect().adjusted(left, top, -18, -bottom))
-
-    def x_of(self, time: Any) -> Any:
-        (start, end), plot = self.document.view, self.plot
-        # Clipped, because Qt is slow with coordinates far outside the widget.
-        return plot.left() + np.clip((time - start) / (end - start), -1, 2) * plot.width()
-
-    def time_of(self, x: float) -> float:
-        (start, end), plot = self.document.view, self.plot
-        return start + (x - plot.left()) / max(plot.width(), 1) * (end - start)
-
-    def columns(self) -> NDArray[Any]:
-        """The edges of the plot's columns of device pixels."""
-        plot = self.plot
-        count = max(1, round(plot.width() * self.devicePixelRatioF()))
-        return np.linspace(plot.left(), plot.right(), count + 1)
-
-    def draw(self, painter: QPainter, trace: Trace) -> None:
-        raise NotImplementedError
+    def annotate_trace(self, painter: QPainter, trace: Trace) -> None:
+        pass
 
     def describe(self, point: QPointF, trace: Trace) -> str:
         return ""
 
-    def clicked(self, point: QPointF, trace: Trace) -> None:
+    def describe_range(self, trace: Trace, start: float, end: float) -> str:
+        """The label of the selected range."""
+        return ""
+
+    def select_at(self, point: QPointF, trace: Trace) -> None:
         self.document.set_cursor(self.time_of(point.x()))
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        colours, trace = theme.current(), self.document.trace
-        with QPainter(self) as painter:
-            painter.fillRect(self.rect(), colours.surface)
-            if trace is None or not trace.event_count:
-                self.say(painter, self.empty_text)
-                return
-            self.draw(painter, trace)
-            self._draw_marks(painter)
+    def step(self, way: int, trace: Trace) -> None:
+        """Selects the next of the things that it shows: 1 for the Down key, and -1 for Up."""
 
-    def say(self, painter: QPainter, text: str) -> None:
-        painter.setPen(theme.current().muted)
-        painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, text)
+    def x_of(self, value: Any) -> Any:
+        """Takes nanoseconds."""
+        return super().x_of(value / NS_PER_UNIT)
 
-    def _draw_marks(self, painter: QPainter) -> None:
-        document, plot, colours = self.document, self.plot, theme.current()
-        painter.setClipRect(QRectF(plot.left() - 1, 0, plot.width() + 2, self.height()))
+    def time_of(self, x: float) -> float:
+        (start, end), area = self.document.view, self.area
+        return start + (x - area.left()) / max(area.width(), 1) * (end - start)
+
+    def format_time(self, time: float) -> str:
+        """With the digits that tell one pixel from the next."""
+        (start, end), trace = self.document.view, self.document.trace
+        if trace is not None and not trace.info.has_times:
+            return f"event {trace.position_at(time):,}"
+        return format_moment(time, (end - start) / 1000)
+
+    def _time_ticks(self, low: float, high: float, most: int) -> Ticks:
+        start, end, trace = low * NS_PER_UNIT, high * NS_PER_UNIT, self.document.trace
+        if trace is None:
+            return []
+        if trace.info.has_times:
+            return [(time / NS_PER_UNIT, text) for time, text in time_ticks(start, end, most)]
+        events = count_ticks(start / 1000, end / 1000, most)  # such a trace has one a microsecond
+        return [(count * 1000 / NS_PER_UNIT, f"#{text}") for count, text in events]
+
+    def restyle(self) -> None:
+        super().restyle()
+        colours = theme.current()
+        self.cursor_line.setPen(colours.text)
+        self.region.setBrush(theme.translucent(colours.accent, 36))
+        self.region.setHoverBrush(theme.translucent(colours.accent, 50))
+        for line in self.region.lines:
+            line.setPen(colours.accent)
+        for line in (self.cursor_line, *self.region.lines):
+            line.setHoverPen(colours.accent, width=3)
+        for line in self.crosshair:
+            line.setPen(colours.muted, style=Qt.PenStyle.DotLine)
+        self.view_box.rbScaleBox.setPen(pg.mkPen(colours.accent))
+        self.view_box.rbScaleBox.setBrush(theme.translucent(colours.accent, 40))
+
+    def prepare(self) -> None:
+        document = self.document
+        if self._epoch != document.epoch:
+            self._epoch, self._held_sizes = document.epoch, None
+            for axis in self.axes.values():
+                axis.redraw()
+        self.view_box.setXRange(*(time / NS_PER_UNIT for time in document.view), padding=0)
+        if document.trace is not None:
+            self.measure(document.trace)
+        self._place_marks()
+
+    def fit_sizes(self, lowest: float, highest: float) -> None:
+        """Fits the y axis to what is in view. It leaves zero only if the curves are far above."""
+        highest = max(highest, 1024)
+        span = max(highest - lowest, highest / 200)
+        if self._held_sizes is not None:
+            low, high = self._held_sizes
+        elif self.document.view != self.document.extent and lowest > highest / 2:
+            low, high = highest - span * (1 + self.headroom), highest + 3 * span * self.headroom
+        else:
+            low, high = 0, highest * (1 + self.headroom)
+        self.show_y(low, high)
+
+    def _release_sizes(self) -> None:
+        self._held_sizes = None
+
+    def _place_marks(self) -> None:
+        document = self.document
+        self._is_placing = True
+        self.cursor_line.setVisible(document.has_cursor)
+        self.cursor_line.setValue(document.cursor_time / NS_PER_UNIT)
+        self.region.setVisible(document.time_range is not None)
         if document.time_range is not None:
-            left, right = map(self.x_of, document.time_range)
-            box = QRectF(left, plot.top(), max(1, right - left), plot.height())
-            painter.fillRect(box, theme.translucent(colours.accent, 45))
-        if document.has_cursor:
-            x = round(self.x_of(document.cursor_time))
-            colour = colours.accent if self.hasFocus() else colours.text
-            painter.fillRect(QRectF(x, plot.top(), 1, plot.height()), colour)
+            self.region.setRegion([time / NS_PER_UNIT for time in document.time_range])
+        self._is_placing = False
 
-    def draw_time_axis(self, painter: QPainter, trace: Trace) -> None:
-        plot, colours = self.plot, theme.current()
-        width = self.fontMetrics().horizontalAdvance("0000.0000 ms")
-        for time, text in time_ticks(*self.document.view, int(plot.width() / width)):
-            if not trace.info.has_times and round(time) % 1000:
-                continue  # between two events
-            x = round(self.x_of(time))
-            text = text if trace.info.has_times else f"#{time / 1000:,.0f}"
-            half = self.fontMetrics().horizontalAdvance(text) / 2 + 1
-            painter.fillRect(QRectF(x, plot.bottom(), 1, 4), colours.border)
-            box = QRectF(
-                min(x - half, self.width() - 2 * half),
-                plot.bottom() + 3,
-                2 * half,
-                self.line_height,
-            )
-            write(painter, box, text, colours.muted, Qt.AlignmentFlag.AlignCenter)
-        painter.fillRect(QRectF(plot.left(), plot.bottom(), plot.width(), 1), colours.border)
+    def _follow_marks(self) -> None:
+        if self.isVisible():
+            self._place_marks()
+            self.refresh_legend()
+            self.redraw()
 
-    def draw_byte_axis(self, painter: QPainter, top: float) -> None:
-        plot, colours = self.plot, theme.current()
-        for size, text in byte_ticks(top, int(plot.height() / (1.9 * self.line_height))):
-            y = round(plot.bottom() - size / top * plot.height())
-            grid = theme.translucent(colours.text, 20)
-            painter.fillRect(QRectF(plot.left(), y, plot.width(), 1), grid)
-            box = QRectF(0, max(0, y - self.line_height / 2), plot.left() - 7, self.line_height)
-            write(painter, box, text, colours.muted, RIGHT)
+    def _place_crosshair(self) -> None:
+        time = self.document.hover_time
+        self.crosshair[0].setVisible(time is not None)
+        self.crosshair[0].setValue((time or 0) / NS_PER_UNIT)
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._pressed, self._is_dragging = event.position().x(), False
-        self._pressed_time = self.time_of(self._pressed)
+    def _share_view(self) -> None:
+        self.document.set_view(*(x * NS_PER_UNIT for x in self.view_box.viewRange()[0]))
 
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        x = event.position().x()
-        if self._pressed is None or not (
-            self._is_dragging or abs(x - self._pressed) > _DRAG_PIXELS
-        ):
+    def _share_cursor(self) -> None:
+        self.document.set_cursor(self.cursor_line.value() * NS_PER_UNIT)
+
+    def _share_region(self) -> None:
+        if not self._is_placing:
+            self._share_range(*self.region.getRegion())
+
+    def _share_range(self, low: float, high: float) -> None:
+        start, end = self.document.extent
+        first, last = (max(start, min(x * NS_PER_UNIT, end)) for x in (low, high))
+        self.document.select_range((first, last))
+
+    def _zoom_to_box(self, box: QRectF) -> None:
+        if self.has_sizes and self.y_of(box.top()) - self.y_of(box.bottom()) >= _FLATTEST_BOX:
+            low = max(0, min(box.top(), 0.999 * box.bottom()))  # finer labels would not fit
+            self._held_sizes = low, max(box.bottom(), low + 16)
+        self.document.set_view(box.left() * NS_PER_UNIT, box.right() * NS_PER_UNIT)
+
+    def draw(self, painter: QPainter) -> None:
+        if self.document.trace is None:
+            self.say(painter, self.empty_text)
+        else:
+            self.draw_trace(painter, self.document.trace)
+
+    def annotate(self, painter: QPainter) -> None:
+        trace, times, area = self.document.trace, self.document.time_range, self.area
+        if trace is None:
             return
-        self._is_dragging = True
-        is_shifted = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
-        if is_shifted or event.buttons() & Qt.MouseButton.RightButton:
-            first, last = sorted((self._pressed_time, self.time_of(x)))
-            start, end = self.document.extent
-            self.document.select_range((max(first, start), min(max(last, start), end)))
-        else:
-            self.document.pan(self._pressed_time - self.time_of(x))
+        self.annotate_trace(painter, trace)
+        if times is not None and (text := self.describe_range(trace, *times)):
+            left, right = (
+                max(self.x_of(times[0]), area.left()),
+                min(self.x_of(times[1]), area.right()),
+            )
+            width = self.fontMetrics().horizontalAdvance(text) + 6
+            x = max(area.left(), min((left + right - width) / 2, area.right() - width))
+            if left <= right:
+                corner = QPointF(x, area.bottom() - self.line_height - 3)
+                write_over(painter, corner, text, theme.current().on_accent, theme.current().accent)
 
-    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if self._pressed is not None and not self._is_dragging and self.document.trace:
-            self.clicked(event.position(), self.document.trace)
-        self._pressed = None
+    def hover(self, point: QPointF | None) -> None:
+        inside = point if point is not None and self.area.contains(point) else None
+        inside = inside if self.document.trace is not None else None
+        self.document.hover(None if inside is None else self.time_of(inside.x()))
+        self.crosshair[1].setVisible(inside is not None and self.has_sizes)
+        if inside is not None:
+            self.crosshair[1].setValue(self.view_box.mapSceneToView(inside).y())
+        super().hover(point)
 
-    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self.document.set_view(*(self.document.time_range or self.document.extent))
+    def text_at(self, point: QPointF) -> str:
+        trace = self.document.trace
+        return self.describe(point, trace) if trace and self.area.contains(point) else ""
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        start, end = self.document.view
-        delta = event.angleDelta()
-        if abs(delta.x()) > abs(delta.y()):
-            self.document.pan(-delta.x() / 1200 * (end - start))
-        else:
-            self.document.zoom(0.8 ** (delta.y() / 120), self.time_of(event.position().x()))
+    def toggle(self, name: str) -> None:
+        self.hidden ^= {name}
+        self.refresh()
+
+    def hideable(self) -> list[str]:
+        """The names of the curves that the user can hide."""
+        return []
+
+    def clicked(self, point: QPointF, is_double: bool) -> None:
+        document, entry = self.document, self.legend.entry_at(point)
+        if entry is not None:
+            if entry.name in self.hideable():
+                self.toggle(entry.name)
+        elif is_double:
+            is_zoomed_to_range = document.time_range in (None, document.view)
+            document.fit() if is_zoomed_to_range else document.zoom_to_range()
+        elif document.trace is not None and point.x() >= self.area.left():
+            self.select_at(point, document.trace)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        document, key, held = self.document, Qt.Key, event.modifiers()
-        start, end = document.view
-        way = {key.Key_Left: -1, key.Key_Right: 1}.get(key(event.key()), 0)
-        if way and held & Qt.KeyboardModifier.ControlModifier:
-            document.go_to(document.position + way)
-        elif way:
-            before, selected = document.cursor_time, document.time_range
-            document.set_cursor(before + way * (end - start) / 100)
-            if not start <= document.cursor_time <= end:
-                document.pan(way * (end - start) / 4)
-            if held & Qt.KeyboardModifier.ShiftModifier:
-                anchor = sum(selected) - before if selected and before in selected else before
-                first, last = sorted((anchor, document.cursor_time))
-                document.select_range((first, last))
-        elif event.key() in (key.Key_Plus, key.Key_Equal, key.Key_Minus):
-            document.zoom(2 if event.key() == key.Key_Minus else 0.5)
-        elif event.key() in (key.Key_Home, key.Key_End):
-            document.go_to(0 if event.key() == key.Key_Home else 2**62)
-        elif event.key() == key.Key_Escape:
-            document.select_range(None)
-            document.select(None)
+        trace, key, curves = self.document.trace, event.key(), self.hideable()
+        self.hover(None)
+        if trace is not None and key in (Qt.Key.Key_Up, Qt.Key.Key_Down):
+            self.step(1 if key == Qt.Key.Key_Down else -1, trace)
+        elif 0 <= (number := key - Qt.Key.Key_1) < min(len(curves), 9):
+            self.toggle(curves[number])
         else:
-            super().keyPressEvent(event)
-
-    def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent) and self.document.trace is not None:
-            text = self.describe(QPointF(event.pos()), self.document.trace)
-            QToolTip.showText(event.globalPos(), tip(text), self)
-            return True
-        return super().event(event)
+            event.setAccepted(handle_key(self.document, event))

@@ -19,8 +19,8 @@ from inspector.workloads.program import Program
 
 from ..common import dialogs
 from ..state.workspace import Entry
-from .exporting import save_picture
 from .main_window import MainWindow
+from .pictures import save_picture
 
 
 def application() -> QApplication:

@@ -82,7 +82,8 @@ class Commands(QObject):
     def _export(self) -> None:
         workspace = self._window.workspace
         if workspace.current is not None:
-            ExportDialog(self._window, workspace, workspace.current).open()
+            self._window.show_page(is_work=True)
+            ExportDialog(self._window, workspace, workspace.current, self._window.work).open()
 
     def _list_recent(self) -> None:
         self.recent.clear()

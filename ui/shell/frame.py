@@ -125,7 +125,7 @@ class Frame(QMainWindow):
         if title in self.docks.by_title:
             self.docks.reveal(title)
             return self.docks.by_title[title]
-        return {"Memory": self.work.memory, "Leases": self.work.leases}[title]
+        return self.work.tracks[title]
 
     def reset_layout(self) -> None:
         self.show_page(is_work=True)

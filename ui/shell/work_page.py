@@ -1,9 +1,10 @@
 """The middle of the window while a run or a file is open."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
+from inspector.analysis.plot_data.resident import is_measured
 from inspector.trace.vocabulary import Evidence
 
 from ..common.widgets import column, label
@@ -19,6 +20,7 @@ from ..panels.tables import AllocationsPanel, EventsPanel, PhasesPanel
 from ..panels.titles import VIEW_TITLES
 from ..plots.leases import LeaseBars
 from ..plots.memory_pane import MemoryPane
+from ..plots.process import ProcessTrack
 from ..state.workspace import Workspace
 
 
@@ -29,6 +31,7 @@ class WorkPage(QWidget):
         self.banner = label(role="banner", wraps=True)
         self.banner.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.memory, self.leases = MemoryPane(document), LeaseBars(document)
+        self.process = ProcessTrack(document)
         self.findings, self.sites = FindingsPanel(document), SitesPanel(document)
         self.lifetimes, self.address_map = LifetimesPanel(document), AddressMapPanel(document)
         self.sizes, self.allocations = SizesPanel(document), AllocationsPanel(document)
@@ -55,15 +58,24 @@ class WorkPage(QWidget):
         for title, view in self.views.items():
             self.tabs.addTab(view, title)
         self.splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        for at, (part, stretch) in enumerate(((self.memory, 1), (self.leases, 0), (self.tabs, 1))):
-            self.splitter.addWidget(part)
-            self.splitter.setStretchFactor(at, stretch)
+        self.tracks: dict[str, QWidget] = {
+            "Memory": self.memory,
+            "Process": self.process,
+            "Leases": self.leases,
+        }
+        self._parts = [*self.tracks.values(), self.tabs]
+        for at, widget in enumerate(self._parts):
+            self.splitter.addWidget(widget)
+            self.splitter.setStretchFactor(at, int(widget is not self.leases))
+        self._enlarged: QWidget | None = None
         self.splitter.splitterMoved.connect(self._stop_arranging)
         self.setLayout(column(self.banner, (self.splitter, 1)))
         self.reset()
         self.sizes.listing_asked.connect(self._list_allocations)
         workspace.changed.connect(self._show_cause)
-        document.trace_changed.connect(self._arrange)
+        for signal in (document.trace_changed, self.tabs.currentChanged, self.compare.room_changed):
+            signal.connect(self._arrange)
+        self.memory.box_zoom.toggled.connect(self._prefer_box_zoom)
         self._show_cause()
         document.trace_changed.emit()  # a trace may have been opened before this page was built
 
@@ -71,20 +83,58 @@ class WorkPage(QWidget):
         if not event.spontaneous():
             self.memory.graph.setFocus()  # so that the arrow keys work at once
 
-    def reset(self) -> None:
-        self._is_arranging, self._lease_height = True, 0
+    def resizeEvent(self, event: QResizeEvent) -> None:
         self._arrange()
+
+    def reset(self) -> None:
+        self._is_arranging = True
+        self._heights: list[int] = []
+        self._arrange()
+
+    def enlarge(self, part: QWidget | None) -> None:
+        """Gives most of the room to one of `tracks`, or to `tabs`. None undoes that."""
+        self._enlarged = part
+        self.reset()
 
     def _stop_arranging(self) -> None:
         self._is_arranging = False
 
+    def _prefer_box_zoom(self, is_on: bool) -> None:
+        for plot in (self.memory.graph, self.process, self.leases, self.lifetimes.plot):
+            plot.view_box.prefers_box = is_on
+
+    def _wanted_heights(self) -> list[int]:
+        """For each part. A track that has nothing to show, or is beside the point, gets 0."""
+        document, view, whole = self._workspace.document, self.tabs.currentWidget(), self.height()
+        traces, trace = document.traces, document.trace
+        has_owners = trace is None or bool(trace.owners)
+        has_process = not (traces and trace) or is_measured(traces, trace, document.space)
+        shares = [31 if has_owners else 1, (19 if has_owners else 34) * has_process, 0, 42]
+        leases = min(self.leases.height_for(most_rows=9), whole // 5) * has_owners
+        is_about_other_runs = view is self.experiments or (
+            view is self.compare and self.compare.other_run is not None
+        )
+        if self._enlarged is self.leases:
+            leases = min(self.leases.height_for(most_rows=24), whole // 2)
+            shares = [1, 0, 0, 1]
+        elif self._enlarged is self.tabs or (is_about_other_runs and self._enlarged is None):
+            shares, leases = [1, 0 if has_owners else shares[1], 0, 100], 0
+        elif self._enlarged is not None:
+            shares = [int(bool(share)) for share in shares]
+            shares[self._parts.index(self._enlarged)] = 4
+            leases = 0
+        heights = [share and max(1, (whole - leases) * share // sum(shares)) for share in shares]
+        heights[self._parts.index(self.leases)] = leases
+        return heights
+
     def _arrange(self) -> None:
-        """Gives the lease bars the room that they need, until the user moves a divider."""
-        wanted = self.leases.wanted_height()
-        if self._is_arranging and wanted != self._lease_height:
-            self._lease_height, whole = wanted, max(self.splitter.height(), 500)
-            wanted = min(wanted, whole // 4)
-            self.splitter.setSizes([(whole - wanted) // 2, wanted, (whole - wanted) // 2])
+        """Shares out the height, until the user moves a divider."""
+        if (heights := self._wanted_heights()) != self._heights:
+            self._heights = heights
+            for part, height in zip(self._parts, heights, strict=True):
+                part.setVisible(height > 0)
+            if self._is_arranging:
+                self.splitter.setSizes(heights)
 
     def open_view(self, title: str) -> None:
         self.tabs.setCurrentWidget(self.views[title])

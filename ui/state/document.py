@@ -12,7 +12,7 @@ from inspector.trace.trace_set import TraceSet
 from .background import BackgroundPool
 from .selection import Allocation, Subject, TimeRange
 
-_NARROWEST_NS = 200
+NARROWEST_NS = 200
 
 
 def _identity(trace: Trace) -> tuple[int, int] | None:
@@ -118,7 +118,7 @@ class Document(QObject):
     def extent(self) -> tuple[float, float]:
         start, end = self._span
         # A margin keeps the last events, such as the release, from hiding in the plot's edge.
-        return start, max(end + (end - start) / 150, start + _NARROWEST_NS)
+        return start, max(end + (end - start) / 150, start + NARROWEST_NS)
 
     @property
     def view(self) -> tuple[float, float]:
@@ -126,7 +126,7 @@ class Document(QObject):
 
     def set_view(self, start: float, end: float) -> None:
         first, last = self.extent
-        width = max(end - start, _NARROWEST_NS)
+        width = max(end - start, NARROWEST_NS)
         start = max(first, min(start, last - width))
         self._view = None if width >= last - first else (start, start + width)
         self.is_following = start + width >= last
@@ -140,8 +140,12 @@ class Document(QObject):
         start, end = self.view
         if around is None:
             around = self.cursor_time if start <= self.cursor_time <= end else (start + end) / 2
-        factor = max(factor, _NARROWEST_NS / (end - start))
+        factor = max(factor, NARROWEST_NS / (end - start))
         self.set_view(around - (around - start) * factor, around + (end - around) * factor)
+
+    def zoom_to_range(self) -> None:
+        if self.time_range is not None:
+            self.set_view(*self.time_range)
 
     def pan(self, nanoseconds: float) -> None:
         self.set_view(self.view[0] + nanoseconds, self.view[1] + nanoseconds)

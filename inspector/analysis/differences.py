@@ -1,0 +1,110 @@
+"""A comparison in words: one sentence with the net change, and sections of rows under it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from inspector.analysis.compare import Row, compare, compare_moments, row_texts
+from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
+from inspector.units import format_bytes, plural
+
+_MOST_ROWS = 100
+_HEADLINE = {
+    "peak_live_bytes": "peak live",
+    "peak_reserved_bytes": "peak reserved",
+    "final_live_bytes": "live at the end",
+    "peak_rss_bytes": "peak RSS",
+}
+_RUN_SECTIONS = {
+    "processes": "Peak live, by process",
+    "sites": "Live at the peak, by site",
+    "phases": "Peak live, by phase",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """A row has a name, the two sides and the change. The heading may have only the name."""
+
+    heading: list[str]
+    rows: list[list[str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Differences:
+    summary: str
+    sides: tuple[str, str]
+    sections: list[Section]
+
+
+def _row(name: str, before: int | None, after: int | None) -> Row:
+    return {"name": name, "a": before, "b": after, "change": (after or 0) - (before or 0)}
+
+
+def _texts(rows: Iterable[Row]) -> list[list[str]]:
+    rows = list(rows)
+    rest = [[f"… {len(rows) - _MOST_ROWS:,} more"]] if len(rows) > _MOST_ROWS else []
+    return [*map(row_texts, rows[:_MOST_ROWS]), *rest]
+
+
+def _changed(title: str, rows: list[Row]) -> list[Section]:
+    """The rows that differ. There is no section if there was nothing to compare."""
+    changed = [row for row in rows if row["change"]]
+    return [Section([title if changed else f"{title}: no difference"], _texts(changed))] * bool(
+        rows
+    )
+
+
+def _change(name: str, row: Row) -> str:
+    share = row["change"] / row["a"] if row["a"] else 0
+    percent = f" ({share:+.0%})".replace("-", "−") if abs(share) >= 0.005 else ""
+    return f"{name} {format_bytes(row['change'], signed=True)}{percent}"
+
+
+def _summary(lead: str, exact: list[str], resident: list[str], is_same: bool) -> str:
+    """RSS differs a little between any two runs, so it does not decide what is the same."""
+    if exact:
+        return f"{lead}: {', '.join(exact + resident)}."
+    text = f"{lead}: no {'difference' if is_same else 'net change'}"
+    return f"{text} in live or reserved bytes; {', '.join(resident)}." if resident else f"{text}."
+
+
+def between_runs(first: TraceSet, second: TraceSet) -> Differences:
+    data = compare(first, second)
+    changes = {
+        row["name"]: _change(_HEADLINE[row["name"]], row)
+        for row in data["totals"]
+        if row["name"] in _HEADLINE and row["change"] and None not in (row["a"], row["b"])
+    }
+    resident = [changes.pop("peak_rss_bytes")] if "peak_rss_bytes" in changes else []
+    counted = [row for row in data["totals"] if not row["name"].endswith("ss_bytes")]
+    is_same = not any(row["change"] for row in counted + data["phases"] + data["sites"])
+    sections = [Section(["Set-up"], _texts(data["workload"]))] * bool(data["workload"])
+    sections.append(Section(["Totals"], _texts(data["totals"])))
+    for key, title in _RUN_SECTIONS.items():
+        sections += _changed(title, data[key])
+    summary = _summary("From A to B", list(changes.values()), resident, is_same)
+    return Differences(summary, ("A", "B"), sections)
+
+
+def between_moments(
+    trace: Trace, space: str, positions: tuple[int, int], names: tuple[str, str]
+) -> Differences:
+    data = compare_moments(trace, *positions, space)
+    before, after = (trace.curves[space].at(position) for position in positions)
+    totals = [
+        _row(name, *pair) for name, *pair in zip(("live", "reserved"), before, after, strict=True)
+    ]
+    sections = [Section(["Totals"], _texts(totals))]
+    for key, is_before, is_after in (("new", 0, 1), ("freed", 1, 0), ("kept", 1, 1)):
+        part = data[key]
+        title = f"{key.title()}: {plural(part['count'], 'block')}"
+        sizes = [(title, part["bytes"]), *((s["site"], s["bytes"]) for s in part["sites"])]
+        rows = [
+            _row(name, size * is_before or None, size * is_after or None) for name, size in sizes
+        ]
+        sections += [Section(row_texts(rows[0]), _texts(rows[1:]))] * bool(part["count"])
+    exact = [_change(row["name"], row) for row in totals if row["change"]]
+    is_same = not (data["new"]["count"] or data["freed"]["count"])
+    summary = _summary(f"From {names[0]} to {names[1]}", exact, [], is_same)
+    return Differences(summary, names, sections)

@@ -1,0 +1,103 @@
+"""Each allocation as a band: as long as its life, as thick as its size, coloured by its site."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF, Signal
+
+from inspector.analysis.listing import describe_allocation
+from inspector.analysis.plot_data.bands import Bands
+from inspector.trace.trace import Trace
+
+from ..common import theme
+from ..state.document import Document
+from .legend import Entry
+from .timeline import NS_PER_UNIT, Timeline
+
+_SHADES = 0.55, 0.8  # two, so that neighbours from one site can be told apart
+_MOST_STRETCH = 1000  # Qt is slow with a picture that is far wider than the widget
+
+
+class BandPlot(Timeline):
+    """Its picture is made off the UI thread. Until the next is ready, the last one is stretched."""
+
+    headroom = 0
+    resized = Signal()
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "Lifetimes")
+        self.bands: Bands | None = None
+        self.image = pg.ImageItem(axisOrder="row-major")
+        self.view_box.addItem(self.image, ignoreBounds=True)
+        self._size: object = None
+        document.selection_changed.connect(self._colour)
+
+    def show_bands(self, value: Bands) -> None:
+        self.bands = value
+        self._colour()
+        self.refresh()
+
+    def restyle(self) -> None:
+        super().restyle()
+        self._colour()
+
+    def _colour(self) -> None:
+        if (shown := self.bands) is None or not self.isVisible():
+            return
+        colours, count = theme.current(), len(theme.current().series)
+        table = [theme.mix(colour, share) for share in _SHADES for colour in colours.series]
+        table += colours.text, theme.mix(colours.untracked, 0.35), colours.surface
+        numbers = shown.ids % 2 * count + np.array([*map(colours.number_of, shown.sites)], int)
+        numbers[shown.ids == self.document.allocation] = 2 * count
+        pixels = np.append(numbers, (2 * count + 1, 2 * count + 2)).astype(np.uint8)[shown.grid]
+        lookup = np.zeros((256, 3), np.uint8)
+        lookup[: len(table)] = [(c.red(), c.green(), c.blue()) for c in table]
+        self.image.setImage(pixels, autoLevels=False, lut=lookup)
+        left, width = shown.start / NS_PER_UNIT, (shown.end - shown.start) / NS_PER_UNIT
+        self.image.setRect(QRectF(left, shown.top, width, -shown.top))
+
+    def legend_entries(self) -> Sequence[Entry]:
+        rest = theme.mix(theme.current().untracked, 0.35)
+        return (
+            Entry("A band is an allocation, coloured by its site."),
+            Entry("Too brief or small: zoom in", rest),
+        )
+
+    def measure(self, trace: Trace) -> None:
+        if self._size != self.area.size():
+            self._size = self.area.size()
+            self.resized.emit()
+        if (shown := self.bands) is not None:
+            start, end = self.document.view
+            self.image.setVisible(shown.end - shown.start < _MOST_STRETCH * (end - start))
+            self.fit_sizes(0, shown.top)
+
+    def allocation_at(self, point: QPointF) -> int | None:
+        if self.bands is None:
+            return None
+        pixel, (height, width) = self.image.mapFromScene(point), self.bands.grid.shape
+        if not (0 <= pixel.x() < width and 0 <= pixel.y() < height):
+            return None
+        band = self.bands.grid[int(pixel.y()), int(pixel.x())]
+        return int(self.bands.ids[band]) if band < len(self.bands.ids) else None
+
+    def describe(self, point: QPointF, trace: Trace) -> str:
+        found = self.allocation_at(point)
+        is_known = found is not None and found < len(trace.born)
+        return describe_allocation(trace, found or 0) if is_known else ""
+
+    def select_at(self, point: QPointF, trace: Trace) -> None:
+        super().select_at(point, trace)
+        self.document.select_allocation(self.allocation_at(point))
+
+    def step(self, way: int, trace: Trace) -> None:
+        """Up goes to the band above, among those at the cursor."""
+        if self.bands is None:
+            return
+        ids, position = self.bands.ids[self.bands.ids < len(trace.born)], self.document.position
+        alive = ids[(trace.born[ids] < position) & (trace.died[ids] >= position)].tolist()
+        if alive:
+            chosen = self.document.allocation
+            at = alive.index(chosen) - way if chosen in alive else 0
+            self.document.select_allocation(alive[max(0, min(at, len(alive) - 1))])

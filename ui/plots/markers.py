@@ -1,0 +1,127 @@
+"""What the allocator graph marks on its curves: phases, findings, snapshots and refusals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QPainter, QPen, QPolygonF
+
+from inspector.analysis.findings import Finding
+from inspector.analysis.phases import phase_edges, phases
+from inspector.trace.columns import Ints
+from inspector.trace.info import OwnerSnapshot
+from inspector.trace.trace import Trace, per_trace
+from inspector.trace.vocabulary import Kind
+
+from ..common import theme
+from .drawing import fill_rects, write, write_over
+from .severity import colour_of
+from .timeline import Timeline
+
+_DIAMOND = (QPointF(0, -6), QPointF(6, 0), QPointF(0, 6), QPointF(-6, 0))
+_FLAG = (QPointF(0, -7), QPointF(8, -2), QPointF(0, 3))
+
+
+@dataclass(frozen=True)
+class Marker:
+    subject: Finding | OwnerSnapshot
+    text: str
+    point: QPointF  # of its symbol
+    box: QRectF  # around the symbol and the text
+
+
+def marked_times(graph: Timeline, trace: Trace) -> list[tuple[int, Finding | OwnerSnapshot]]:
+    document = graph.document
+    found = [f for f in document.findings if f.space == document.space]
+    return [
+        *((trace.time_at(min(f.position, trace.event_count)), f) for f in found),
+        *((snapshot.time_ns, snapshot) for snapshot in document.snapshots),
+    ]
+
+
+def place_markers(graph: Timeline, trace: Trace) -> list[Marker]:
+    """Close ones take lower lanes. One that finds no lane is left out until the user zooms in."""
+    markers: list[Marker] = []
+    area, metrics, height = graph.area, graph.fontMetrics(), graph.line_height
+    lanes = max(1, min(4, int(area.height() / height / 2)))
+    start, end = graph.document.view
+    for time, subject in marked_times(graph, trace):
+        if not start <= time <= end:
+            continue
+        name = subject.kind if isinstance(subject, Finding) else subject.name
+        text = metrics.elidedText(name, Qt.TextElideMode.ElideRight, 10 * height)
+        x, width = graph.x_of(time), metrics.horizontalAdvance(text) + 23
+        left = x - 7 if x + width < area.right() else x + 9 - width
+        for lane in range(lanes):
+            box = QRectF(left, area.top() + 1 + lane * height, width, height - 2)
+            if not any(box.intersects(other.box) for other in markers):
+                markers.append(Marker(subject, text, QPointF(x, box.center().y()), box))
+                break
+    return markers
+
+
+def draw_markers(graph: Timeline, painter: QPainter, markers: list[Marker]) -> None:
+    colours = theme.current()
+    painter.setPen(QPen(colours.good, 1, Qt.PenStyle.DashLine))
+    for marker in markers:
+        if isinstance(marker.subject, OwnerSnapshot):
+            painter.drawLine(marker.point, QPointF(marker.point.x(), graph.area.bottom()))
+    for marker in markers:
+        subject, point, box = marker.subject, marker.point, marker.box
+        is_finding = isinstance(subject, Finding)
+        colour = colour_of(subject.severity) if isinstance(subject, Finding) else colours.good
+        left = box.left() + (16 if point.x() < box.center().x() else 0)
+        write_over(painter, QPointF(left, box.top()), marker.text, colour)
+        painter.setPen(QPen(colours.surface, 1) if is_finding else Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.drawPolygon(QPolygonF([point + c for c in (_DIAMOND if is_finding else _FLAG)]))
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+
+
+def draw_phases(graph: Timeline, painter: QPainter, trace: Trace) -> None:
+    """A strip of their names above the plot's area, and a shade behind each."""
+    begins, ends = phase_edges(trace)
+    area, colours, times = graph.area, theme.current(), trace.events.time
+    top, height = area.top() - graph.line_height - 1, graph.line_height - 1
+    lefts = np.maximum(graph.x_of(times[begins]), area.left())
+    widths = np.minimum(graph.x_of(times[ends - 1]), area.right()) - lefts
+    seen = np.flatnonzero(widths >= 0)
+    # One rectangle a pixel is enough, however many phases there are.
+    _, firsts = np.unique(lefts[seen].astype(int), return_index=True)
+    seen = np.union1d(seen[firsts], seen[widths[seen] >= 2])
+    left, width = np.round(lefts[seen]), np.maximum(np.round(widths[seen]) - 1, 1)
+    wide = width > 2
+    shade = theme.mix(colours.raised, 0.3)
+    fill_rects(painter, shade, left[wide], area.top(), width[wide], area.height())
+    fill_rects(painter, colours.raised, left, top, width, height)
+    taken = area.right()
+    for number in seen[widths[seen] > 9][::-1].tolist():  # inner and later ones first
+        phase = phases(trace)[number]
+        room = min(float(widths[number]), taken - lefts[number]) - 3
+        fits = graph.fontMetrics().horizontalAdvance(phase.name) <= room
+        text = phase.name if fits or not phase.is_run else phase.name.removeprefix("run ")
+        write(painter, QRectF(lefts[number] + 2, top, room, height), text, colours.muted)
+        taken = min(taken, lefts[number])
+
+
+@per_trace
+def refusals(trace: Trace, space: str) -> Ints:
+    indices = trace.indices(Kind.REFUSE)
+    return np.compress(trace.curves[space].selected[trace.events.owner[indices]] != 0, indices)
+
+
+def draw_refusals(graph: Timeline, painter: QPainter, trace: Trace) -> None:
+    area, colour = graph.area, theme.current().error
+    xs = graph.x_of(trace.events.time[refusals(trace, graph.document.space)])
+    xs = xs[(xs >= area.left()) & (xs <= area.right())]
+    if not len(xs):
+        return
+    y = area.bottom() - 9
+    painter.setPen(QPen(colour, 2))
+    for x in np.unique(np.round(xs / 6) * 6).tolist():
+        painter.drawLine(QPointF(x - 4, y - 4), QPointF(x + 4, y + 4))
+        painter.drawLine(QPointF(x - 4, y + 4), QPointF(x + 4, y - 4))
+    text = f"{len(xs):,} refused"
+    left = min(xs[0] - 4, area.right() - graph.fontMetrics().horizontalAdvance(text) - 6)
+    write_over(painter, QPointF(left, y - 12 - graph.line_height), text, colour)

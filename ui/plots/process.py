@@ -1,0 +1,166 @@
+"""The process track: RSS stacked by account, or the PSS of all processes stacked by process."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QPointF
+from PySide6.QtGui import QColor, QPainter
+
+from inspector.analysis.plot_data.resident import Stack, account_stack, process_stack
+from inspector.trace.trace import Trace
+from inspector.units import format_bytes
+
+from ..common import theme
+from ..state.document import Document
+from ..state.selection import Account, Process
+from .drawing import fill_band
+from .legend import Entry
+from .timeline import Timeline
+
+# An account has the same colour in every recording: a series of the theme, and how strong it is.
+_ACCOUNT_COLOURS = {
+    "runtime-live": (0, 0.7),
+    "runtime-cached": (1, 0.6),
+    "heap": (2, 0.7),
+    "heap-freed": (2, 0.3),
+    "python-objects": (3, 0.7),
+    "mappings": (5, 0.65),
+    "files": (7, 0.5),
+    "stacks": (6, 0.7),
+    "allocscope": (4, 0.4),
+}
+_LEAST_NAMED_SHARE = 0.01  # smaller layers are left to the readout, which lists them all
+
+
+class ProcessTrack(Timeline):
+    empty_text = "The memory of the whole process appears here, split into accounts."
+
+    def __init__(self, document: Document, has_time_axis: bool = False) -> None:
+        super().__init__(document, "Process graph", has_time_axis=has_time_axis)
+        self.setMinimumHeight(84)
+        self.stack: Stack | None = None
+        self._subject: object = None
+        self._named: list[int] = []
+        self._tops: Any = []  # by layer and column
+        document.trace_changed.connect(self._request_stack)
+
+    def _request_stack(self) -> None:
+        document = self.document
+        traces, trace, space = document.traces, document.trace, document.space
+        shows_all = document.shows_all_processes and space == "host"
+        subject = document.epoch, space, shows_all
+        if traces is None or trace is None:
+            self._show_stack(None)
+            return
+        if subject != self._subject:
+            self._subject, self.hidden = subject, set()
+            self._show_stack(None)
+
+        def work() -> Stack:
+            return process_stack(traces) if shows_all else account_stack(traces, trace, space)
+
+        def show(future: Future[Stack]) -> None:
+            if subject == self._subject and document.trace is not None:
+                self._show_stack(future.result())
+
+        document.background.submit(id(self), work, show)
+
+    def _show_stack(self, stack: Stack | None) -> None:
+        self.stack, self._named = stack, []
+        if stack is not None and len(stack.times):
+            is_large = stack.peaks > _LEAST_NAMED_SHARE * stack.peaks.max()
+            self._named = np.flatnonzero(is_large | bool(stack.processes)).tolist()
+        self.refresh()
+
+    def colour(self, number: int) -> QColor:
+        assert self.stack is not None
+        colours, stack = theme.current(), self.stack
+        if number < len(stack.processes):
+            return theme.mix(colours.category(number), 0.65)
+        if look := _ACCOUNT_COLOURS.get(stack.names[number]):
+            return theme.mix(colours.category(look[0]), look[1])
+        return theme.mix(colours.untracked, 0.4)
+
+    def hideable(self) -> list[str]:
+        return [self.stack.names[number] for number in self._named] if self.stack else []
+
+    def legend_entries(self) -> Sequence[Entry]:
+        if self.stack is None or not len(self.stack.times):
+            return ()
+        stack, total = self.stack, int(self.stack.at(self.document.cursor_time).sum())
+        layers = (
+            Entry(stack.names[n], self.colour(n), is_hidden=stack.names[n] in self.hidden)
+            for n in self._named
+        )
+        return [Entry(stack.title, value=format_bytes(total), is_title=True), *layers]
+
+    def _shown(self, stack: Stack) -> Any:
+        return np.array([name not in self.hidden for name in stack.names])
+
+    def measure(self, trace: Trace) -> None:
+        self._tops = []
+        if self.stack is not None and len(self.stack.times):
+            levels = self.stack.in_columns(*self.document.view, len(self.columns()) - 1)
+            self._tops = np.cumsum(levels * self._shown(self.stack)[:, None], axis=0)
+        self.fit_sizes(0, int(self._tops[-1].max()) if len(self._tops) else 0)
+
+    def _selected(self) -> int | None:
+        subject, stack = self.document.subject, self.stack
+        if stack and isinstance(subject, Account) and subject.name in stack.names:
+            return stack.names.index(subject.name)
+        if stack and isinstance(subject, Process) and subject.number in stack.processes:
+            return stack.processes.index(subject.number)
+        return None
+
+    def draw_trace(self, painter: QPainter, trace: Trace) -> None:
+        if not len(self._tops):
+            return
+        x, colours = self.columns(), theme.current()
+        ys = np.round(np.vstack((np.full(len(x) - 1, self.area.bottom()), self.y_of(self._tops))))
+        for number in range(len(self._tops)):
+            if (ys[number] != ys[number + 1]).any():
+                fill_band(painter, x, ys[number + 1], ys[number], self.colour(number))
+        selected = self._selected()
+        for edge in [-1] if selected is None else [selected, selected + 1]:
+            before = np.append(ys[edge][:1], ys[edge][:-1])
+            top, bottom = np.minimum(ys[edge], before) - 1, np.maximum(ys[edge], before)
+            fill_band(painter, x, top, bottom, colours.untracked if edge < 0 else colours.text)
+
+    def _select(self, number: int) -> None:
+        assert self.stack is not None
+        if number < len(self.stack.processes):
+            self.document.select(None, subject=Process(self.stack.processes[number]))
+        elif not self.stack.processes:
+            self.document.select(None, subject=Account(self.stack.names[number]))
+
+    def select_at(self, point: QPointF, trace: Trace) -> None:
+        super().select_at(point, trace)
+        if self.stack is not None and len(self.stack.times):
+            tops = np.cumsum(self.stack.at(self.time_of(point.x())) * self._shown(self.stack))
+            number = int(np.searchsorted(tops, self.view_box.mapSceneToView(point).y()))
+            self._select(number) if number < len(tops) else self.document.select(None)
+
+    def step(self, way: int, trace: Trace) -> None:
+        """Up goes to the layer above."""
+        numbers = np.flatnonzero(self.stack.peaks).tolist() if self.stack else []
+        if numbers:
+            selected = self._selected()
+            at = numbers.index(selected) - way if selected in numbers else 0
+            self._select(numbers[max(0, min(at, len(numbers) - 1))])
+
+    def describe_range(self, trace: Trace, start: float, end: float) -> str:
+        if self.stack is None or not len(self.stack.times):
+            return ""
+        change = int(self.stack.at(end).sum() - self.stack.at(start).sum())
+        return f"{self.stack.measure} {format_bytes(change, signed=True)}"
+
+    def describe(self, point: QPointF, trace: Trace) -> str:
+        if self.stack is None or not len(self.stack.times):
+            return ""
+        stack, time = self.stack, self.time_of(point.x())
+        sizes = stack.at(time).tolist()
+        layers = [f"{n}\t{format_bytes(s)}" for n, s in zip(stack.names, sizes, strict=True) if s]
+        total = f"{stack.measure}\t{format_bytes(sum(sizes))}"
+        return "\n".join([self.format_time(time), total, *layers[::-1]])

@@ -1,0 +1,49 @@
+"""A widget as a PNG or SVG picture."""
+
+import re
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer, QPoint, QRect, QSize
+from PySide6.QtGui import QImage, QPaintDevice, QPainter
+from PySide6.QtSvg import QSvgGenerator
+from PySide6.QtWidgets import QWidget
+
+from inspector.system.files import atomic_write
+
+from ..common import theme
+from ..plots.drawing import write
+
+_NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+def _paint(device: QPaintDevice, widget: QWidget, caption: str, top: int) -> None:
+    with QPainter(device) as painter:
+        strip = QRect(0, 0, widget.width(), top)
+        painter.fillRect(strip, theme.current().window)
+        painter.setFont(widget.font())
+        write(painter, strip.toRectF().adjusted(8, 0, -8, 0), caption, theme.current().text)
+        widget.render(painter, QPoint(0, top))
+
+
+def save_picture(widget: QWidget, path: Path, caption: str = "") -> None:
+    """As SVG if the name ends so, and otherwise as PNG."""
+    top = 2 * widget.fontMetrics().height() if caption else 0
+    size, buffer = QSize(widget.width(), widget.height() + top), QBuffer()
+    if path.name.lower().endswith(".svg"):
+        drawing = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)
+        drawing.setOutputDevice(buffer)
+        drawing.setResolution(widget.logicalDpiX())
+        drawing.setSize(size)
+        drawing.setViewBox(QRect(QPoint(), size))
+        drawing.setTitle(caption)
+        drawing.setDescription("Drawn by Allocscope")
+        _paint(drawing, widget, caption, top)
+        data = _NOT_XML.sub(b"", buffer.data().data())
+    else:
+        image = QImage(size * widget.devicePixelRatioF(), QImage.Format.Format_RGB32)
+        image.setDevicePixelRatio(widget.devicePixelRatioF())
+        _paint(image, widget, caption, top)
+        image.save(buffer, "PNG")  # type: ignore[call-overload]
+        data = bytes(buffer.data().data())
+    with atomic_write(path) as file:
+        file.write(data)

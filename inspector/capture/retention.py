@@ -12,15 +12,15 @@ from inspector.trace.recording import Reader, RecordingReader
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind, Outcome
 
-_CHUNK_BYTES = 2 << 20  # the recorder maps its file in pieces of at most this size
+_STEP_BYTES = 1 << 20  # the disk is freed in steps of this size
 _KEEP_SIZE_AND_PUNCH_HOLE = 0x03
 
 
 def _give_back_start(path: Path, end: int) -> None:
-    """Frees the disk under a recording up to `end`, apart from its header and the newest chunk."""
-    if (length := end // _CHUNK_BYTES * _CHUNK_BYTES - 2 * _CHUNK_BYTES) > 0:
+    """Frees the disk up to a step before `end`, which another reader may still need."""
+    if (length := end // _STEP_BYTES * _STEP_BYTES - 2 * _STEP_BYTES) > 0:
         with path.open("r+b") as file:  # a file system that cannot do it just keeps the bytes
-            span = ctypes.c_int64(_CHUNK_BYTES), ctypes.c_int64(length)
+            span = ctypes.c_int64(_STEP_BYTES), ctypes.c_int64(length)
             ctypes.CDLL(None).fallocate64(file.fileno(), _KEEP_SIZE_AND_PUNCH_HOLE, *span)
 
 
@@ -39,6 +39,10 @@ class BoundedReader:
     @property
     def info(self) -> Info:
         return self._reader.info
+
+    @property
+    def event_count(self) -> int:
+        return self._reader.event_count
 
     def read(self) -> bool:
         has_read = False
@@ -67,7 +71,7 @@ class BoundedReader:
         bookmark.allocations = bookmark.allocations.then(renumbering)
 
     def _free_disk(self, bytes_read: int) -> None:
-        if bytes_read >= self._freed_bytes + 2 * _CHUNK_BYTES:
+        if bytes_read >= self._freed_bytes + _STEP_BYTES:
             # Without a bookmark on the disk, the events must stay there for recovery.
             with contextlib.suppress(OSError):
                 self._reader.bookmark.save(self._reader.path)
@@ -79,10 +83,13 @@ class BoundedReader:
 
     def finish(self, outcome: Outcome = Outcome.CRASHED, cause: str = "") -> Trace:
         self.read()
-        trace = self._reader.finish(outcome, cause)
-        if _own_event_count(trace.info, trace.event_count) > self._keep:
-            trace = cut(trace, trace.event_count - self._keep, trace.event_count)[0].build()
-        return compacted(trace)
+        return compacted(latest_part(self._reader.finish(outcome, cause), self._keep))
+
+
+def latest_part(trace: Trace, keep: int | None) -> Trace:
+    if keep is None or _own_event_count(trace.info, trace.event_count) <= keep:
+        return trace
+    return cut(trace, trace.event_count - keep, trace.event_count)[0].build()
 
 
 def bounded(reader: RecordingReader, keep: int | None) -> Reader:

@@ -8,9 +8,25 @@ import time
 from pathlib import Path
 from typing import Self
 
+from inspector.errors import InputError
 from inspector.system.cache import cache_folder
+from inspector.units import format_bytes
 
 _KEPT_SECONDS = 7 * 24 * 3600  # how long an abandoned recording waits to be recovered
+_LEAST_FILE_BYTES = 1 << 20
+
+
+def check_room() -> None:
+    """Raises InputError if a recording would have to stop as soon as it began."""
+    import resource  # not on every platform, and viewing a file must not need it
+
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    if 0 <= limit < _LEAST_FILE_BYTES:
+        raise InputError(
+            f"Cannot start recording: files are limited to {format_bytes(limit)}. Raise ulimit -f."
+        )
+    if shutil.disk_usage(folder := cache_folder("recordings")).free < _LEAST_FILE_BYTES:
+        raise InputError(f"Cannot start recording: the disk that holds {folder} is full.")
 
 
 class Scratch:
@@ -22,6 +38,7 @@ class Scratch:
 
         if path is None:
             self.tidy()
+            check_room()
         self.path = path or Path(tempfile.mkdtemp(dir=cache_folder("recordings")))
         self._lock = os.open(self.path, os.O_RDONLY)
         try:

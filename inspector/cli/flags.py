@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from inspector.errors import InputError
+from inspector.capture.preloading import HEAP_MODES
+from inspector.errors import InputError, choose
 
 Source = Annotated[
     str,
@@ -19,6 +20,14 @@ Source = Annotated[
 Keep = Annotated[
     int | None,
     typer.Option(min=1000, metavar="N", help="Keep only the latest N events. Totals stay exact."),
+]
+Heap = Annotated[
+    str,
+    typer.Option(
+        metavar="sampled|all|off",
+        callback=lambda mode: choose("heap mode", mode, HEAP_MODES),
+        help="Which of malloc's blocks to record.",
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

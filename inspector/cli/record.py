@@ -5,13 +5,20 @@ from typing import Annotated, Any
 
 import typer
 
-from inspector.cli.flags import Keep, Source, with_workload_flags
+from inspector.cli.flags import Heap, Keep, Source, with_workload_flags
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
 
 
 @with_workload_flags
-def record(source: Source, output: Output, keep: Keep = None, *, flags: dict[str, Any]) -> int:
+def record(
+    source: Source,
+    output: Output,
+    keep: Keep = None,
+    heap: Heap = "sampled",
+    *,
+    flags: dict[str, Any],
+) -> int:
     """Run a workload without the window, and save a snapshot file."""
     from inspector.cli.supervising import check_output, follow, on_interrupt, save
     from inspector.trace.vocabulary import Outcome
@@ -20,7 +27,7 @@ def record(source: Source, output: Output, keep: Keep = None, *, flags: dict[str
 
     workload = resolve(source, flags)
     check_output(output, source, workload.model, workload.inputs)
-    with launch(workload) as worker, on_interrupt(worker.stop):
+    with launch(workload, heap=heap) as worker, on_interrupt(worker.stop):
         worker.keep_latest(keep)
         trace = follow(worker, f"Recording {workload.title}")
         save(trace, output, worker)

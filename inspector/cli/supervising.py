@@ -9,6 +9,7 @@ from pathlib import Path
 from inspector.analysis.coverage import worst_ending
 from inspector.analysis.totals import main_space, totals
 from inspector.capture.supervisor import SupervisedProcess
+from inspector.capture.worker import SupervisedWorker
 from inspector.cli.output import complain, progress_bar
 from inspector.errors import InputError
 from inspector.system.file_kinds import SNAPSHOT, check_replaceable
@@ -37,7 +38,7 @@ def on_interrupt(action: Callable[[], object]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def follow(run: SupervisedProcess, title: str) -> Trace:
+def follow(run: SupervisedWorker, title: str) -> Trace:
     with progress_bar(title) as show:
         while run.poll(0.1):
             run.drain()

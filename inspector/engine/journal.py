@@ -26,6 +26,11 @@ def stop() -> None: ...
 def is_recording() -> bool: ...
 
 
+@function("capture_path")
+def capture_path() -> bytes | None:
+    """The recording that `allocscope run` makes of this process, or None if there is none."""
+
+
 @function("journal_begin_phase")
 def _begin_phase(name: str, is_run: bool, shapes: str, line: str, owner: Owner | None) -> int: ...
 

@@ -92,6 +92,7 @@ def _result(kind: Any) -> tuple[Any, _Converter | None]:
         int: (ctypes.c_int64, None),
         bool: (ctypes.c_bool, None),
         str: (ctypes.c_char_p, _decode),
+        bytes | None: (ctypes.c_char_p, None),
         Checked: (ctypes.c_int64, _check_status),
     }
     if kind in plain:

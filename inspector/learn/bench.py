@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from inspector.capture.supervisor import SupervisedProcess
+from inspector.capture.worker import SupervisedWorker
 from inspector.runtimes.bench_page import Action, Node
 from inspector.trace.info import Info
 from inspector.trace.vocabulary import Evidence, Outcome
@@ -32,7 +32,7 @@ class BenchScript:
     title = "bench"
 
 
-class BenchProcess(SupervisedProcess):
+class BenchProcess(SupervisedWorker):
     can_pause = False
     ending_if_saved_early = Outcome.FINISHED, ""
 

@@ -1,6 +1,5 @@
 """What /proc says about other processes. Any of them may end at any moment."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ class Running(NamedTuple):
     parent_pid: int
     rss_bytes: int
     start_ticks: int  # with the pid, this tells a process from a later one that reuses its pid
+    cpu_ticks: int
 
 
 def _read(pid: int, name: str) -> bytes:
@@ -31,7 +31,17 @@ def running(pid: int) -> Running | None:
     # A process whose main thread alone has ended also shows as a zombie.
     if len(fields) < 22 or (fields[0] in b"ZX" and int(fields[17]) <= 1):
         return None
-    return Running(int(fields[1]), int(fields[21]) * _PAGE_BYTES, int(fields[19]))
+    cpu_ticks = int(fields[11]) + int(fields[12])
+    return Running(int(fields[1]), int(fields[21]) * _PAGE_BYTES, int(fields[19]), cpu_ticks)
+
+
+def is_zombie(pid: int) -> bool:
+    return _read(pid, "stat").rpartition(b")")[2].startswith(b" Z")
+
+
+def has_pending_signal(pid: int, number: int) -> bool:
+    match = re.search(rb"^ShdPnd:\s*(\w+)", _read(pid, "status"), re.MULTILINE)
+    return bool(match and int(match[1], 16) >> (number - 1) & 1)
 
 
 def with_descendants(pids: Iterable[int]) -> dict[int, Running]:
@@ -60,10 +70,10 @@ def command_of(pid: int) -> tuple[str, ...]:
     return tuple(text.split("\0")) if text else ()
 
 
-def executable_of(pid: int) -> Path | None:
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/exe").readlink()
-    return None
+def lacks_mapping(pid: int, folder: Path) -> bool:
+    """Whether it is known that the process maps no file from this folder."""
+    mappings = _read(pid, "maps")
+    return bool(mappings) and os.fsencode(folder.resolve()) not in mappings
 
 
 def environment_at_start() -> dict[str, str]:

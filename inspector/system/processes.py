@@ -4,6 +4,8 @@ import contextlib
 import signal
 from pathlib import Path
 
+CHILDREN_REMARK = "The program started other processes, whose memory is not seen."
+
 
 def describe_exit(status: int) -> str:
     """How a child process ended, such as "exited with status 1", to follow its name."""

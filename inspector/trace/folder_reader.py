@@ -31,6 +31,7 @@ class FolderReader:
         self.images: dict[str, Image] = {}  # by file name, oldest first
         self.latest: dict[int, Image] = {}  # by pid
         self._first: Image | None = None
+        self._remarks: tuple[str, ...] = ()  # about the whole program
         self._finished: dict[Image, Trace] = {}
         self._placed: dict[Image, tuple[Trace, Trace]] = {}
 
@@ -38,6 +39,9 @@ class FolderReader:
     def first(self) -> Image | None:
         """The latest image of the process that the supervisor started."""
         return self._first
+
+    def add_remark(self, text: str) -> None:
+        self._remarks = tuple(dict.fromkeys((*self._remarks, text)))
 
     def scan(self) -> list[Image]:
         """Finds the files that are new since the last call."""
@@ -99,17 +103,31 @@ class FolderReader:
                 waiting.append(parent)
         return found
 
+    def is_wanted(self, image: Image) -> bool:
+        has_crashed = image.ended_ns is not None and image.has_faulted
+        return image is self._first or image.is_worth_listing or has_crashed
+
     def listed(self) -> list[Image]:
         """The first process, those that are worth listing, and the processes between them."""
-        wanted = (
-            image
-            for image in self.images.values()
-            if image is self._first
-            or image.is_worth_listing
-            or (image.ended_ns is not None and image.has_faulted)
-        )
+        wanted = filter(self.is_wanted, self.images.values())
         first_pid = self.launch.first.pid
         return sorted(self.with_ancestors(wanted), key=lambda i: (i.pid != first_pid, i.created_ns))
+
+    def has_handled_its_signal(self) -> bool:
+        """Whether the program shut down in its own time, though its first process died by a signal.
+
+        That process may be only a start script, which dies at once while its server shuts down.
+        """
+        if self._first is None or self._first.handled_its_signal or self._first.has_figures:
+            return self._first is not None and self._first.handled_its_signal
+        children = [
+            image
+            for image in self.listed()
+            if image.parent_pid == self._first.pid and not image.is_replaced
+        ]
+        return bool(children) and all(
+            c.handled_its_signal or c.exit_status() == 0 for c in children
+        )
 
     def traces(self, memory: Table) -> TraceSet:
         """What has been read so far. A trace that has not changed is the same object as before."""
@@ -130,6 +148,9 @@ class FolderReader:
                 traces[image] = image.finished(Outcome.TRUNCATED, cause, None)
             else:
                 traces[image] = image.finished(Outcome.FINISHED, "", None)
+        if self._first in traces and self._remarks:
+            remarks = (*traces[self._first].info.remarks, *self._remarks)
+            traces[self._first] = traces[self._first].with_info(remarks=remarks)
         return self._joined(traces, memory)
 
     def _joined(self, traces: dict[Image, Trace], memory: Table) -> TraceSet:

@@ -24,8 +24,8 @@ from inspector.trace.vocabulary import Kind, Metric, Outcome
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGPIPE)
 
 # A process that has no owner is still listed if it lasts and is not tiny, or if it grows much.
-_LASTING_NS = 1_000_000_000
-_LASTING_RSS_BYTES = 8 << 20
+LASTING_NS = 1_000_000_000
+LASTING_RSS_BYTES = 8 << 20
 _GROWTH_BYTES = 32 << 20
 _MOST_SLOTS_AT_A_GLANCE = 1 << 14
 
@@ -71,6 +71,11 @@ class Image:
         return self.has_figures or (self._is_large and not self.is_replaced)
 
     @property
+    def event_count(self) -> int:
+        """Of the events that have been read and are held."""
+        return self._reader.event_count if self._reader else 0
+
+    @property
     def info(self) -> Info:
         if self._trace is not None:
             return self._trace.info
@@ -100,7 +105,7 @@ class Image:
         if self._stand_in is not None or not self.is_recorded:
             return False
         has_read = self._opened().read()
-        if now_ns - self.created_ns >= _LASTING_NS and self.rss_bytes >= _LASTING_RSS_BYTES:
+        if now_ns - self.created_ns >= LASTING_NS and self.rss_bytes >= LASTING_RSS_BYTES:
             self._is_large = True
         if has_read:
             self._trace = None
@@ -133,8 +138,8 @@ class Image:
         if has_unobserved or kinds & own or self.info.dropped:
             self.has_figures = True
         rss = events.size[(events.kind == Kind.SAMPLE) & (events.detail == Metric.RSS)].tolist()
-        if rss and max(rss) >= _LASTING_RSS_BYTES:
-            has_lasted = int(events.time[-1] - events.time[0]) >= _LASTING_NS
+        if rss and max(rss) >= LASTING_RSS_BYTES:
+            has_lasted = int(events.time[-1] - events.time[0]) >= LASTING_NS
             self._is_large |= has_lasted or max(rss) - rss[0] >= _GROWTH_BYTES
 
     def exit_status(self) -> int | None:

@@ -41,6 +41,9 @@ class Reader(Protocol):
     @property
     def info(self) -> Info: ...
 
+    @property
+    def event_count(self) -> int: ...
+
     def read(self) -> bool: ...
 
     def trace(self) -> Trace: ...
@@ -64,6 +67,10 @@ class RecordingReader:
     @property
     def info(self) -> Info:
         return self.bookmark.builder.info
+
+    @property
+    def event_count(self) -> int:
+        return len(self.bookmark.builder.events)
 
     def read(self) -> bool:
         """Takes in what has been written since the last call. True if there was any."""
@@ -245,7 +252,9 @@ class RecordingReader:
         """All of it, once its writer is gone. The arguments apply if the writer gave no outcome."""
         self.read()
         ending = self._header.ending if self._header else Ending.OPEN
-        if ending == Ending.CLOSED and not self._loss and self.path.exists():
+        # `_exit` closes a recording without waiting for a thread that is writing to it.
+        has_exited = self._header is not None and self._header.exit_status is not None
+        if ending == Ending.CLOSED and not has_exited and not self._loss and self.path.exists():
             self._check_end()
         if loss := self._loss or _CUT_OFF.get(ending):
             outcome, cause = Outcome.TRUNCATED, loss

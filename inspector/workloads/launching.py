@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from inspector import runtimes
-from inspector.capture.supervisor import SupervisedProcess
+from inspector.capture.worker import SupervisedWorker
 from inspector.errors import InputError
 from inspector.runtimes.protocol import ModelInput
 from inspector.runtimes.settings import MALLOC_ENVIRONMENTS
@@ -16,16 +16,18 @@ from inspector.trace.vocabulary import Evidence
 from inspector.workloads.workload import Workload
 
 
-def launch(workload: Workload, kind: str = "run", **task: Any) -> SupervisedProcess:
+def launch(
+    workload: Workload, kind: str = "run", heap: str = "sampled", **task: Any
+) -> SupervisedWorker:
     runtime = runtimes.find(workload.runtime)
     runtime.require()
     evidence = Evidence.REAL_RUNTIME if runtime.module else Evidence.SCRIPTED
-    worker = SupervisedProcess(
+    worker = SupervisedWorker(
         Info(workload.title, evidence, workload=msgspec.to_builtins(workload))
     )
     task |= {"kind": kind, "workload": workload}
     malloc = MALLOC_ENVIRONMENTS.get(runtime.values(workload.settings)["malloc"], {})
-    worker.launch("inspector.workloads.worker", task, {**runtime.environment, **malloc})
+    worker.launch("inspector.workloads.worker", task, {**runtime.environment, **malloc}, heap)
     return worker
 
 
@@ -37,7 +39,7 @@ def record_workload(workload: Workload, timeout: float | None = None) -> Trace:
 
 def read_inputs(workload: Workload, is_cancelled: Callable[[], bool] = bool) -> list[ModelInput]:
     """The model's inputs. A worker loads the model, since a runtime may crash on a bad file."""
-    with launch(workload, "inputs") as worker:
+    with launch(workload, "inputs", heap="off") as worker:
         while worker.poll(0.05) and not is_cancelled():
             pass
     if "inputs" not in worker.status:

@@ -69,6 +69,8 @@ bool allocscope_private_owner_is_readable(allocscope_owner* owner);
 int64_t allocscope_private_journal_start(const char* path);
 void allocscope_private_journal_stop(void);
 bool allocscope_private_journal_is_recording(void);
+// The recording that `allocscope run` makes of this process, or null.
+const char* allocscope_private_capture_path(void);
 uint64_t allocscope_private_journal_begin_phase(const char* name, bool is_run, const char* shapes,
                                                 const char* line, allocscope_owner* owner);
 void allocscope_private_journal_end_phase(uint64_t phase);

@@ -76,7 +76,7 @@ void name_unobserved_runtimes() {
 void begin(int count, char** arguments, char** /*environment*/) {
   const int program_errno = errno;
   take_settings();
-  if (settings() == nullptr) return;
+  if (settings() == nullptr || settings()->folder.empty()) return;
   // Whoever kills `allocscope run` means to end the program.
   if (getppid() == settings()->supervisor) prctl(PR_SET_PDEATHSIG, SIGTERM);
   command_note = new std::string(describe_command({arguments, static_cast<size_t>(count)}));

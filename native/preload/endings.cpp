@@ -58,7 +58,8 @@ void note_killed_child(pid_t child, int number) {
   constexpr std::string_view kSuffix = ".signal";
   std::array<char, PATH_MAX> path{};
   std::array<char, 16> target{};
-  if (settings() == nullptr || settings()->folder.size() + 32 > path.size()) return;
+  if (settings() == nullptr || settings()->folder.empty()) return;
+  if (settings()->folder.size() + 32 > path.size()) return;
   char* end = std::copy(settings()->folder.begin(), settings()->folder.end(), path.begin());
   *end++ = '/';
   std::copy(kSuffix.begin(), kSuffix.end(), std::to_chars(end, end + 16, child).ptr);

@@ -2,6 +2,8 @@
 //
 //   LD_PRELOAD          this library, then ":" and the program's own value if it had one
 //   ALLOCSCOPE_CAPTURE  SUPERVISOR_PID:OPTION,OPTION:FOLDER
+//
+// A worker of Allocscope's own gets no folder, because it starts its recording itself.
 #pragma once
 
 #include <cstdint>

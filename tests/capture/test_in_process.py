@@ -4,7 +4,7 @@ import pytest
 
 import inspector
 from inspector.analysis.phases import phase_totals
-from support.cli import python
+from support.cli import python, wait_for
 
 
 def test_a_block_is_recorded_with_its_nested_phases(tmp_path):
@@ -17,7 +17,7 @@ def test_a_block_is_recorded_with_its_nested_phases(tmp_path):
     ):
         allocator.allocate(20).close()
     trace = inspector.load(tmp_path / "a.allocs")
-    assert (trace.complete, trace.cause, trace.evidence) == (True, "", "scripted")
+    assert (trace.complete, trace.cause, trace.evidence) == (True, "", "real-runtime")
     assert trace.owner_states()[-1] == allocator.get_runtime_snapshot()
     counts = [(row.phase.name, row.allocation_count) for row in phase_totals(trace, "host")]
     assert counts == [("outer", 2), ("inner", 1)]
@@ -69,3 +69,23 @@ with inspector.record(sys.argv[1]):
 def test_importing_the_package_loads_neither_qt_nor_a_runtime():
     program = "import sys; from inspector import *; print(*sys.modules)"
     assert not {"PySide6", "onnxruntime"} & set(python(program).stdout.split())
+
+
+def test_a_block_with_keep_frees_the_disk_as_it_goes_and_has_exact_totals(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with inspector.record(tmp_path / "a.allocs", keep=1000), inspector.OrtAllocator() as allocator:
+        with allocator.allocate(12345):
+            for _ in range(250_000):
+                allocator.allocate(100).close()
+        [recording] = tmp_path.glob("allocscope/recordings/*/recording")
+        wait_for(lambda: recording.stat().st_blocks * 512 < recording.stat().st_size - (1 << 20))
+    trace = inspector.load(tmp_path / "a.allocs")
+    assert trace.complete and trace.event_count < 1100
+    assert trace.owner_states()[-1].allocation_count == 250_001
+
+
+def test_a_block_does_not_overwrite_a_model(tmp_path):
+    (model := tmp_path / "model.onnx").write_bytes(b"weights")
+    with pytest.raises(inspector.InputError, match="would be lost"), inspector.record(model):
+        pass
+    assert model.read_bytes() == b"weights"

@@ -14,7 +14,7 @@ from inspector.analysis.sites import site_of
 from inspector.analysis.untracked import FREED_HEAP, parts
 from support import cuda_double
 from support.cli import COMMAND, allocscope, python
-from support.programs import PROGRAMS, errors, fill, finding, marked_line, observe
+from support.programs import PROGRAMS, errors, fill, finding, marked_line, observe, observe_all
 
 pytest.importorskip("onnxruntime")
 ROW = 256 * 4  # bytes of the model's output
@@ -79,7 +79,7 @@ def test_an_early_dispose_names_the_lease_that_held_the_owner(folder):
     trace = observe(folder, "early_dispose")
     found = finding(trace, "dispose-deferred")
     assert (found.severity, found.bytes) == ("info", 1 << 20) and "engine" in found.message
-    assert (errors(trace), trace.evidence) == ([], "scripted")
+    assert (errors(trace), trace.evidence) == ([], "real-runtime")
 
 
 def test_numpy_arrays_are_recorded_on_request_with_their_stacks(folder):
@@ -204,10 +204,11 @@ def test_every_kind_of_call_is_a_run_with_its_shapes(folder):
     assert all(run.source_line.startswith("own_options.py:") and not run.is_open for run in found)
 
 
-@pytest.mark.parametrize(("way", "count"), [("fork", 3), ("processes", 1)])
-def test_children_are_named_as_unseen_and_leave_the_parents_trace_whole(folder, way, count):
-    trace = observe(folder, "own_options", way)
-    assert len(runs(trace)) == count and any("other processes" in r for r in trace.info.remarks)
+@pytest.mark.parametrize(("way", "counts"), [("fork", [3, 122]), ("processes", [1, 2, 2])])
+def test_children_have_their_own_runs_and_leave_the_parents_trace_whole(folder, way, counts):
+    traces = observe_all(folder, "own_options", way).traces
+    assert [len(runs(trace)) for trace in traces if runs(trace)] == counts
+    trace = traces[0]
     last = trace.born[allocations.born_before(trace, runs(trace)[-1].end) - 1]
     assert site_of(trace, int(last)).name == "out"
 

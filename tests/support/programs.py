@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-import inspector
 from inspector.analysis.findings import Severity, findings
+from inspector.trace.opening import open_traces
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from support.cli import COMMAND
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
@@ -45,7 +46,12 @@ def fill(folder: Path) -> Path:
     return folder
 
 
-def observe(folder, program, *arguments, flags=(), status=0, env=None, **options) -> Trace:
+def observe(*arguments, **options) -> Trace:
+    """As `observe_all`, for the first process."""
+    return observe_all(*arguments, **options).traces[0]
+
+
+def observe_all(folder, program, *arguments, flags=(), status=0, env=None, **options) -> TraceSet:
     """Checks that the program prints and ends the same with and without Allocscope."""
     start = program.split() if program.startswith("-m ") else [str(PROGRAMS / f"{program}.py")]
     output = folder / "observed.allocs"
@@ -68,7 +74,7 @@ def observe(folder, program, *arguments, flags=(), status=0, env=None, **options
     theirs = [line for line in lines if not line.startswith(("Saved ", "allocscope: "))]
     if "onnxruntime" not in alone.stderr:  # whose log has the time in it
         assert theirs == alone.stderr.splitlines()
-    return inspector.load(output)
+    return open_traces(output)
 
 
 def marked_line(program: str) -> str:

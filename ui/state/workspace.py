@@ -192,7 +192,7 @@ class Workspace(QObject):
         if not is_over:
             return
         entry.follower, entry.log, entry.is_paused = None, follower.run.log, False
-        follower.run.channel.close()
+        follower.run.disconnect()
         if follower.error:
             entry.was_refused = True
             self.remove(entry)

@@ -34,8 +34,6 @@ def _find_hooks(package: str, takes_numpy: bool) -> dict[str, str]:
 class RuntimeFinder:
     """An entry of `sys.meta_path` that finds nothing itself, and acts once a runtime has loaded."""
 
-    recording_folder = ""  # set by the probe of `allocscope run`
-
     def __init__(
         self,
         package: str,
@@ -110,9 +108,3 @@ class _Loader:
 
     # Tracebacks and warnings leave out the frames of this file, so they read as they would alone.
     exec_module.__code__ = exec_module.__code__.replace(co_filename="<frozen importlib._bootstrap>")
-
-
-def supervised_folder() -> str:
-    """The folder of the recordings if this process runs under `allocscope run`, or else empty."""
-    finders = (each for each in sys.meta_path if type(each).__name__ == RuntimeFinder.__name__)
-    return next(filter(None, (vars(each).get("recording_folder") for each in finders)), "")

@@ -38,7 +38,6 @@ class _Probe:
         self._lock = sys.modules["_thread"].RLock()
         finder = _run_file("finder")
         self._finder = finder["RuntimeFinder"](_PACKAGE, NUMPY, self._install, unobserved)
-        self._finder.recording_folder = RECORDING_FOLDER
         sys.modules["posix"].register_at_fork(after_in_child=self._lock._at_fork_reinit)
         atexit.register(self._finish)
         self._finder.start()

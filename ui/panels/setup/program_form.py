@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
@@ -31,7 +32,7 @@ class ProgramForm(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.command = fields.entry("serve.py, or -m module", self.edited.emit)
+        self.command = fields.entry("serve.py, -m module, or a command", self.edited.emit)
         self.arguments = fields.entry("none", self.edited.emit)
         self.switches: dict[str, QCheckBox] = {}
         form = Form()
@@ -46,7 +47,7 @@ class ProgramForm(QWidget):
 
     def load(self, program: Program) -> None:
         self.blockSignals(True)
-        own = 2 if program.command[0] == "-m" else 1
+        own = 2 if program.command[0] in ("-m", "--") else 1
         fields.write(self.command, " ".join(program.command[:own]))
         fields.write(self.arguments, shlex.join(program.command[own:]))
         for name, switch in self.switches.items():
@@ -59,8 +60,10 @@ class ProgramForm(QWidget):
         text = fields.read(self.command)
         if not text:
             raise InputError("Choose a script, or type -m and a module.")
-        start = text.split() if text.startswith("-m ") else [str(Path(text).expanduser())]
-        switches = {name: switch.isChecked() for name, switch in self.switches.items()}
+        start = text.split() if text.startswith(("-m ", "-- ")) else [str(Path(text).expanduser())]
+        switches: dict[str, Any] = {
+            name: switch.isChecked() for name, switch in self.switches.items()
+        }
         program = Program((*start, *_split(fields.read(self.arguments))), **switches)
         program.check()
         return program

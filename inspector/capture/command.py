@@ -1,0 +1,73 @@
+"""What the user asked to run: a script or module for Allocscope's own Python, or any command."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from inspector.errors import InputError
+from inspector.system.executables import is_other_than_python
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: tuple[str, ...]
+    executable: Path
+    title: str
+    uses_own_python: bool = False
+
+
+def _title(arguments: Sequence[str]) -> str:
+    """For `python serve.py` or `node serve.js`, the script's name. It never holds an argument."""
+    name, *rest = Path(arguments[0]).name, *arguments[1:]
+    if name.startswith(("python", "node")) or name in ("sh", "bash"):
+        for word, following in zip(rest, [*rest[1:], ""], strict=False):
+            if word == "-m" and following:
+                return following
+            if word in ("-c", "-e") or not word.startswith("-"):
+                return Path(word).name if os.path.isfile(word) else name  # noqa: PTH113
+    return name
+
+
+def _is_for_own_python(word: str, is_after_dashes: bool) -> bool:
+    path = Path(word)
+    if word == "-m":
+        return True
+    if not os.path.exists(word) or is_other_than_python(path):  # noqa: PTH110
+        return False
+    return not is_after_dashes or shutil.which(word) is None
+
+
+def parse_command(words: Sequence[str]) -> Command:
+    """`words` are a script, `-m` and a module, or `--` and a command, and then its arguments."""
+    is_after_dashes = list(words[:1]) == ["--"]
+    words = words[is_after_dashes:]
+    if not words or not words[0] or list(words) == ["-m"]:
+        raise InputError("Name a program: allocscope run -- COMMAND, or allocscope run SCRIPT.py.")
+    first = words[0]
+    if _is_for_own_python(first, is_after_dashes):
+        title = words[1] if first == "-m" else Path(first).absolute().name
+        return Command((sys.executable, *words), Path(sys.executable), title, True)
+    if found := shutil.which(first):
+        return Command(tuple(words), Path(found), _title(words))
+    if not os.path.exists(first):  # noqa: PTH110
+        raise InputError(f"Cannot run {first}: there is no such file or command.")
+    if not os.access(first, os.X_OK):
+        raise InputError(f"Cannot run {first}: it is not executable. Try: chmod +x {first}")
+    return Command((f"./{first}", *words[1:]), Path(first), _title(words))
+
+
+def other_environment_warning(command: Command) -> str:
+    """A sentence if a script is about to run outside the environment that the user activated."""
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if not command.uses_own_python or not active:
+        return ""
+    if Path(active).resolve() == Path(sys.prefix).resolve():
+        return ""
+    start = " ".join(command.arguments[1 : 3 if command.arguments[1] == "-m" else 2])
+    return (
+        f"{command.title} runs in Allocscope's own Python, not in the active environment {active}. "
+        f"To use that one: allocscope run -- python {start}"
+    )

@@ -1,0 +1,48 @@
+"""The variables that put Allocscope's library into a process. See native/preload/settings.hpp."""
+
+import functools
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from inspector.installation import PRELOAD
+
+HEAP_MODES = ("sampled", "all", "off")
+
+
+@dataclass(frozen=True)
+class CaptureOptions:
+    heap: str = "sampled"
+    numpy: bool = False
+    stacks: bool = False
+    python_objects: bool = False
+    children: bool = True
+
+
+@functools.cache
+def _library_name() -> str:
+    """The loader splits LD_PRELOAD at spaces and colons, so such a path needs another name."""
+    if not re.search(r"[\s:$]", str(PRELOAD)):
+        return str(PRELOAD)
+    return f"/proc/{os.getpid()}/fd/{os.open(PRELOAD, os.O_RDONLY)}"
+
+
+def with_library(
+    environment: Mapping[str, str], options: CaptureOptions, folder: Path | None
+) -> dict[str, str]:
+    """With a folder, each process is recorded there. Without, it starts a recording by itself."""
+    switches = {
+        "numpy": options.numpy,
+        "stacks": options.stacks,
+        "python-objects": options.python_objects,
+        "no-children": not options.children,
+    }
+    words = [f"heap={options.heap}", *(word for word, is_on in switches.items() if is_on)]
+    own = [environment["LD_PRELOAD"]] if "LD_PRELOAD" in environment else []
+    return {
+        **environment,
+        "LD_PRELOAD": ":".join([_library_name(), *own]),
+        "ALLOCSCOPE_CAPTURE": f"{os.getpid()}:{','.join(words)}:{folder or ''}",
+    }

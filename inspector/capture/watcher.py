@@ -1,0 +1,113 @@
+"""Watches a program's processes from outside: which have ended, and which are not recorded."""
+
+import time
+from pathlib import Path
+
+from inspector.capture.resident import ResidentSampler
+from inspector.capture.retention import bounded
+from inspector.system import proc
+from inspector.system.executables import why_not_preloadable
+from inspector.system.processes import CHILDREN_REMARK
+from inspector.trace import folder
+from inspector.trace.folder_reader import FolderReader
+from inspector.trace.image import LASTING_NS, LASTING_RSS_BYTES, Image
+from inspector.trace.info import Process
+
+# An ended process waits this long for its parent to note how it died, and for its children to show.
+_SETTLING_NS = 1_000_000_000
+# Listing all of /proc is followed by a pause of many times its cost.
+_LEAST_SEARCH_PAUSE_NS, _SEARCH_PAUSE_PER_COST = 400_000_000, 200
+# Beyond this, a recording that nobody needs yet is left on the disk until the end.
+_MOST_EARLY_EVENTS = 1 << 17
+
+
+class Watcher:
+    def __init__(self, path: Path, keep: int | None, records_children: bool) -> None:
+        self.reader = FolderReader(path, lambda reader: bounded(reader, keep))
+        self.resident = ResidentSampler(path, self.reader.launch.origin_ns)
+        self.running: dict[Image, proc.Running] = {}
+        self._is_bounded, self._records_children = keep is not None, records_children
+        self._settling: list[Image] = []
+        self._hidden: set[Image] = set()  # ended, and kept only while a descendant needs them
+        self._next_search_ns = 0
+        self._unrecorded_since: dict[tuple[int, int], int] = {}  # by pid and start
+        self._alive: dict[Image, int | None] = {}  # with the process's start, once it is known
+
+    def look(self, reads_all: bool = False) -> bool:
+        """Takes in what has happened since the last call. True if a trace has changed."""
+        now, found = time.monotonic_ns(), self.reader.scan()
+        self._alive |= dict.fromkeys(found)
+        has_changed = bool(found)
+        self.running = {}
+        for image, start in list(self._alive.items()):
+            status = None if image.is_replaced else proc.running(image.pid)
+            if status is None or start not in (None, status.start_ticks):
+                self._end(image, now)
+                has_changed = True
+                continue
+            self._alive[image], self.running[image] = status.start_ticks, status
+            image.rss_bytes = status.rss_bytes
+            if reads_all or self._is_bounded or image.event_count < _MOST_EARLY_EVENTS:
+                has_changed |= image.read(now)
+        self.resident.measure_if_due({i.pid: s.rss_bytes for i, s in self.running.items()})
+        has_changed |= self._settle(now)
+        if now >= self._next_search_ns:
+            cpu_before = time.thread_time_ns()
+            self._search_for_unrecorded(now)
+            pause = (time.thread_time_ns() - cpu_before) * _SEARCH_PAUSE_PER_COST
+            self._next_search_ns = now + max(_LEAST_SEARCH_PAUSE_NS, pause)
+        return has_changed
+
+    def _end(self, image: Image, now: int) -> None:
+        del self._alive[image]
+        image.ended_ns = now
+        image.read_to_end()
+        self._settling.append(image)
+
+    def _settle(self, now: int) -> bool:
+        """Fixes the traces of ended processes, and removes those of short commands."""
+        due = [image for image in self._settling if now - (image.ended_ns or 0) >= _SETTLING_NS]
+        due = [image for image in due if image.is_replaced or not proc.is_zombie(image.pid)]
+        if not due:
+            return False
+        self._settling = list(set(self._settling).difference(due))
+        for image in due:
+            if self.reader.is_wanted(image):
+                self.reader.settle(image)
+            else:
+                self._hidden.add(image)
+        others = (image for image in self.reader.images.values() if image not in self._hidden)
+        for image in self._hidden - self.reader.with_ancestors(others):
+            self._hidden.remove(image)
+            self.reader.forget(image)
+        return True
+
+    def _search_for_unrecorded(self, now: int) -> None:
+        """A small or brief process may go unrecorded, as the static `ldconfig` that Python runs."""
+        first = self.reader.launch.first.pid
+        roots = [image.pid for image in self.running]
+        family = proc.with_descendants(roots if self.reader.first else [first, *roots])
+        if not self._records_children:
+            if family.keys() - {first}:
+                self.reader.add_remark(CHILDREN_REMARK)
+            family = {pid: status for pid, status in family.items() if pid == first}
+        explained = {image.pid for image in self.running if image.is_stand_in}
+        before, self._unrecorded_since = self._unrecorded_since, {}
+        for pid, status in family.items():
+            is_large = pid == first or status.rss_bytes >= LASTING_RSS_BYTES
+            if is_large and pid not in explained and proc.lacks_mapping(pid, self.reader.path):
+                since = before.get((pid, status.start_ticks), now)
+                self._unrecorded_since[pid, status.start_ticks] = since
+                if now - since >= LASTING_NS and (command := proc.command_of(pid)):
+                    start = since - self.reader.launch.origin_ns
+                    process = Process(pid, status.parent_pid, command, start)
+                    self.report_unobserved(process, Path(f"/proc/{pid}/exe"))
+
+    def report_unobserved(self, process: Process, executable: Path) -> None:
+        image = self.reader.latest.get(process.pid)
+        reason = why_not_preloadable(executable)
+        if not reason and image is not None and not image.is_recorded:
+            reason = "its recording could not start, perhaps for lack of disk space"
+        reason = reason or "it started without Allocscope's library, perhaps as another user"
+        cause = f"{process.label} was not observed: {reason}."
+        folder.write_unobserved(self.reader.path, folder.Unobserved(process, cause))

@@ -94,12 +94,6 @@ def breakdown(trace: Trace, position: int, space: str, by: str = "site") -> list
     ]
 
 
-def name_sites(found: list[Share], most: int = 2) -> str:
-    """The first few sites' names, quoted for a sentence."""
-    names = [f"“{share.name}”" for share in found[:most]]
-    return ", ".join(names) + (f" and {len(found) - most:,} more" if len(found) > most else "")
-
-
 @dataclass
 class Branch:
     """A node in the tree that the shares' paths form."""

@@ -1,6 +1,7 @@
 """Two traces side by side, or two moments of one."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -60,6 +61,13 @@ def _peaks_by_process(whole: TraceSet) -> dict[str, int]:
     return dict(zip(names, peaks, strict=True))
 
 
+def _program(whole: TraceSet) -> dict[str, str]:
+    """What the user started. The folder of its executable is left out."""
+    first = whole.traces[0].info.process
+    arguments = shlex.join(first.command[1:]) if first else ""
+    return {"program": whole.main.info.title} | ({"arguments": arguments} if arguments else {})
+
+
 def _figures(whole: TraceSet) -> dict[str, dict[str, Any]]:
     trace = whole.main
     space, info = main_space(trace), trace.info
@@ -78,7 +86,7 @@ def _figures(whole: TraceSet) -> dict[str, dict[str, Any]]:
         "processes": _peaks_by_process(whole),
         "phases": dict(zip(names, (row.peak_live_bytes for row in rows), strict=True)),
         "sites": dict(sites),
-        "workload": dict(_flat(setup | (info.workload or {"program": info.title}))),
+        "workload": dict(_flat(setup | (info.workload or _program(whole)))),
     }
 
 

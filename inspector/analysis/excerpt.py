@@ -207,6 +207,8 @@ def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
     rows = np.isin(inside.kind, OF_ALLOCATIONS)
     inside.ref[rows] = renumber(inside.ref[rows])
     builder.info = _info(trace, begin, end, len(opening) - begin)
+    holders = renumber.of_holders(trace.info.holders) if end == trace.event_count else ()
+    builder.info = msgspec.structs.replace(builder.info, holders=holders)
     if process := trace.info.process:
         inherited = min(int(renumber(np.array([process.inherited_count]))[0]), kept_count)
         process = msgspec.structs.replace(process, inherited_count=inherited)

@@ -1,15 +1,42 @@
 """Whether a program passes a project's checks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from inspector.analysis import coverage
-from inspector.analysis.findings import Severity, findings
+from inspector.analysis.findings import KINDS, Finding, Severity, all_findings
 from inspector.analysis.processes import label
 from inspector.analysis.totals import main_space, totals
-from inspector.errors import InputError
+from inspector.errors import InputError, choose
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes
+
+
+class Allowance(NamedTuple):
+    """Accepts the findings of a kind, or only those whose message or sites have some text."""
+
+    kind: str
+    text: str = ""
+
+    @classmethod
+    def parse(cls, given: str) -> "Allowance":
+        kind, _, text = given.partition(":")
+        return cls(choose("kind of finding", kind, KINDS), text)
+
+    def accepts(self, finding: Finding) -> bool:
+        texts = (finding.message, *finding.sites)
+        return finding.kind == self.kind and any(self.text in text for text in texts)
+
+
+def _errors(trace: Trace) -> list[Finding]:
+    return [finding for finding in all_findings(trace) if finding.severity == Severity.ERROR]
+
+
+def allowed(whole: TraceSet, allowances: Sequence[Allowance]) -> list[str]:
+    """A sentence for each error that is accepted."""
+    errors = (finding for trace in whole.traces for finding in _errors(trace))
+    return [f"{f.kind}: {f.message}" for f in errors if any(a.accepts(f) for a in allowances)]
 
 
 def failures(
@@ -17,6 +44,7 @@ def failures(
     max_peak: int | None,
     baseline: Trace | TraceSet | None,
     tolerance: float,
+    allowances: Sequence[Allowance] = (),
 ) -> list[str]:
     """Each reason to fail, as a sentence. `tolerance` is a fraction."""
     whole = TraceSet.of(value)
@@ -26,14 +54,18 @@ def failures(
         found.append("unobserved: No allocation was seen, so there is no peak to check.")
     for trace in whole.traces:
         where = f"{label(trace)}: " if len(whole.traces) > 1 else ""
-        found += [where + sentence for sentence in _of_process(trace, max_peak)]
+        found += [where + sentence for sentence in _of_process(trace, max_peak, allowances)]
     if baseline is not None and coverage.has_allocations(whole):
         found += _growth(whole, TraceSet.of(baseline), tolerance)
     return found
 
 
-def _of_process(trace: Trace, max_peak: int | None) -> Iterator[str]:
-    yield from (f"{f.kind}: {f.message}" for f in findings(trace) if f.severity == Severity.ERROR)
+def _of_process(
+    trace: Trace, max_peak: int | None, allowances: Sequence[Allowance]
+) -> Iterator[str]:
+    for finding in _errors(trace):
+        if not any(allowance.accepts(finding) for allowance in allowances):
+            yield f"{finding.kind}: {finding.message}"
     if not trace.complete:
         yield f"The trace is incomplete, so it proves nothing. {trace.cause}"
     space = main_space(trace)

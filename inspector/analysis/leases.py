@@ -81,6 +81,14 @@ def lives(trace: Trace) -> list[Life]:
     ]
 
 
+@per_trace
+def model_leases(trace: Trace) -> list[Lease]:
+    """The leases of what holds a model, such as sessions and engines, oldest first."""
+    kinds = (Borrower.ENGINE, Borrower.SESSION, Borrower.INTERPRETER)
+    found = (lease for life in lives(trace) for lease in life.leases if lease.borrower in kinds)
+    return sorted(found, key=lambda lease: lease.begin)
+
+
 @dataclass(frozen=True)
 class LifetimeBar:
     """The positions between which an owner existed or a lease was held."""

@@ -5,10 +5,11 @@ from typing import Any
 
 from inspector.analysis import coverage
 from inspector.analysis.breakdown import Share, breakdown
-from inspector.analysis.findings import Finding, Severity, findings
+from inspector.analysis.findings import Finding, findings, gravity
 from inspector.analysis.phases import PhaseTotals, phase_at, phase_totals
 from inspector.analysis.processes import peak_rss, process_json
 from inspector.analysis.totals import main_space, peak_position, totals
+from inspector.analysis.verdict import verdict
 from inspector.trace.state import state_json
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
@@ -42,13 +43,15 @@ def _finding_json(trace: Trace, finding: Finding) -> dict[str, Any]:
         "space": finding.space,
         "sites": list(finding.sites),
         "pid": trace.pid,
+        "holder": finding.holder or None,
+        "rate": finding.rate and {"bytes": finding.rate[0], "per": finding.rate[1]},
     }
 
 
 def _findings_json(traces: tuple[Trace, ...]) -> list[dict[str, Any]]:
     """Errors first, and then the largest."""
     found = [(trace, finding) for trace in traces for finding in findings(trace)]
-    found.sort(key=lambda pair: (list(Severity).index(pair[1].severity), -pair[1].bytes))
+    found.sort(key=lambda pair: gravity(pair[1]))
     return [_finding_json(*pair) for pair in found]
 
 
@@ -71,6 +74,7 @@ def report(
         return [_share_json(share, key) for share in breakdown(trace, position, space, grouping)]
 
     return {
+        "verdict": verdict(only or whole).sentence,
         "unobserved": coverage.unobserved(whole),
         "title": info.title,
         "evidence": info.evidence.value,

@@ -65,8 +65,16 @@ def _print_files(data: dict[str, Any]) -> None:
     for key, title in titles.items():
         rows = data[key]
         if len(rows) > _MOST_ROWS:
-            rows = sorted(rows, key=lambda row: -abs(row["change"]))[:_MOST_ROWS]
-            title += f": the {_MOST_ROWS} largest changes of {len(data[key]):,}"
+            changed = sorted(
+                (row for row in rows if row["change"]), key=lambda r: -abs(r["change"])
+            )
+            if not changed:
+                say()
+                say(f"{title}: no difference in {len(rows):,} rows.", "bold")
+                continue
+            title += f": {len(changed):,} of {len(rows):,} changed"
+            title += f", and these are the {_MOST_ROWS} largest" * (len(changed) > _MOST_ROWS)
+            rows = changed[:_MOST_ROWS]
         print_table(title, [Column(), *numeric("A", "B", "change")], map(row_texts, rows))
 
 
@@ -92,17 +100,26 @@ def check(
     tolerance: Annotated[
         str, typer.Option(metavar="PERCENT", help="Growth allowed over the baseline.")
     ] = "5%",
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND[:TEXT]", help="Accept findings of this kind that mention TEXT."),
+    ] = None,
 ) -> int:
     """Exit with 1 on unobserved memory, an error, too high a peak, or growth over a baseline."""
-    from inspector.analysis.gate import failures
+    from inspector.analysis.gate import Allowance, allowed, failures
 
     percent = tolerance.strip().removesuffix("%").strip()
     if not percent.replace(".", "", 1).isdecimal():
         raise InputError(f"The tolerance is a percentage such as 5%, not {tolerance!r}.")
+    allowances = [Allowance.parse(given) for given in allow or ()]
     limit, whole = None if max_peak is None else parse_size(max_peak), read(file)
-    found = failures(whole, limit, read(baseline) if baseline else None, float(percent) / 100)
+    found = failures(
+        whole, limit, read(baseline) if baseline else None, float(percent) / 100, allowances
+    )
     verdict, style = ("Failed", "bold red") if found else ("Passed", "bold green")
     say(f"{verdict}: {file.name} ({whole.main.evidence})", style)
     for sentence in found:
         say(sentence, indent=2)
+    for sentence in allowed(whole, allowances):
+        say(f"Allowed {sentence}", "dim", indent=2)
     return int(bool(found))

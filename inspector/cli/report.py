@@ -57,10 +57,8 @@ def _print_findings(data: dict[str, Any]) -> None:
     findings = data["findings"]
     say()
     say("Findings", "bold")
-    if not findings and data["unobserved"]:
-        say("None in what was observed.", indent=2)
-    elif not findings:
-        say("None: no leak, refusal, misuse or large idle cache.", indent=2)
+    if not findings:
+        say("None in what was observed." if data["unobserved"] else "None.", indent=2)
     for finding in findings:
         heading = f"{finding['severity']}: {finding['kind']}, {format_bytes(finding['bytes'])}"
         if len(data["processes"]) > 1:
@@ -81,6 +79,8 @@ def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak
         for sentence in data["unobserved"]:
             say(sentence, indent=2)
         say()
+    say(data["verdict"], "bold")
+    say()
     versions = ", ".join(f"{name} {version}" for name, version in data["versions"].items())
     say(f"{data['title']} · {data['evidence']} · {data['outcome']}", "bold")
     say(" · ".join(filter(None, (plural(data["event_count"], "event"), versions))), "dim")

@@ -50,6 +50,22 @@ class Process(msgspec.Struct, frozen=True):
         return f"{self.name} (pid {self.pid})"
 
 
+class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An object of the user's Python program that kept memory alive at the end."""
+
+    name: str  # how the program reaches it, such as `service.history`
+    kind: str  # such as "list" or "lru_cache"
+    file: str = ""  # the name, without its folder, of the file in which `name` starts
+    length: Bytes = 0
+    bound: Bytes | None = None  # the most items that it keeps
+    allocations: tuple[Bytes, ...] = ()  # ids; of a very long container, only a sample
+    allocation_bytes: Bytes = 0  # of all its owners' blocks
+    memory_sites: tuple[tuple[Bytes, Bytes], ...] = ()  # a site's number, and the bytes held of it
+    models: dict[str, Bytes] = {}  # how many sessions or interpreters of each model it holds
+    large_object_bytes: Bytes = 0  # of Python objects that come from malloc
+    small_object_bytes: Bytes = 0  # of those that lie in Python's own arenas
+
+
 class Info(msgspec.Struct, frozen=True):
     title: str = "recording"
     evidence: Evidence = Evidence.REAL_RUNTIME
@@ -69,6 +85,7 @@ class Info(msgspec.Struct, frozen=True):
     # By space, the allocations that the owners had counted when the recording began.
     earlier_allocation_counts: dict[str, Bytes] = {}
     heap: HeapMode | None = None  # how heap blocks were recorded, if there are censuses
+    holders: tuple[Holder, ...] = ()
 
     @property
     def complete(self) -> bool:
@@ -88,6 +105,7 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     frames: tuple[tuple[Bytes, Bytes, str, str], ...] = ()  # module, address or line, file, name
     memory_sites: tuple[MemorySite, ...] = ()
     model_bytes: tuple[Bytes, ...] = ()
+    holders: list[Holder] | None = None  # they replace any earlier ones
     owner_id: int = 0  # the owner that the rest is about
     is_scripted: bool = False  # a stand-in of Allocscope's calls it, in place of a runtime
     spans: list[tuple[int, int, int, str, str]] = []  # start, end, thread, node, op type

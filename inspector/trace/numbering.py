@@ -3,13 +3,16 @@
 They differ once the trace has dropped its oldest events.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from inspector.trace.columns import GrowingArray, Ints
+from inspector.trace.info import Holder
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,14 @@ class Renumbering:
 
     def keeps(self, ids: Ints) -> NDArray[np.bool_]:
         return (ids >= self.first) | np.isin(ids, self.carried)
+
+    def of_holders(self, holders: Iterable[Holder]) -> tuple[Holder, ...]:
+        """A holder keeps its blocks to the end, so a later part of a trace has them all."""
+        pairs = ((holder, np.array(holder.allocations, np.int64)) for holder in holders)
+        return tuple(
+            msgspec.structs.replace(holder, allocations=tuple(self(ids[self.keeps(ids)]).tolist()))
+            for holder, ids in pairs
+        )
 
     def then(self, later: "Renumbering") -> Self:
         """This renumbering followed by another, as one."""

@@ -12,7 +12,7 @@ from inspector.engine.factory import create_backend
 from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
 from inspector.workloads.sources import built_ins
-from support.programs import errors, finding
+from support.programs import finding
 from support.recording import recording, run_workload
 
 MIB = 1 << 20
@@ -29,14 +29,14 @@ def runtime_of(name):
 
 # tests/gpu has those that need a device.
 @pytest.mark.parametrize("name", [name for name in built_ins() if not runtime_of(name).needs_gpu])
-def test_only_the_built_in_that_plants_an_error_has_one(name):
+def test_only_the_built_in_that_plants_an_error_has_an_error_or_a_warning(name):
     if not runtime_of(name).is_installed:
         pytest.skip(f"{runtime_of(name).title} is not installed")
     trace = run_workload(name, settings={"interval_ms": 0})
     if name == "tensorrt-refused":
         assert "refused by the handler" in finding(trace, "allocation-failure").message
     else:
-        assert trace.complete and not errors(trace)
+        assert trace.complete and not [f for f in findings(trace) if f.severity != "info"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from inspector.analysis import allocations
 from inspector.analysis.breakdown import breakdown
 from inspector.analysis.phases import phase_totals, phases
 from inspector.analysis.sites import site_of
-from inspector.analysis.untracked import FREED_HEAP, parts
 from support import cuda_double
 from support.cli import COMMAND, allocscope, python
 from support.programs import PROGRAMS, errors, fill, finding, marked_line, observe, observe_all
@@ -32,7 +31,8 @@ def runs(trace):
 def test_kept_outputs_are_a_leak_with_their_node_lease_and_line(folder):
     trace = observe(folder, "kept_outputs")
     leak = finding(trace, "leak")
-    assert (leak.sites, leak.bytes) == (("out",), 18 * 8 * ROW)  # but the first and the last
+    assert (leak.sites, leak.bytes) == (("out",), 20 * 8 * ROW)
+    assert leak.rate == (8 * ROW, "run")
     assert marked_line("kept_outputs") in leak.message and "session model.onnx" in leak.message
     assert [(run.name, run.shapes) for run in runs(trace)] == [
         (f"run {n}", "x: 8x256") for n in range(1, 21)
@@ -64,7 +64,7 @@ def test_malloc_keeping_pages_is_told_from_a_leak(folder):
     trace = observe(folder, "malloc_keeps")
     found = finding(trace, "untracked")
     assert found.severity == "warning" and "malloc keeps" in found.message and not errors(trace)
-    assert parts(trace, "host", found.position)[FREED_HEAP] == pytest.approx(120e6, rel=0.15)
+    assert found.bytes == pytest.approx(120e6, rel=0.15)
 
 
 def test_a_hit_limit_is_an_allocation_failure_with_its_node(folder):

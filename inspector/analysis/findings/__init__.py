@@ -4,31 +4,53 @@ A rule is a function from a trace to its findings. To add one, write it in this 
 it in `_RULES`.
 """
 
-from inspector.analysis.findings import leaks, lifecycle, pools, process
-from inspector.analysis.findings.finding import Finding, Severity
+from collections import Counter
+
+from inspector.analysis.findings import (
+    copies,
+    growing,
+    leftovers,
+    lifecycle,
+    pools,
+    process,
+    refusals,
+)
+from inspector.analysis.findings.finding import KINDS, Finding, Severity
 from inspector.trace.trace import Trace, per_trace
 
-__all__ = ["Finding", "Severity", "findings"]
+__all__ = ["KINDS", "Finding", "Severity", "all_findings", "findings", "gravity"]
 
 _MOST_OF_A_KIND = 5
 _RULES = (
-    lifecycle.refusals,
-    leaks.growing,
-    leaks.leftovers,
-    leaks.survivors,
+    refusals.refusals,
+    growing.growth,
+    leftovers.at_release,
+    leftovers.after_sessions,
+    copies.sessions,
+    copies.model_bytes,
     pools.idle_bytes,
     pools.growth,
-    process.untracked,
+    process.freed_heap,
     lifecycle.deferred_disposes,
 )
 
 
+def gravity(finding: Finding) -> tuple[int, int]:
+    """Sorts by severity and then by size."""
+    return list(Severity).index(finding.severity), -finding.bytes
+
+
+@per_trace
+def all_findings(trace: Trace) -> list[Finding]:
+    return sorted((finding for rule in _RULES for finding in rule(trace)), key=gravity)
+
+
 @per_trace
 def findings(trace: Trace) -> list[Finding]:
-    """Sorted by severity and then by size, with only the largest few of each kind."""
-    found = [finding for rule in _RULES for finding in rule(trace)]
-    found.sort(key=lambda finding: (list(Severity).index(finding.severity), -finding.bytes))
-    by_kind: dict[str, list[Finding]] = {}
-    for finding in found:
-        by_kind.setdefault(finding.kind, []).append(finding)
-    return [f for f in found if f in by_kind[f.kind][:_MOST_OF_A_KIND]]
+    """The gravest first, with only a few of each kind."""
+    counts, shown = Counter[str](), []
+    for finding in all_findings(trace):
+        counts[finding.kind] += 1
+        if counts[finding.kind] <= _MOST_OF_A_KIND:
+            shown.append(finding)
+    return shown

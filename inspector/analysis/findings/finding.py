@@ -1,5 +1,6 @@
 """The value that every rule returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -8,6 +9,10 @@ from inspector.trace.trace import Trace
 from inspector.units import format_time
 
 MIB = 1 << 20
+KINDS = (
+    *("leak", "allocation-failure", "misuse", "growth", "pool-retention", "fragmentation"),
+    *("duplicate-weights", "kept-model-bytes", "untracked", "dispose-deferred"),
+)
 
 
 class Severity(StrEnum):
@@ -29,6 +34,16 @@ class Finding:
     since: int | None = None  # the position where it began, if it covers a span of time
     sites: tuple[str, ...] = ()
     allocation: int | None = None
+    summary: str = ""  # of an error or a warning: a clause for the verdict's sentence
+    holder: str = ""  # words to follow "held by"
+    rate: tuple[int, str] | None = None  # of growth: bytes, and the unit of work that adds them
+    is_undecided: bool = False  # the recording is too short to tell whether it is a leak
+
+
+def quoted(names: Sequence[str], most: int = 2) -> str:
+    """The first few names, for a sentence."""
+    shown = ", ".join(f"“{name}”" for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def when(trace: Trace, position: int) -> str:

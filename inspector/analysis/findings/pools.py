@@ -1,28 +1,93 @@
 """What pools and arenas hold beyond what is live, and what made them grow."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from inspector.analysis.breakdown import shares
+from inspector.analysis.findings import growing
+from inspector.analysis.findings.advice import advice
 from inspector.analysis.findings.finding import MIB, Finding, Severity, when
 from inspector.analysis.layout import Layout, layout
-from inspector.analysis.phases import phases, phases_of
-from inspector.analysis.sites import site_of
+from inspector.analysis.phases import Phase, phases, phases_of
+from inspector.analysis.sites import PATTERN, attribution
+from inspector.trace.curve import HIGH, LIVE, START
 from inspector.trace.state import OwnerState
-from inspector.trace.trace import Trace
+from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Kind
 from inspector.units import format_bytes, plural
 
-_LEAST_REPORTED_BYTES = 8 * MIB
+_LEAST_REPORTED_BYTES, _LEAST_WARNED_BYTES = 8 * MIB, 96 * MIB
 _MOST_OWNERS = 5
-_HOW_TO_TRIM = {
-    "onnxruntime": "Shrink the arena after large runs, with the run option "
-    "memory.enable_memory_arena_shrinkage (in a workload, --set shrinkage=on).",
-    "cupy": "Call the pool's free_all_blocks() when the work is done.",
-    "pytorch": "Call torch.cuda.empty_cache() if something else needs the memory.",
+# By the remedy for it, why a pool grew after its first run.
+_CAUSES = {
+    "fewer-at-once": "Runs overlapped, up to {most} at once, and each needs memory of its own.",
+    "no-pattern": "A repeated shape asks for one block for all its tensors, and that fitted in "
+    "none of the regions that the shape's first run had left.",
+    "largest-first": "Shapes vary, and one needed larger blocks than the earlier ones had left.",
+    "no-pool": "The sizes of its requests changed, although its shapes did not.",
 }
+
+
+@dataclass(frozen=True)
+class _Extension:
+    """A rise of an owner's peak of reserved bytes, in a run after its first."""
+
+    index: int  # of the allocation that asked for it
+    size: int
+    run: Phase
+    site: str
+    cause: str  # a key of _CAUSES
+
+
+@per_trace
+def _extensions(trace: Trace) -> dict[int, list[_Extension]]:
+    events, found = trace.events, dict[int, list[_Extension]]()
+    runs: dict[int, list[Phase]] = {}
+    for phase in phases(trace):
+        if phase.is_run:
+            runs.setdefault(phase.owner, []).append(phase)
+    changes = np.union1d(trace.indices(Kind.RESERVE), trace.indices(Kind.UNRESERVE))
+    for owner in np.unique(events.owner[changes]).tolist() if len(trace.born) else ():
+        own = runs.get(owner) or runs.get(0, [])
+        if len(own) < 2:
+            continue
+        indices = changes[events.owner[changes] == owner]
+        signs = np.where(events.kind[indices] == Kind.RESERVE, 1, -1)
+        rises = np.diff(np.maximum.accumulate(np.cumsum(signs * events.size[indices])), prepend=0)
+        indices, rises = indices[rises > 0], rises[rises > 0]
+        asking = trace.born[np.searchsorted(trace.born, indices).clip(max=len(trace.born) - 1)]
+        sites = attribution(trace).of_events(asking)
+        overlaps = np.searchsorted([run.begin for run in own], indices, "right")
+        overlaps -= np.searchsorted(sorted(run.end for run in own), indices, "right")
+        has_shapes = len({run.shapes for run in own}) > 1
+        rows = np.column_stack((asking, rises, phases_of(trace, indices), sites, overlaps))
+        for index, size, number, site, overlap in rows.tolist():
+            run = phases(trace)[number]
+            if number < 0 or not run.is_run or run.begin <= own[0].begin:
+                continue
+            name = attribution(trace).sites[site].name
+            causes = (overlap > 1, name.endswith(PATTERN), has_shapes, True)
+            cause = list(_CAUSES)[causes.index(True)]
+            found.setdefault(owner, []).append(_Extension(index, size, run, name, cause))
+    return found
+
+
+def _most_at_once(trace: Trace, owner: int) -> int:
+    runs = [phase for phase in phases(trace) if phase.is_run and phase.owner in (owner, 0)]
+    ended = np.searchsorted(sorted(run.end for run in runs), [run.begin for run in runs], "right")
+    return int((np.arange(1, len(runs) + 1) - ended).max(initial=0))
+
+
+def _main_cause(trace: Trace, owner: int) -> tuple[str, int]:
+    """The cause of most of an owner's growth, and how many bytes it added."""
+    sizes = Counter[str]()
+    for extension in _extensions(trace).get(owner, ()):
+        sizes[extension.cause] += extension.size
+    return sizes.most_common(1)[0] if sizes else ("", 0)
 
 
 def _idle(state: OwnerState) -> int:
@@ -41,6 +106,70 @@ def _pinning_sites(trace: Trace, places: Layout) -> list[str]:
     return [share.name for share in shares(trace, np.concatenate(pinning))] if pinning else []
 
 
+def _usual_need(trace: Trace, owner: int) -> int:
+    """What a typical run of an owner adds to the live bytes at its peak."""
+    runs = [p for p in phases(trace) if p.is_run and p.owner in (owner, 0)][-100:]
+    curve = trace.curves[trace.owners[owner - 1].space]
+    levels = curve.measure([run.begin for run in runs], [run.end for run in runs])[:, LIVE]
+    return int(np.median(levels[:, HIGH] - levels[:, START])) if runs else 0
+
+
+def _without_pool(trace: Trace, owner: int, otherwise: str) -> str:
+    is_host = trace.owners[owner - 1].space == "host"
+    return (is_host and advice(trace, "no-pool", owner)) or advice(trace, otherwise, owner)
+
+
+def _cure_for_idle(trace: Trace, owner: int, idle: int, places: Layout, position: int) -> str:
+    cause, size = _main_cause(trace, owner)
+    if cause in ("fewer-at-once", "no-pattern") and size >= idle / 3:
+        return advice(trace, cause, owner)
+    given_back = trace.indices(Kind.UNRESERVE, position)
+    is_trimmed = bool((trace.events.owner[given_back] == owner).any())
+    has_empty = not places.segments or places.returnable_bytes >= idle / (2 if is_trimmed else 4)
+    return advice(trace, "trim", owner) if has_empty else _without_pool(trace, owner, "unpin")
+
+
+def _retention(trace: Trace, owner: int, state: OwnerState, position: int) -> Iterator[Finding]:
+    idle, places = _idle(state), layout(trace, owner, position)
+    pins = _pinning_sites(trace, places)
+    pinned_by = f" by “{'” and “'.join(pins[:2])}”" if pins else ""
+    summary = (
+        f"{state.name} holds {format_bytes(state.reserved_bytes)} with only "
+        f"{format_bytes(state.live_allocation_bytes)} live"
+    )
+    # A cache of about the size that each run needs again is what a pool is for.
+    is_large = idle >= _LEAST_WARNED_BYTES
+    is_waste = is_large and max(idle / 1.5, 2 * places.pinned_bytes) >= _usual_need(trace, owner)
+    finding = functools.partial(
+        Finding,
+        severity=Severity.WARNING if is_waste else Severity.INFO,
+        position=position,
+        space=state.space,
+        owner=owner,
+        sites=tuple(pins[:10]),
+        summary=summary,
+    )
+    message = (
+        f"{summary}. The rest is its cache{'' if growing.has_leak(trace) else ', not a leak'}."
+    )
+    if places.segments:
+        message += f" {format_bytes(places.returnable_bytes)} could be given back"
+        pinned = f", and {format_bytes(places.pinned_bytes)} are pinned{pinned_by}."
+        message += pinned if places.pinned_bytes >= MIB else "."
+    message += f" {describe_hole(places)}"
+    step = _cure_for_idle(trace, owner, idle, places, position)
+    yield finding("pool-retention", message=message, next_step=step, bytes=idle)
+    if places.pinned_bytes >= max(_LEAST_REPORTED_BYTES, state.reserved_bytes // 4):
+        count = sum(1 for s in places.segments if len(s.ids) and s.free_bytes)
+        message = (
+            f"{format_bytes(places.pinned_bytes)} of {state.name} are free but cannot be given "
+            f"back: they lie in {plural(count, 'segment')} "
+            f"pinned{pinned_by or ' by live blocks'}. {describe_hole(places)}"
+        )
+        step = _without_pool(trace, owner, "unpin")
+        yield finding("fragmentation", message=message, next_step=step, bytes=places.pinned_bytes)
+
+
 def idle_bytes(trace: Trace) -> Iterator[Finding]:
     """Pools that hold much more than is live, after the last run or at the end of the trace."""
     run_ends = [phase.end for phase in phases(trace) if phase.is_run and not phase.is_open]
@@ -51,78 +180,37 @@ def idle_bytes(trace: Trace) -> Iterator[Finding]:
                 worst[owner] = state, position
     for owner in sorted(worst, key=lambda number: -_idle(worst[number][0]))[:_MOST_OWNERS]:
         state, position = worst[owner]
-        if _idle(state) < max(_LEAST_REPORTED_BYTES, state.reserved_bytes // 3):
-            continue
-        places = layout(trace, owner, position)
-        pins = _pinning_sites(trace, places)
-        pinned_by = f" by “{'” and “'.join(pins[:2])}”" if pins else ""
-        warning = functools.partial(
-            Finding,
-            severity=Severity.WARNING,
-            position=position,
-            space=state.space,
-            owner=owner,
-            sites=tuple(pins[:10]),
-        )
-        message = (
-            f"{state.name} holds {format_bytes(state.reserved_bytes)} with only "
-            f"{format_bytes(state.live_allocation_bytes)} live. That is its cache, not a leak."
-        )
-        if places.segments:
-            message += f" {format_bytes(places.returnable_bytes)} could be given back"
-            pinned = f", and {format_bytes(places.pinned_bytes)} are pinned{pinned_by}."
-            message += pinned if places.pinned_bytes >= MIB else "."
-        step = _HOW_TO_TRIM.get(trace.owners[owner - 1].runtime, "Trim the pool when it is idle.")
-        message += f" {describe_hole(places)}"
-        yield warning("pool-retention", message=message, next_step=step, bytes=_idle(state))
-        if places.pinned_bytes >= max(_LEAST_REPORTED_BYTES, state.reserved_bytes // 4):
-            count = sum(1 for s in places.segments if len(s.ids) and s.free_bytes)
-            message = (
-                f"{format_bytes(places.pinned_bytes)} of {state.name} are free but cannot be given "
-                f"back: they lie in {plural(count, 'segment')} "
-                f"pinned{pinned_by or ' by live blocks'}. {describe_hole(places)}"
-            )
-            step = (
-                "Copy long-lived results out of the pool, or allocate them before the large work."
-            )
-            yield warning(
-                "fragmentation", message=message, next_step=step, bytes=places.pinned_bytes
-            )
+        if _idle(state) >= max(_LEAST_REPORTED_BYTES, state.reserved_bytes // 3):
+            yield from _retention(trace, owner, state, position)
 
 
 def growth(trace: Trace) -> Iterator[Finding]:
-    """Pools that reached a new peak of reserved bytes after their first run."""
-    events, found = trace.events, phases(trace)
-    first_runs: dict[int, int] = {}
-    for number, phase in enumerate(found):
-        if phase.is_run:
-            first_runs.setdefault(phase.owner, number)
-    changes = np.union1d(trace.indices(Kind.RESERVE), trace.indices(Kind.UNRESERVE))
-    for owner in np.unique(events.owner[changes]).tolist() if first_runs else ():
-        indices = changes[events.owner[changes] == owner]
-        signs = np.where(events.kind[indices] == Kind.RESERVE, 1, -1)
-        rises = np.diff(np.maximum.accumulate(np.cumsum(signs * events.size[indices])), prepend=0)
-        indices, rises = indices[rises > 0], rises[rises > 0]
-        by_run: dict[int, list[int]] = {}
-        for at, number in enumerate(phases_of(trace, indices).tolist()):
-            if number > first_runs.get(owner, first_runs.get(0, 0)) and found[number].is_run:
-                by_run.setdefault(number, []).append(at)
-        total = sum(int(rises[rows].sum()) for rows in by_run.values())
-        if total < MIB:
+    """Pools that reached a new peak of reserved bytes after their first run, and why."""
+    leaking = {finding.owner for finding in growing.growth(trace) if not finding.is_undecided}
+    for owner, extensions in _extensions(trace).items():
+        total = sum(extension.size for extension in extensions)
+        if total < MIB or owner in leaking:
             continue
-        rows = max(by_run.values(), key=lambda rows: int(rises[rows].sum()))
-        index = int(indices[rows[int(rises[rows].argmax())]])
-        cause = min(int(np.searchsorted(trace.born, index)), len(trace.born) - 1)
-        sites = (site_of(trace, int(trace.born[cause])).name,) if cause >= 0 else ()
-        info = trace.owners[owner - 1]
+        cause, info, by_run = (
+            _main_cause(trace, owner)[0],
+            trace.owners[owner - 1],
+            Counter[Phase](),
+        )
+        own = [extension for extension in extensions if extension.cause == cause]
+        for extension in own:
+            by_run[extension.run] += extension.size
+        run, size = by_run.most_common(1)[0]
+        largest = max((each for each in own if each.run is run), key=lambda each: each.size)
+        count = len({extension.run for extension in extensions})
         message = (
-            f"{info.name} grew by {format_bytes(total)} in {plural(len(by_run), 'later run')}. The "
-            f"most was {format_bytes(int(rises[rows].sum()))} {when(trace, index + 1)}"
-            f"{''.join(f', for “{site}”' for site in sites)}."
+            f"{info.name} grew by {format_bytes(total)} in {plural(count, 'later run')}. "
+            f"{_CAUSES[cause].format(most=_most_at_once(trace, owner))} It took "
+            f"{format_bytes(size)} {when(trace, largest.index + 1)}, for “{largest.site}”."
         )
-        step = "Warm up with the largest shape first, or pad inputs to a few sizes."
-        position = int(trace.born[cause]) + 1 if sites else index + 1
-        since = found[phases_of(trace, np.array([index]))[0]].begin
-        yield Finding(
-            "growth", Severity.INFO, message, step, total, position, info.space, owner, since, sites
+        step = (
+            _without_pool(trace, owner, "trim")
+            if cause == "no-pool"
+            else advice(trace, cause, owner)
         )
+        place = total, largest.index + 1, info.space, owner, run.begin
+        yield Finding("growth", Severity.INFO, message, step, *place, (largest.site,))

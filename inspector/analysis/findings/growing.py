@@ -1,0 +1,216 @@
+"""Memory that grows with the work done: leaks, and growth that has another explanation."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inspector.analysis import allocations
+from inspector.analysis.findings.advice import advice
+from inspector.analysis.findings.finding import MIB, Finding, Severity, quoted
+from inspector.analysis.findings.groups import Group, groups
+from inspector.analysis.growth.trend import Course
+from inspector.analysis.growth.work import SECOND, Work
+from inspector.analysis.leases import lives
+from inspector.analysis.phases import Phase, phases, phases_of
+from inspector.analysis.sites import site_of
+from inspector.trace.trace import Trace, per_trace
+from inspector.trace.vocabulary import Account
+from inspector.units import format_bytes, format_time, plural
+
+_LEAST_UNCLEAR, _LEAST_WARNED, _LEAST_SETTLED = MIB, 32 * MIB, 16 * MIB
+# By account: what it is called, and the remedy where it has no site and no holder.
+_ACCOUNTS = {
+    Account.HEAP: ("The heap", "find-line"),
+    Account.MAPPINGS: ("Mapped memory", "find-line"),
+    Account.PYTHON_OBJECTS: ("The memory of small Python objects", "find-object-line"),
+    Account.STACKS: ("The memory of threads' stacks", "end-threads"),
+    Account.UNKNOWN: ("Memory that no account explains", "find-allocator"),
+}
+
+
+def _each(unit: str) -> str:
+    return f"a {unit}" if unit in ("run", SECOND, "step", "request") else f"each “{unit}”"
+
+
+def _amount(work: Work, first: int = 0, last: int = -1) -> str:
+    if work.unit == SECOND:
+        return format_time(int(work.times[last] - work.times[first]))
+    count = len(work.repeats) if (first, last) == (0, -1) else work.done[last] - work.done[first]
+    return plural(int(count), "run" if work.unit == "run" else "repeat")
+
+
+def _headline(trace: Trace, group: Group) -> str:
+    """What grows, and how fast."""
+    lead = group.lead
+    verb = "grew" if lead.trend.course == Course.SETTLED else "grows"
+    rate = f"{'about ' * lead.is_estimate}{format_bytes(group.rate)} {_each(lead.work.unit)}"
+    if lead.leases:
+        lease = lead.leases[0]
+        alive = f"{plural(lead.count, lease.borrower.label)} of {lease.name}"
+        return f"{alive} are alive at once, and memory {verb} with them by {rate}"
+    if lead.account is not None:
+        return f"{_ACCOUNTS[lead.account][0]} {verb} by {rate}"
+    return f"The live memory of {trace.owners[group.owner - 1].name} {verb} by {rate}"
+
+
+def _calls(trace: Trace, group: Group) -> list[Phase]:
+    """The phases in which the sessions were created, or else in which the blocks were made."""
+    begins = [lease.begin - 1 for lease in group.lead.leases]
+    numbers = phases_of(trace, np.array(begins, np.int64) if begins else trace.born[group.ids])
+    return [phases(trace)[number] for number in np.unique(numbers).tolist() if number >= 0]
+
+
+def _evidence(trace: Trace, group: Group) -> Iterator[str]:
+    """Sentences that say how much there is, where it was made and what keeps it."""
+    lead = group.lead
+    count = sum(each.count for each in group.members if not each.leases)
+    blocks = f" in {plural(count, 'block')}" if count and not lead.leases else ""
+    yield f"After {_amount(lead.work)} it has come to {format_bytes(group.bytes)}{blocks}."
+    if group.sites:
+        yield f"It comes from {quoted(group.sites)}."
+    calls = [call for call in _calls(trace, group) if call.source_line]
+    if lines := [line for line, _ in Counter(c.source_line for c in calls).most_common(2)]:
+        made = "The outputs were received" if calls[-1].is_run else "They were created"
+        yield f"{made} at {' and '.join(lines)}."
+    if group.holder:
+        yield f"It is held by {group.holder}."
+    elif lead.leases and lead.leases[0].parent:
+        yield "The program need not hold them: their interpreter owns them until it is destroyed."
+    if group.owner and not lead.leases:
+        leases = Counter(
+            each.label for each in lives(trace)[group.owner - 1].holders(lead.position)
+        )
+        if leases:
+            yield f"Leases: {', '.join(label for label, _ in leases.most_common(2))}."
+
+
+def _elements(shapes: str) -> int:
+    found = re.findall(r": (\d+(?:x\d+)*)(?:;|$)", shapes)
+    return sum(math.prod(map(int, shape.split("x"))) for shape in found)
+
+
+def _follows_inputs(group: Group) -> bool:
+    """A few blocks get larger just as the inputs do, like the state of a decoder."""
+    work = group.lead.work
+    if not work.repeats or not all(each.is_resized for each in group.members):
+        return False
+    sizes = np.array([_elements(work.repeats[done - 1].shapes) for done in work.done.tolist()])
+    return work.judge(sizes).course not in (Course.FLAT, Course.TOO_SHORT)
+
+
+def _follows_shapes(trace: Trace, group: Group) -> bool:
+    """The runtime itself keeps something of each run, and most runs bring a new shape."""
+    lead, runs = group.lead, group.lead.work.repeats
+    early = {run.shapes for run in runs[: len(runs) // 2]} | {""}
+    if group.held or lead.leases or len({run.shapes for run in runs} - early) <= len(runs) / 4:
+        return False
+    if lead.account is not None:
+        return bool(group.sites) and set(group.sites) <= {run.source_line for run in runs}
+    owners = set(allocations.owners(trace, group.ids).tolist())
+    is_of_node = bool(site_of(trace, int(trace.born[group.ids[-1]])).node)  # so it is an output
+    return owners <= {run.owner for run in runs} and not is_of_node
+
+
+@dataclass(frozen=True)
+class _Reading:
+    severity: Severity
+    remedy: str
+    remark: str = ""
+
+
+def _bounded(group: Group) -> _Reading | None:
+    bounded = [(holder, size) for holder, size in group.held if holder.bound is not None]
+    if not bounded or sum(size for _, size in bounded) < 0.8 * sum(s for _, s in group.held):
+        return None
+    holder = bounded[0][0]
+    bound = holder.bound or 0
+    if holder.length >= bound:
+        return _Reading(
+            Severity.INFO, "lower-bound", f"That is now full, at its bound of {bound:,} items."
+        )
+    remark = (
+        f"That is bounded and still filling: it has {holder.length:,} of at most {bound:,} items, "
+        f"and will come to about {format_bytes(group.bytes * bound / max(1, holder.length))}."
+    )
+    return _Reading(Severity.WARNING, "lower-bound", remark)
+
+
+def _cure(group: Group) -> str:
+    lead = group.lead
+    if lead.leases:
+        return (
+            "reuse-owned-session" if lead.leases[0].parent and not group.held else "reuse-session"
+        )
+    if group.held:
+        return "drop-held"
+    if lead.account is None:
+        return "drop-blocks"
+    return "free-heap" if lead.sites else _ACCOUNTS[lead.account][1]
+
+
+def _reading(trace: Trace, group: Group) -> _Reading | None:
+    lead, course = group.lead, group.lead.trend.course
+    during = _amount(lead.work, lead.trend.first, lead.trend.last)
+    if course == Course.SETTLED:
+        remark = f"It rose for {during} and then stopped."
+        return _Reading(Severity.INFO, "settled", remark) if group.bytes >= _LEAST_SETTLED else None
+    if course == Course.UNCLEAR and group.bytes < _LEAST_UNCLEAR:
+        return None
+    if bounded := _bounded(group):
+        return bounded
+    if _follows_inputs(group):
+        return _Reading(Severity.INFO, "bound-input", "It follows the inputs, which get larger.")
+    if _follows_shapes(trace, group):
+        remark = "Most runs bring a new shape, so this may be a cache with an entry for each."
+        return _Reading(Severity.WARNING, "few-shapes", remark)
+    if course == Course.UNCLEAR:
+        is_large = group.bytes >= _LEAST_WARNED and not lead.is_resized
+        remark = f"It has risen for {during}, and the recording is too short to tell if it stops."
+        return _Reading(Severity.WARNING if is_large else Severity.INFO, "record-longer", remark)
+    return _Reading(Severity.ERROR, _cure(group))
+
+
+def _finding(trace: Trace, group: Group, reading: _Reading) -> Finding:
+    lead, headline = group.lead, _headline(trace, group)
+    sentences = [f"{headline}.", *_evidence(trace, group), reading.remark]
+    runs = lead.work.repeats
+    owner = group.owner or (runs[-1].owner if runs else 0)
+    name = f"`{group.held[0][0].name}`" if group.held else ""
+    step = advice(trace, reading.remedy, owner, holder=name)
+    if lead.account is not None and not group.sites and reading.remedy == "drop-held":
+        step += f" {advice(trace, _ACCOUNTS[lead.account][1])}"
+    where = f" at {quoted(group.sites, 1)}" if group.sites and not lead.leases else ""
+    held = f", held by {group.holder}" if group.holder else ""
+    finding = Finding(
+        "leak" if reading.severity == Severity.ERROR else "growth",
+        reading.severity,
+        " ".join(filter(None, sentences)),
+        step,
+        group.bytes,
+        lead.position,
+        lead.space,
+        group.owner,
+        lead.since,
+        group.sites[:10],
+        summary=f"{headline[0].lower()}{headline[1:]}{where}{held}",
+        holder=group.holder,
+        rate=(round(group.rate), lead.work.unit),
+        is_undecided=reading.remedy == "record-longer",
+    )
+    if not len(group.ids):
+        return finding
+    return replace(finding, allocation=int(group.ids[allocations.sizes(trace, group.ids).argmax()]))
+
+
+@per_trace
+def growth(trace: Trace) -> list[Finding]:
+    readings = ((group, _reading(trace, group)) for group in groups(trace))
+    return [_finding(trace, group, reading) for group, reading in readings if reading]
+
+
+def has_leak(trace: Trace) -> bool:
+    return any(finding.kind == "leak" for finding in growth(trace))

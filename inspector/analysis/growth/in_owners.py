@@ -1,0 +1,99 @@
+"""Growth among the owners' blocks, and in the number of sessions. Both are known exactly."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from inspector.analysis import allocations
+from inspector.analysis.breakdown import shares
+from inspector.analysis.growth.suspect import Suspect, is_growth, judge_blocks
+from inspector.analysis.growth.work import Work
+from inspector.analysis.leases import Lease, model_leases
+from inspector.analysis.phases import phases, phases_of
+from inspector.analysis.sites import attribution
+from inspector.trace.columns import Ints
+from inspector.trace.trace import Trace
+
+_MOST_SITES = 64  # smaller ones are judged together
+
+
+def _level(starts: Ints, ends: Ints, length: int, weights: Ints | None = None) -> Ints:
+    """At each moment, the sum over the things that have started and not ended."""
+    rises, falls = (np.bincount(edge, weights, length + 1) for edge in (starts, ends))
+    return np.cumsum(rises - falls)[:length].astype(np.int64)
+
+
+def _survivors(trace: Trace, work: Work, space: str) -> tuple[Ints, Ints, Ints]:
+    """The blocks that outlive their run, and the moments from which and until which they do.
+
+    A block counts from the end of its own run, so what other runs have in flight hides nothing.
+    """
+    made = np.searchsorted(trace.born, work.positions.astype(trace.born.dtype))
+    next_moment = np.repeat(work.positions.astype(trace.died.dtype), np.diff(made, prepend=0))
+    ids: Ints = np.flatnonzero(trace.died[: len(next_moment)] >= next_moment)
+    ids = allocations.in_space(trace, ids[ids >= trace.inherited_count], space)
+    born = trace.born[ids]
+    table = np.array([(p.end * p.is_run, p.thread) for p in phases(trace)] + [(0, 0)])
+    run_ends, threads = table[phases_of(trace, born)].T
+    counts_from = np.maximum(born + 1, run_ends * (threads == trace.events.thread[born]))
+    starts = np.searchsorted(work.positions, counts_from)
+    ends = np.searchsorted(work.positions, trace.died[ids], "right")
+    kept = np.flatnonzero(starts < ends)
+    return ids[kept], starts[kept], ends[kept]
+
+
+def _site_keys(trace: Trace, ids: Ints) -> Ints:
+    """Equal for blocks of one model whose sites have one name."""
+    found = attribution(trace)
+    numbers = found.of_events(trace.born[ids])
+    sites = np.unique([site.name for site in found.sites], return_inverse=True)[1]
+    models = np.unique([owner.name for owner in trace.owners], return_inverse=True)[1]
+    return sites[numbers] * len(models) + models[allocations.owners(trace, ids) - 1]
+
+
+def blocks(trace: Trace, work: Work, space: str) -> Iterator[Suspect]:
+    """Each site that grows, and then all the others together."""
+    ids, starts, ends = _survivors(trace, work, space)
+    length = len(work.positions)
+    is_gained = (ends == length) & (starts > 0)
+    if not is_gained.any():
+        return
+    keys, sizes = _site_keys(trace, ids), allocations.sizes(trace, ids)
+
+    def judged(rows: Ints) -> Iterator[Suspect]:
+        level = _level(starts[rows], ends[rows], length, sizes[rows])
+        found, is_resized = judge_blocks(work, level, _level(starts[rows], ends[rows], length), 1)
+        if is_growth(found):
+            left = rows[ends[rows] == length]
+            # What was there before the rise belongs to it only if it is of the same order.
+            older = left[starts[left] <= found.first]
+            is_start = trace.info.dropped or sizes[older].sum() <= 3 * found.rate
+            left = left if is_start else np.setdiff1d(left, older)
+            if len(left):
+                names = tuple(share.name for share in shares(trace, ids[left]))
+                size = int(sizes[left].sum())
+                yield Suspect(work, found, size, space, names, len(left), is_resized, ids[left])
+
+    gaining, places = np.unique(keys[is_gained], return_inverse=True)
+    is_other = np.ones(len(ids), bool)
+    for key in gaining[np.argsort(-np.bincount(places, sizes[is_gained]))][:_MOST_SITES]:
+        for suspect in judged(rows := np.flatnonzero(keys == key)):
+            is_other[rows] = False
+            yield suspect
+    if len(np.unique(keys[is_other & is_gained])) > 1:
+        yield from judged(np.flatnonzero(is_other))
+
+
+def sessions(trace: Trace, work: Work) -> Iterator[Suspect]:
+    """Models of which ever more sessions, engines or interpreters are alive."""
+    groups: dict[object, list[Lease]] = {}
+    for lease in model_leases(trace):
+        groups.setdefault((lease.borrower, lease.name), []).append(lease)
+    for leases in (group for group in groups.values() if len(group) > 2):
+        starts = np.searchsorted(work.positions, [lease.begin for lease in leases])
+        ends = np.searchsorted(work.positions, [lease.end or 2**62 for lease in leases])
+        found = work.judge(_level(starts, ends, len(work.positions)))
+        if is_growth(found):
+            alive = tuple(lease for lease in leases if lease.holds_at(int(work.positions[-1])))
+            space = trace.owners[leases[0].owner - 1].space
+            yield Suspect(work, found, 0, space, count=len(alive), leases=alive)

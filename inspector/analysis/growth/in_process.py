@@ -1,0 +1,130 @@
+"""Growth outside the owners: on the heap, in mappings and in the other accounts of a process."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from inspector.analysis import memory_sites
+from inspector.analysis.censuses import censuses, final_census, site_values
+from inspector.analysis.growth.suspect import (
+    LEAST_WITHOUT_RUNS,
+    MIB,
+    Suspect,
+    is_growth,
+    judge_blocks,
+)
+from inspector.analysis.growth.trend import Trend
+from inspector.analysis.growth.work import SECOND, Work, at_samples
+from inspector.trace.columns import Ints
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Account, Kind
+
+LEAST_AT_A_SITE = 3 * MIB // 4  # after the first quarter of the work, so 1 MiB in all
+LEAST_IN_AN_ACCOUNT = 3 * MIB
+_WITH_STACKS = (Account.HEAP, Account.MAPPINGS)
+# The others are the owners', are bounded by the size of files, or are not in use.
+_JUDGED = (*_WITH_STACKS, Account.PYTHON_OBJECTS, Account.STACKS, Account.UNKNOWN)
+
+
+class _History:
+    """One value of every memory site, at the moments of some work."""
+
+    def __init__(self, trace: Trace, work: Work, kind: Kind) -> None:
+        indices = trace.indices(kind, int(work.positions[-1]))
+        indices = indices[np.argsort(trace.events.ref[indices], kind="stable")]
+        self._sites, values = trace.events.ref[indices], trace.events.size[indices]
+        is_first = np.diff(self._sites, prepend=0) != 0
+        self._changes = np.where(is_first, values, np.diff(values, prepend=0))
+        self._moments = np.searchsorted(work.positions, indices, "right")
+        self._length = len(work.positions)
+
+    def of(self, numbers: list[int]) -> Ints:
+        rows = np.isin(self._sites, numbers)
+        changes = np.bincount(self._moments[rows], self._changes[rows], self._length)
+        return np.cumsum(changes).astype(np.int64)
+
+
+class _Sites:
+    def __init__(self, trace: Trace, work: Work) -> None:
+        self._trace, self._work = trace, work
+        kinds = (Kind.RESIDENT, Kind.BLOCKS, Kind.BLOCK_SIZE)
+        self.resident, self._counts, self._requested = (_History(trace, work, k) for k in kinds)
+        last, final = int(work.positions[-1]), final_census(trace)
+        self._sizes, self._estimates = site_values(trace, Kind.RESIDENT, last)
+        self._final = [site_values(trace, kind, final or last)[0] for kind in kinds[:2]]
+        self.explained: list[int] = []
+
+    def suspects(self) -> Iterator[Suspect]:
+        """All the stacks under one line together, or else each, since one can hide another."""
+        table, groups = self._trace.site_table, dict[memory_sites.Title, list[int]]()
+        for number, site in enumerate(table.sites, 1):
+            if site.account in _WITH_STACKS:
+                groups.setdefault(memory_sites.title(self._trace, site), []).append(number)
+        for title, numbers in groups.items():
+            if self._sizes[numbers].sum() < LEAST_AT_A_SITE:
+                continue
+            large = [[number] for number in numbers if self._sizes[number] >= LEAST_AT_A_SITE]
+            found = list(self._judged(title, numbers))
+            if not found and len(numbers) > 1:
+                found = [suspect for one in large for suspect in self._judged(title, one)]
+            yield from found
+
+    def _judged(self, title: memory_sites.Title, numbers: list[int]) -> Iterator[Suspect]:
+        sizes, counts = self.resident.of(numbers), self._counts.of(numbers)
+        found, is_resized = judge_blocks(self._work, sizes, counts, LEAST_AT_A_SITE)
+        if not is_growth(found):
+            return
+        self.explained += numbers
+        if is_resized and not is_growth(self._work.judge(self._requested.of(numbers))):
+            return  # a block of a fixed size, whose pages are being written for the first time
+        size, count = (
+            max(int(level[-1]), int(final[numbers].sum()))
+            for level, final in zip((sizes, counts), self._final, strict=True)
+        )
+        if not (self._trace.info.dropped or _starts_from_nothing(self._work, found, sizes)):
+            size, count = size - int(sizes[found.first]), count - int(counts[found.first])
+        yield Suspect(
+            self._work,
+            found,
+            size,
+            sites=(title.text,),
+            count=count,
+            is_resized=is_resized,
+            account=title.account,
+            memory_sites=tuple(numbers),
+            is_estimate=bool(self._estimates[numbers].any()),
+        )
+
+
+def _starts_from_nothing(work: Work, found: Trend, sizes: Ints) -> bool:
+    """Whether the work before the rise was first seen accounts for what was there by then."""
+    before, during = work.done[found.first] + 2, work.done[found.last] - work.done[found.first]
+    return bool(
+        sizes[found.first] * during <= 2 * before * (sizes[found.last] - sizes[found.first])
+    )
+
+
+def can_judge(trace: Trace, work: Work) -> bool:
+    """In a file from before there were censuses, the profiler that named nodes grew on the heap."""
+    taken = censuses(trace)
+    is_profiled = taken.is_derived and len(trace.spans) > 0
+    return not is_profiled and at_samples(trace, work, taken.positions).is_enough
+
+
+def resident(trace: Trace, whole: Work) -> Iterator[Suspect]:
+    """Each site that grows, and then each account without those sites."""
+    if not can_judge(trace, whole):
+        return
+    taken = censuses(trace)
+    work = at_samples(trace, whole, taken.positions)
+    sites = _Sites(trace, work)
+    yield from sites.suspects()
+    rows, table = np.searchsorted(taken.positions, work.positions), trace.site_table
+    least = LEAST_WITHOUT_RUNS if work.unit == SECOND else LEAST_IN_AN_ACCOUNT
+    for account in _JUDGED:
+        explained = [n for n in sites.explained if table.sites[n - 1].account == account]
+        level = taken.of(account)[rows] - sites.resident.of(explained)
+        if is_growth(found := work.judge(level, least)):
+            size = int(level[found.last :].min() - level[found.first])
+            if size > 0:
+                yield Suspect(work, found, size, account=account, is_estimate=True)

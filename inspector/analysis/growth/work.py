@@ -1,0 +1,142 @@
+"""What counts as work in a trace: its runs, a phase that repeats, or else time."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inspector.analysis.censuses import censuses, final_census
+from inspector.analysis.growth.trend import FEWEST_POINTS, Course, Trend, trend
+from inspector.analysis.leases import model_leases
+from inspector.analysis.phases import Phase, phases
+from inspector.trace.columns import Ints
+from inspector.trace.trace import Trace, per_trace
+from inspector.trace.vocabulary import Account, Evidence, Kind
+
+SECOND = "second"
+_LOADING = ("load", "create")
+# Without runs, a shorter rise is as likely to be a program that fills a table once.
+_SHORTEST_RISE_NS = 500_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """Moments at which memory is compared, and the work that was done by each."""
+
+    unit: str  # "run", the name of a phase without its number, or SECOND
+    positions: Ints
+    done: Ints
+    is_setup: Ints  # by moment: whether something new was loaded since the one before
+    times: Ints
+    repeats: tuple[Phase, ...] = ()  # the runs or phases, in the order of their ends
+    idle_ns: int = 0  # after the last moment, where time is the work
+
+    def judge(self, level: Ints, least_rise: float = 1) -> Trend:
+        """The trend of a level that has a value for each moment, with its rate for each unit."""
+        floor = np.minimum.accumulate(level[::-1])[::-1]
+        loaded = np.cumsum(np.diff(floor, prepend=floor[:1]) * self.is_setup)
+        done = self.done - np.cumsum(np.diff(self.done, prepend=self.done[:1]) * self.is_setup)
+        points = np.unique(done, return_index=True)[1]
+        found = trend(done[points], (level - loaded)[points], least_rise)
+        if found.course in (Course.TOO_SHORT, Course.FLAT):
+            return found
+        found = replace(found, first=int(points[found.first]), last=int(points[found.last]))
+        return self._in_seconds(found, done) if self.unit == SECOND else found
+
+    def _in_seconds(self, found: Trend, done: Ints) -> Trend:
+        span = max(1, int(self.times[found.last] - self.times[found.first]))
+        rate = found.rate * int(done[found.last] - done[found.first]) / span * 1e9
+        if self.idle_ns > span:
+            return replace(found, rate=rate, course=Course.SETTLED)
+        if span < _SHORTEST_RISE_NS and found.course == Course.RISING:
+            return replace(found, rate=rate, course=Course.UNCLEAR)
+        return replace(found, rate=rate)
+
+    @property
+    def is_enough(self) -> bool:
+        return len(self.positions) - int(self.is_setup[1:].sum()) >= FEWEST_POINTS
+
+
+@per_trace
+def _first_uses(trace: Trace) -> Ints:
+    """Where each model was first loaded and first run. A new model rightly takes more memory."""
+    firsts: dict[object, int] = {}
+    for lease in model_leases(trace):
+        firsts.setdefault((lease.borrower, lease.name), lease.begin)
+    for phase in phases(trace):
+        if phase.is_run and phase.owner:
+            firsts.setdefault(trace.owners[phase.owner - 1].name, phase.end)
+    return np.array(sorted(firsts.values()), np.int64)
+
+
+def _has_between(positions: Ints, marks: Ints) -> Ints:
+    """For each position, whether a mark lies after the one before it, and not after it."""
+    return np.asarray(np.diff(np.searchsorted(marks, positions, "right"), prepend=0) > 0, np.int64)
+
+
+def _of_repeats(trace: Trace, repeats: list[Phase]) -> Work:
+    repeats = sorted(repeats, key=lambda phase: phase.end)
+    ends = np.array([phase.end for phase in repeats], np.int64)
+    unit = "run" if repeats[0].is_run else repeats[0].kind or "phase"
+    is_setup = _has_between(ends, _first_uses(trace))
+    done = np.arange(1, len(ends) + 1)
+    return Work(unit, ends, done, is_setup, trace.events.time[ends - 1], tuple(repeats))
+
+
+def _imports(trace: Trace) -> Ints:
+    """The positions at which Python's import system took or gave back memory."""
+    table = trace.site_table
+    frames = {n for n, frame in enumerate(table.frames, 1) if "importlib._bootstrap" in frame.file}
+    sites = [n for n, site in enumerate(table.sites, 1) if not frames.isdisjoint(site.frames)]
+    indices = trace.indices(Kind.RESIDENT)
+    return indices[np.isin(trace.events.ref[indices], sites)] + 1
+
+
+def _of_time(trace: Trace, since: int) -> Work:
+    """Each census at which memory had changed is one unit, so that waiting is no work."""
+    found, final = censuses(trace), final_census(trace)
+    end = trace.event_count if final is None else final + 1
+    used = found.accounts.sum(axis=1) - found.of(Account.ALLOCSCOPE) - found.of(Account.FILES)
+    is_busy = (np.diff(used, prepend=0) != 0) | _has_between(found.positions, trace.born)
+    positions = found.positions[
+        (is_busy > 0) & (found.positions > since) & (found.positions <= end)
+    ]
+    calls = [phase for phase in phases(trace) if phase.is_run or phase.kind in _LOADING]
+    begun = np.searchsorted([call.begin for call in calls], positions, "right")
+    ended = np.searchsorted(sorted(call.end for call in calls), positions)
+    is_setup = (begun > np.append(0, ended[:-1])) | _has_between(positions, _imports(trace))
+    times = trace.events.time[positions - 1]
+    idle = trace.time_at(end) - int(times[-1]) if len(times) else 0
+    return Work(SECOND, positions, np.arange(len(positions)), is_setup, times, idle_ns=idle)
+
+
+@per_trace
+def measures(trace: Trace) -> list[Work]:
+    """The measures of work that suit a trace, the best one first. Any may be too short."""
+    closed = [phase for phase in phases(trace) if not phase.is_open]
+    runs = [phase for phase in closed if phase.is_run]
+    found = [_of_repeats(trace, runs)] if runs else []
+    # An imported phase that repeats may be a layer, whose activations rightly add up.
+    if trace.evidence == Evidence.IMPORTED:
+        return found
+    for kind, count in Counter(p.kind for p in closed if not p.is_run).most_common(1):
+        if count > len(runs) and count >= FEWEST_POINTS:
+            found.append(_of_repeats(trace, [p for p in closed if p.kind == kind and not p.is_run]))
+    if trace.evidence == Evidence.REAL_RUNTIME and trace.info.workload is None:
+        since = max((int(work.positions[-1]) for work in found if work.is_enough), default=0)
+        found.append(_of_time(trace, since))
+    return sorted(found, key=lambda work: not work.is_enough)
+
+
+def at_samples(trace: Trace, work: Work, samples: Ints) -> Work:
+    """The same work, for a figure that is known only at the positions `samples`."""
+    if work.unit == SECOND:
+        return work
+    done = np.searchsorted(work.positions, samples, "right")
+    is_during = (done > 0) & (samples <= work.positions[-1])
+    samples, done = samples[is_during], done[is_during]
+    rows = np.unique(done, return_index=True)[1]  # the first after a run has the least in flight
+    samples, done = samples[rows], done[rows]
+    is_setup = _has_between(samples, _first_uses(trace))
+    times = trace.events.time[samples - 1]
+    return Work(work.unit, samples, done, is_setup, times, work.repeats)

@@ -1,0 +1,57 @@
+"""Which object of the user's Python program keeps memory alive.
+
+The probe looks once, when the program's work ends, so only what was alive then has a holder.
+"""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from inspector.analysis import allocations
+from inspector.trace.columns import Ints
+from inspector.trace.info import Holder
+from inspector.trace.trace import Trace
+
+Held = list[tuple[Holder, int]]  # each with how much it holds, and the one that holds most first
+
+
+def describe(holder: Holder) -> str:
+    """Words to follow "held by", such as: the list `KEPT` in serve.py."""
+    return f"the {holder.kind} `{holder.name}`" + (f" in {holder.file}" if holder.file else "")
+
+
+def ranked(trace: Trace, amount: Callable[[Holder], int]) -> Held:
+    found = ((holder, amount(holder)) for holder in trace.info.holders)
+    return sorted((pair for pair in found if pair[1] > 0), key=lambda pair: -pair[1])
+
+
+def of_allocations(trace: Trace, ids: Ints) -> Held:
+    """The holders of some of the owners' blocks, with the bytes that each holds of them."""
+
+    def amount(holder: Holder) -> int:
+        known = np.array([n for n in holder.allocations if n < len(trace.born)], np.int64)
+        sizes = allocations.sizes(trace, known)
+        share = int(sizes[np.isin(known, ids)].sum()) / max(1, int(sizes.sum()))
+        return round(share * holder.allocation_bytes)
+
+    return ranked(trace, amount)
+
+
+def of_memory_sites(trace: Trace, numbers: Collection[int]) -> Held:
+    """The holders of heap blocks or mappings, with the bytes that each holds of them."""
+    wanted = set(numbers)
+    return ranked(trace, lambda h: sum(size for site, size in h.memory_sites if site in wanted))
+
+
+def of_model(trace: Trace, name: str) -> Held:
+    """The holders of the sessions whose leases have this name, with how many each holds."""
+    return ranked(trace, lambda holder: holder.models.get(name, 0))
+
+
+def held_by(held: Held, most: int = 2) -> str:
+    """The holders that matter, in words, or "" if none is known."""
+    return " and ".join(describe(holder) for holder, size in held[:most] if size >= held[0][1] / 4)
+
+
+def holder_of_allocation(trace: Trace, allocation: int) -> str:
+    return next((describe(h) for h in trace.info.holders if allocation in h.allocations), "")

@@ -1,0 +1,100 @@
+"""The sentence that opens a report: what is wrong, if anything, and where the memory is."""
+
+from dataclasses import dataclass
+
+from inspector.analysis import coverage
+from inspector.analysis.accounts import at_peak
+from inspector.analysis.breakdown import breakdown
+from inspector.analysis.censuses import censuses
+from inspector.analysis.findings import Finding, Severity, all_findings, gravity
+from inspector.analysis.growth import in_process
+from inspector.analysis.growth.work import SECOND, measures
+from inspector.analysis.phases import phases
+from inspector.analysis.totals import main_space, peak_position, totals
+from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
+from inspector.trace.vocabulary import Account
+from inspector.units import format_bytes, format_time, plural
+
+_PLACES = {
+    Account.RUNTIME_LIVE: "in the runtime's live blocks",
+    Account.RUNTIME_CACHED: "cached by the runtime",
+    Account.HEAP: "on the heap",
+    Account.HEAP_FREED: "freed but kept by malloc",
+    Account.PYTHON_OBJECTS: "in small Python objects",
+    Account.MAPPINGS: "in other mappings",
+    Account.FILES: "in libraries and mapped files",
+    Account.STACKS: "in threads' stacks",
+    Account.ALLOCSCOPE: "Allocscope's own",
+    Account.UNKNOWN: "unexplained",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    sentence: str
+    severity: Severity | None  # of the gravest error or warning, if there is one
+
+
+def _where(trace: Trace) -> str:
+    space, memory = main_space(trace), at_peak(trace)
+    if memory and space == "host":
+        largest = sorted(memory.accounts.items(), key=lambda entry: -entry[1])[:2]
+        parts = " and ".join(
+            f"{format_bytes(size)} {_PLACES[name]}" for name, size in largest if size
+        )
+        return f"RSS peaked at {format_bytes(memory.rss_bytes)}, with {parts}" if parts else ""
+    found = breakdown(trace, peak_position(trace, space), space)
+    if not found:
+        return ""
+    return (
+        f"live memory on {space} peaked at {format_bytes(totals(trace, space).peak_live_bytes)}, "
+        f"with {format_bytes(found[0].bytes)} from “{found[0].name}”"
+    )
+
+
+def _without_leak(trace: Trace) -> str:
+    """It says no more than was seen."""
+    found = measures(trace)
+    runs = next((len(work.repeats) for work in found if work.unit == "run"), 0)
+    if not found or not found[0].is_enough or (runs and found[0].unit == SECOND):
+        length = f", with {plural(runs, 'run')}," if runs else ""
+        return f"the recording{length} is too short to tell whether memory leaks"
+    work = found[0]
+    if work.unit == SECOND:
+        return f"no leak was found in {format_time(trace.end_time - trace.start_time)}"
+    done = plural(len(work.repeats), "run" if work.unit == "run" else f"“{work.unit}” phase")
+    if len(censuses(trace)) and not in_process.can_judge(trace, work):
+        return f"no leak was found in the runtime's allocator in {done} (the heap was not judged)"
+    return f"no leak was found in {done}"
+
+
+def _error(whole: TraceSet, errors: list[tuple[Finding, Trace]]) -> str:
+    worst, trace = errors[0]
+    others = len({id(each) for finding, each in errors if finding.kind == worst.kind}) - 1
+    place = f" in process {trace.pid}" if len(whole.traces) > 1 else ""
+    place += f" and {others:,} more" if others else ""
+    return f"there is {'a leak' if worst.kind == 'leak' else 'an error'}{place}: {worst.summary}"
+
+
+def verdict(value: Trace | TraceSet) -> Verdict:
+    whole = TraceSet.of(value)
+    found = [(finding, trace) for trace in whole.traces for finding in all_findings(trace)]
+    found.sort(key=lambda pair: gravity(pair[0]))
+    problems = [pair for pair in found if pair[0].severity != Severity.INFO]
+    worst, trace = problems[0] if problems else (None, whole.main)
+    rising = [finding for finding, _ in problems if finding.rate]
+    rising += [finding for finding, _ in found if finding.is_undecided]
+    if errors := [pair for pair in problems if pair[0].severity == Severity.ERROR]:
+        opening = _error(whole, errors)
+    elif rising and rising[0].is_undecided:
+        opening = f"the recording is too short to tell whether this is a leak: {rising[0].summary}"
+    elif rising:
+        opening = f"memory is still rising: {rising[0].summary}"
+    elif coverage.unobserved(whole):
+        opening = "part of this program was not observed, so a leak cannot be ruled out"
+    else:
+        busiest = max((trace, *whole.traces), key=lambda each: len(phases(each)))
+        opening = _without_leak(busiest) + (f", but {worst.summary}" if worst else "")
+    sentence = "; ".join(filter(None, (opening[0].upper() + opening[1:], _where(trace))))
+    return Verdict(f"{sentence}.", worst.severity if worst else None)

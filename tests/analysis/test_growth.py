@@ -1,0 +1,139 @@
+"""Growth, holders and the verdict, on traces that are written by hand."""
+
+import pytest
+
+from inspector.analysis.excerpt import excerpt
+from inspector.analysis.findings import findings
+from inspector.analysis.gate import Allowance, failures
+from inspector.analysis.holders import holder_of_allocation
+from inspector.analysis.verdict import verdict
+from inspector.errors import InputError
+from inspector.trace import snapshot_file
+from inspector.trace.info import Holder
+from inspector.trace.opening import load
+from inspector.trace.vocabulary import Account, CensusReason, Evidence, Kind
+from support.censuses import MIB, CensusWriter, server_trace
+
+LINE = "serve.py:12 in handle"
+
+
+def troubles(trace):
+    return [finding for finding in findings(trace) if finding.severity != "info"]
+
+
+def served(size_at, count_at=lambda run: run, runs=40, requested=None):
+    """A heap site with these bytes and blocks after each run. Its number is 1."""
+    made = CensusWriter()
+    site = made.site(Account.HEAP, f"/app/{LINE}")
+    made.owner()
+    for run in range(1, runs + 1):
+        with made.phase(f"run {run}", is_run=True):
+            if requested:
+                made.change(Kind.BLOCK_SIZE, site, requested(run))
+            made.census({site: size_at(run)}, blocks={site: count_at(run)})
+    made.census(reason=CensusReason.END)
+    return made.trace()
+
+
+def test_a_heap_leak_has_its_line_rate_and_size():
+    [leak] = troubles(server_trace(MIB, runs=20))
+    assert (leak.kind, leak.sites, leak.bytes) == ("leak", (LINE,), 20 * MIB)
+    assert leak.rate == (MIB, "run") and "1.00 MiB a run" in leak.message
+
+
+def test_the_verdict_is_one_sentence_that_says_what_was_seen_and_where_the_memory_is():
+    leaky, healthy, short = (
+        verdict(server_trace(*given)) for given in ((MIB, 20), (0, 20), (MIB, 3))
+    )
+    assert leaky.sentence.startswith("There is a leak") and LINE in leaky.sentence
+    assert healthy.sentence.startswith("No leak was found in 20 runs; RSS peaked at 160.0 MiB")
+    assert "80.0 MiB on the heap" in healthy.sentence
+    assert "too short to tell" in short.sentence and "no leak" not in short.sentence.lower()
+    assert (leaky.severity, healthy.severity) == ("error", None)
+    assert not findings(server_trace(0, 20))
+
+
+def test_a_leak_is_found_in_the_latest_events_alone():
+    whole = server_trace(MIB, runs=200)
+    [leak] = troubles(excerpt(whole, whole.event_count * 9 // 10, whole.event_count))
+    assert (leak.sites, leak.bytes, leak.rate) == ((LINE,), 200 * MIB, (MIB, "run"))
+
+
+def test_one_block_is_a_leak_if_it_grows_but_not_if_its_pages_are_only_being_written():
+    def one_block(requested):
+        return troubles(served(lambda run: run * MIB, lambda run: 1, requested=requested))
+
+    assert not one_block(lambda run: 100 * MIB)
+    assert [finding.kind for finding in one_block(lambda run: run * MIB)] == ["leak"]
+
+
+def test_small_python_objects_that_grow_lead_to_the_flag_that_gives_their_line():
+    made = CensusWriter()
+    for run in range(1, 41):
+        with made.phase(f"run {run}", is_run=True):
+            made.census(remainders={Account.PYTHON_OBJECTS: run // 2 * MIB})
+    [leak] = troubles(made.trace())
+    assert leak.kind == "leak" and "--python-objects" in leak.next_step
+
+
+@pytest.mark.parametrize(
+    ("stack", "step_ms", "idle_ms", "expected"),
+    [
+        ([LINE], 100, 0, ["error"]),
+        ([LINE], 5, 0, ["warning"]),  # too short to tell
+        ([LINE], 100, 60_000, []),  # a table that was filled once
+        (["<frozen importlib._bootstrap>:1 in _find_and_load", LINE], 100, 0, []),
+    ],
+)
+def test_without_runs_the_work_is_time(stack, step_ms, idle_ms, expected):
+    made = CensusWriter()
+    site = made.site(Account.HEAP, *stack)
+    for step in range(1, 41):
+        made.census({site: step * MIB}, blocks={site: step}, after_ms=step_ms)
+    made.census(reason=CensusReason.END, after_ms=idle_ms)
+    found = troubles(made.trace().with_info(evidence=Evidence.REAL_RUNTIME))
+    assert [finding.severity for finding in found] == expected
+    assert all(finding.rate == (1000 * MIB // step_ms, "second") for finding in found)
+
+
+def held(bound, length=40):
+    holder = Holder("recent", "deque", "serve.py", length, bound, memory_sites=((1, 40 * MIB),))
+    return served(lambda run: run * MIB).with_info(holders=(holder,))
+
+
+def test_a_holder_is_named_and_its_bound_makes_a_warning_of_a_leak():
+    [leak], [filling] = troubles(held(None)), troubles(held(100))
+    assert leak.kind == "leak" and "held by the deque `recent` in serve.py" in leak.message
+    assert (filling.kind, filling.severity) == ("growth", "warning")
+    assert "40 of at most 100 items" in filling.message and "100.0 MiB" in filling.message
+    assert not troubles(held(40))
+
+
+def test_holders_survive_a_snapshot_file_and_dropping_the_oldest_events(tmp_path):
+    made = CensusWriter()
+    owner = made.owner()
+    for _ in range(10):
+        made.free(made.allocate(owner, 100, "scratch"))
+    kept = made.allocate(owner, 7, "output")
+    whole = made.trace().with_info(holders=(Holder("KEPT", "list", allocations=(kept,)),))
+    snapshot_file.save(excerpt(whole, whole.event_count - 2, whole.event_count), tmp_path / "a")
+    assert holder_of_allocation(load(tmp_path / "a"), 0) == "the list `KEPT`"
+
+
+def test_an_allowance_accepts_only_the_findings_that_it_names():
+    made = CensusWriter()
+    made.owner()
+    sites = [made.site(Account.HEAP, f"serve.py:{line} in handle") for line in range(11, 18)]
+    for run in range(1, 21):
+        with made.phase(f"run {run}", is_run=True):
+            made.census(dict.fromkeys(sites, run * MIB), blocks=dict.fromkeys(sites, run))
+    trace = made.trace()
+
+    def left(*given):
+        return failures(trace, None, None, 0, allowances=[Allowance.parse(t) for t in given])
+
+    assert [len(left()), len(left("misuse")), len(left("leak"))] == [7, 7, 0]
+    [other] = left(*(f"leak:serve.py:{line}" for line in range(11, 17)))
+    assert "serve.py:17" in other
+    with pytest.raises(InputError, match="Did you mean 'leak'"):
+        Allowance.parse("leek:x")

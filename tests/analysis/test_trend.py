@@ -1,0 +1,81 @@
+"""The test for growth, on series whose making is known."""
+
+import numpy as np
+import pytest
+
+from inspector.analysis.growth.trend import Course, trend
+
+RUNS = np.arange(400)
+
+
+def queue(sizes, length):
+    total = np.cumsum(sizes)
+    return total - np.concatenate([np.zeros(length), total[:-length]])
+
+
+def distinct(keys):
+    return np.cumsum(np.isin(RUNS, np.unique(keys, return_index=True)[1]))
+
+
+# Each adds 1000 bytes a run on average.
+LEAKS = {
+    "steady": lambda rng: RUNS * 1000,
+    "varied sizes": lambda rng: np.cumsum(rng.integers(0, 2001, 400)),
+    "one run in four": lambda rng: np.cumsum(rng.random(400) < 0.25) * 4000,
+    "sampled": lambda rng: np.cumsum(rng.poisson(0.25, 400)) * 4000,
+    "under large temporaries": lambda rng: RUNS * 1000 + (rng.random(400) < 0.5) * 10**8,
+    "after a large warm-up": lambda rng: RUNS * 1000 + np.minimum(RUNS, 40) * 10**6,
+    "beside one jump": lambda rng: RUNS * 1000 + (rng.integers(400) < RUNS) * 10**8,
+    "that begins late": lambda rng: (RUNS - 220).clip(0) * 1000,
+}
+HEALTHY = {
+    "constant": lambda rng: np.full(400, 10**8),
+    "noise": lambda rng: rng.integers(0, 10**8, 400),
+    "warm-up": lambda rng: np.minimum(RUNS, rng.integers(10, 320)) * 1000,
+    "full queue": lambda rng: queue(rng.integers(1, 9000, 400), rng.integers(2, 120)),
+    "flushed batches": lambda rng: RUNS % rng.integers(2, 200) * 1000,
+    "high-water mark": lambda rng: np.maximum.accumulate(rng.random(400)) * 10**8,
+    "cache of few keys": lambda rng: distinct(rng.integers(20, size=400)) * 1000,
+    "falling": lambda rng: -RUNS * 1000,
+}
+
+
+def trends(make):
+    return [trend(RUNS, make(np.random.default_rng(seed))) for seed in range(100)]
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_leak_is_found_with_its_rate(name):
+    found = [each for each in trends(LEAKS[name]) if each.course == Course.RISING]
+    assert len(found) >= 97
+    assert np.median([each.rate for each in found]) == pytest.approx(1000, rel=0.2)
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_what_levels_off_is_no_leak(name):
+    assert sum(each.course == Course.RISING for each in trends(HEALTHY[name])) <= 2
+
+
+def test_five_points_are_the_fewest():
+    assert trend(range(4), range(4)).course == Course.TOO_SHORT
+    assert trend(range(5), range(5)).course == Course.RISING
+
+
+def test_a_rise_that_has_just_begun_or_is_slowing_is_unclear():
+    assert trend(RUNS, (RUNS - 340).clip(0)).course == Course.UNCLEAR
+    assert trend(RUNS, 1 - np.exp(-RUNS / 150), 0.01).course == Course.UNCLEAR
+
+
+def test_a_rise_that_stopped_says_where():
+    found = trend(RUNS, np.minimum(RUNS, 250))
+    assert found.course == Course.SETTLED and abs(found.last - 250) < 25
+
+
+def test_the_rate_is_for_each_unit_of_work_when_points_are_uneven():
+    work = np.unique(np.geomspace(1, 3000, 60).astype(int))
+    found = trend(work, work * 41_000)
+    assert (found.course, round(found.rate)) == (Course.RISING, 41_000)
+
+
+def test_a_rise_below_the_least_is_none():
+    assert trend(RUNS, RUNS, least_rise=400).course == Course.FLAT

@@ -211,7 +211,6 @@ class RecordingReader:
             builder.site_table = extended(
                 builder.site_table, note, began_ns + time - self._start_ns
             )
-            builder.site_table = extended(builder.site_table, note)
         if note.holders is not None:
             self._change_info(holders=self.bookmark.allocations.of_holders(note.holders))
         if note.is_scripted:

@@ -37,7 +37,9 @@ def advice(trace: Trace, remedy: str, owner: int = 0, **values: str) -> str:
     """The remedy for an owner's runtime, or "" if it has no such remedy."""
     info = trace.owners[owner - 1] if owner else None
     tables = _remedies()
-    texts = tables.get(info.runtime if info else "", {}).get(remedy) or tables["any"].get(remedy, {})
+    texts = tables.get(info.runtime if info else "", {}).get(remedy) or tables["any"].get(
+        remedy, {}
+    )
     device = info.space.partition(":")[2] if info else ""
     text: str = texts.get(_audience(trace), texts.get("all", ""))
     return text.format(arena=f"gpu:{device}" if device else "cpu:0", **values)

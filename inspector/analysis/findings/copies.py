@@ -17,7 +17,6 @@ from inspector.trace.vocabulary import Account, Borrower, Kind
 from inspector.units import format_bytes, plural
 
 _LEAST_REPORTED_BYTES, _LEAST_WARNED_BYTES = 8 * MIB, 32 * MIB
-_MOST_HEADER_BYTES = 64  # of an object that holds a model's bytes
 
 
 def _severity(spare: int) -> Severity:
@@ -84,7 +83,7 @@ def model_bytes(trace: Trace) -> Iterator[Finding]:
     sizes = site_values(trace, Kind.BLOCK_SIZE, position)[0]
     for number in np.flatnonzero(sizes >= _LEAST_REPORTED_BYTES).tolist():
         size, site = int(sizes[number]), table.sites[number - 1]
-        if site.model or not any(0 <= size - n <= _MOST_HEADER_BYTES for n in table.model_bytes):
+        if site.model or not memory_sites.is_model_bytes(table, size):
             continue
         summary = f"the {format_bytes(size)} of model bytes that a session was made from are kept"
         title = memory_sites.title(trace, site).text

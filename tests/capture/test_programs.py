@@ -9,6 +9,7 @@ import pytest
 import inspector
 from inspector.analysis import allocations
 from inspector.analysis.breakdown import breakdown
+from inspector.analysis.findings import findings
 from inspector.analysis.phases import phase_totals, phases
 from inspector.analysis.sites import site_of
 from support import cuda_double
@@ -243,7 +244,9 @@ def test_each_cupy_pool_is_an_owner_and_kept_blocks_have_their_stack(folder, tmp
     trace = observe(folder, "on_cupy", flags=["--stacks"], env=env)
     live = {state.name: state.live_allocation_bytes for state in trace.owner_states()}
     assert live == {"CuPy default pool": 10 << 20, "CuPy pool 1": 0}
-    assert marked_line("on_cupy") in finding(trace, "leak").sites[0]
+    # The stand-in for a device takes its memory from the heap, which therefore grows too.
+    [leak] = [f for f in findings(trace) if f.kind == "leak" and f.space == "device:0"]
+    assert marked_line("on_cupy") in leak.sites[0]
     assert "refused by the device" in finding(trace, "allocation-failure").message
 
 

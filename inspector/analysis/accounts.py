@@ -39,6 +39,7 @@ class Resident:
     numbers: tuple[int, ...] = ()  # of its memory sites, largest first
     file: str = ""  # the title's source file, or the mapped file
     line: int = 0
+    is_named: bool = False  # the title says what the blocks hold, in place of a frame of the stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +150,8 @@ def _sites(trace: Trace, position: int) -> list[Resident]:
     is_kept = np.isin(numbers, _kept_model_bytes(trace, position, sizes, counts))
     groups = _grouped(trace, numbers[~is_live & ~is_kept])
     for title, group in _grouped(trace, numbers[is_kept]).items():
-        groups[title._replace(text=f"kept copy of the model's bytes, from {title.text}")] = group
+        text = f"kept copy of the model's bytes, from {title.text}"
+        groups[title._replace(text=text, model="bytes")] = group
     found = [
         Resident(
             title.text,
@@ -161,6 +163,7 @@ def _sites(trace: Trace, position: int) -> list[Resident]:
             tuple(group),
             title.file,
             title.line,
+            bool(title.model),
         )
         for title, group in groups.items()
     ]

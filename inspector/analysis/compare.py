@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from inspector.analysis import allocations, coverage
+from inspector.analysis.accounts import at_peak, memory_at
 from inspector.analysis.breakdown import breakdown, shares
+from inspector.analysis.memory_changes import changes, peak_and_end_changes
 from inspector.analysis.phases import phase_totals, phases
 from inspector.analysis.processes import peak_rss
 from inspector.analysis.totals import Totals, main_space, peak_position, totals
@@ -120,6 +122,7 @@ def compare(first: Trace | TraceSet, second: Trace | TraceSet) -> dict[str, Any]
         "processes": _rows(a["processes"], b["processes"]),
         "phases": _rows(a["phases"], b["phases"]),
         "sites": sorted(_rows(a["sites"], b["sites"]), key=lambda row: -abs(row["change"])),
+        **peak_and_end_changes(sides[0].main, sides[1].main),
     }
 
 
@@ -138,12 +141,14 @@ def compare_moments(trace: Trace, first: int, second: int, space: str) -> dict[s
             "count": len(ids),
             "sites": [{"site": s.name, "bytes": s.bytes, "count": s.count} for s in found],
         }
+    result["resident"] = changes(*(memory_at(trace, at) for at in sorted((first, second))))
     return result
 
 
 def moment(trace: Trace, text: str) -> int:
     """The position that a name stands for: a snapshot, a phase's end, or a time such as 1.5s."""
     named = {"start": 0, "peak": peak_position(trace, main_space(trace)), "end": trace.event_count}
+    named["peak-rss"] = peak.position if (peak := at_peak(trace)) else named["peak"]
     named |= {phase.name: phase.end for phase in reversed(phases(trace))}
     named |= {s.name: min(s.event_count, trace.event_count) for s in trace.info.snapshots}
     by_key = {name.lower(): position for name, position in named.items()}
@@ -151,7 +156,7 @@ def moment(trace: Trace, text: str) -> int:
         return by_key[text.strip().lower()]
     if match := re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+) ?(s|ms|us|µs)", text.strip().lower()):
         return trace.position_at(float(match[1]) * _NANOSECONDS[match[2]])
-    names = [*list(named)[:3], *list(named)[3:][::-1][:20], "a time such as 1.5s"]
+    names = [*list(named)[:4], *list(named)[4:][::-1][:20], "a time such as 1.5s"]
     raise unknown("moment", text, names)
 
 

@@ -3,7 +3,7 @@
 from inspector.analysis.totals import totals
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
-from inspector.trace.vocabulary import Outcome
+from inspector.trace.vocabulary import HeapMode, Kind, Outcome
 
 NOTHING_OBSERVED = (
     "No runtime's allocator was observed. The program created no session while it was recorded, "
@@ -25,6 +25,12 @@ def has_allocations(whole: TraceSet) -> bool:
         len(trace.born) or any(totals(trace, space).allocation_count for space in trace.curves)
         for trace in whole.traces
     )
+
+
+def has_heap(whole: TraceSet) -> bool:
+    """Whether any process was seen from its start, with censuses of all its memory."""
+    modes = (trace.info.heap for trace in whole.traces if len(trace.indices(Kind.CENSUS)))
+    return any(mode not in (None, HeapMode.UNAVAILABLE) for mode in modes)
 
 
 def unobserved(whole: TraceSet) -> list[str]:

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from inspector.analysis import coverage
+from inspector.analysis.accounts import at_peak
 from inspector.analysis.findings import KINDS, Finding, Severity, all_findings
-from inspector.analysis.processes import label
+from inspector.analysis.memory_changes import rss_growth
+from inspector.analysis.processes import label, peak_rss
 from inspector.analysis.totals import main_space, totals
 from inspector.errors import InputError, choose
 from inspector.trace.trace import Trace
@@ -45,19 +47,48 @@ def failures(
     baseline: Trace | TraceSet | None,
     tolerance: float,
     allowances: Sequence[Allowance] = (),
+    max_rss: int | None = None,
 ) -> list[str]:
     """Each reason to fail, as a sentence. `tolerance` is a fraction."""
     whole = TraceSet.of(value)
-    found = [f"unobserved: {sentence}" for sentence in coverage.unobserved(whole)]
-    has_limit = max_peak is not None or baseline is not None
-    if has_limit and not found and not coverage.has_allocations(whole):
-        found.append("unobserved: No allocation was seen, so there is no peak to check.")
+    baseline = None if baseline is None else TraceSet.of(baseline)
+    found = [f"unobserved: {sentence}" for sentence in _gaps(whole, max_peak, baseline)]
     for trace in whole.traces:
         where = f"{label(trace)}: " if len(whole.traces) > 1 else ""
         found += [where + sentence for sentence in _of_process(trace, max_peak, allowances)]
+        if max_rss is not None:
+            found += [where + sentence for sentence in _over_rss(whole, trace, max_rss)]
+    if max_rss is not None and not any(peak_rss(whole, trace) for trace in whole.traces):
+        found.append("unobserved: RSS was not measured, so there is no peak to check.")
     if baseline is not None and coverage.has_allocations(whole):
-        found += _growth(whole, TraceSet.of(baseline), tolerance)
+        found += _growth(whole, baseline, tolerance)
+    if baseline is not None:
+        found += rss_growth(whole, baseline, tolerance)
     return found
+
+
+def _gaps(whole: TraceSet, max_peak: int | None, baseline: TraceSet | None) -> list[str]:
+    """A program with no runtime can be checked by its heap, unless live bytes are asked about."""
+    has_heap = all(map(coverage.has_heap, filter(None, (whole, baseline))))
+    needs_owners = max_peak is not None or (
+        baseline is not None and (coverage.has_allocations(baseline) or not has_heap)
+    )
+    if has_heap and not needs_owners:
+        return list(whole.unobserved)
+    if not (found := coverage.unobserved(whole)) and needs_owners:
+        is_empty = not coverage.has_allocations(whole)
+        return ["No allocation was seen, so there is no peak to check."] * is_empty
+    return found
+
+
+def _over_rss(whole: TraceSet, trace: Trace, max_rss: int) -> Iterator[str]:
+    peak, memory = peak_rss(whole, trace) or 0, at_peak(trace)
+    if peak > max_rss:
+        sites = memory.sites[:1] if memory else []
+        yield (
+            f"The peak RSS of {format_bytes(peak)} is {format_bytes(peak - max_rss)} over the "
+            f"limit of {format_bytes(max_rss)}."
+        ) + "".join(f" Its largest site is “{s.title}”, at {format_bytes(s.bytes)}." for s in sites)
 
 
 def _of_process(

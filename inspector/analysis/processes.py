@@ -3,6 +3,8 @@
 from typing import Any
 
 from inspector.analysis import allocations
+from inspector.analysis.accounts import at_peak
+from inspector.analysis.memory_report import peak_and_end_json
 from inspector.analysis.samples import peak_usage
 from inspector.analysis.totals import main_space, totals
 from inspector.trace.info import Process
@@ -17,7 +19,8 @@ def label(trace: Trace) -> str:
 def peak_rss(whole: TraceSet, trace: Trace) -> int | None:
     """The highest that the process saw itself or that was measured from outside."""
     from_outside = int(whole.memory_of(trace)["rss"].max(initial=0))
-    return max(peak_usage(trace, "host") or 0, from_outside) or None
+    in_census = census.rss_bytes if (census := at_peak(trace)) else 0
+    return max(peak_usage(trace, "host") or 0, in_census, from_outside) or None
 
 
 def process_json(whole: TraceSet, trace: Trace) -> dict[str, Any]:
@@ -39,4 +42,6 @@ def process_json(whole: TraceSet, trace: Trace) -> dict[str, Any]:
         "inherited_bytes": allocations.inherited_bytes(trace, space),
         "peak_rss_bytes": peak_rss(whole, trace),
         "peak_pss_bytes": int(whole.memory_of(trace)["pss"].max(initial=0)) or None,
+        "heap": trace.info.heap and trace.info.heap.value,
+        **peak_and_end_json(trace),
     }

@@ -4,8 +4,10 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from inspector.analysis import coverage
+from inspector.analysis.accounts import memory_at
 from inspector.analysis.breakdown import Share, breakdown
 from inspector.analysis.findings import Finding, findings, gravity
+from inspector.analysis.memory_report import memory_advice, memory_json, peak_and_end_json
 from inspector.analysis.phases import PhaseTotals, phase_at, phase_totals
 from inspector.analysis.processes import peak_rss, process_json
 from inspector.analysis.totals import main_space, peak_position, totals
@@ -67,6 +69,7 @@ def report(
     trace, covered = (only, (only,)) if only else (whole.main, whole.traces)
     info, space = trace.info, main_space(trace)
     ending = (only or coverage.worst_ending(whole)).info
+    at_moment = None if position is None else memory_at(trace, position)
     position = peak_position(trace, space) if position is None else position
 
     def alive_by(grouping: str) -> list[dict[str, Any]]:
@@ -86,6 +89,9 @@ def report(
         "spaces": {name: asdict(totals(trace, name)) for name in trace.curves},
         **asdict(totals(trace, space)),
         "peak_rss_bytes": peak_rss(whole, trace),
+        **peak_and_end_json(trace),
+        "at_moment": memory_json(at_moment),
+        "memory_advice": memory_advice(trace),
         "peak_total_pss_bytes": whole.peak_pss_bytes,
         "processes": [process_json(whole, each) for each in whole.traces],
         "dropped_event_count": info.dropped.event_count if info.dropped else 0,

@@ -12,7 +12,7 @@ from inspector.cli.report import File, Pid, read
 from inspector.errors import InputError
 from inspector.units import format_bytes, parse_size, plural
 
-MOMENT = "start, peak, end, the name of an owner snapshot or phase, or a time such as 1.5s."
+MOMENT = "start, peak, peak-rss, end, an owner snapshot, a phase, or a time such as 1.5s."
 _MOST_ROWS = 12
 
 
@@ -76,6 +76,16 @@ def _print_files(data: dict[str, Any]) -> None:
             title += f", and these are the {_MOST_ROWS} largest" * (len(changed) > _MOST_ROWS)
             rows = changed[:_MOST_ROWS]
         print_table(title, [Column(), *numeric("A", "B", "change")], map(row_texts, rows))
+    _print_resident("Resident memory at its peak", data["at_peak_rss"], "A", "B")
+    _print_resident("Resident memory at the end", data["at_end"], "A", "B")
+
+
+def _print_resident(title: str, changes: dict[str, Any], *sides: str) -> None:
+    from inspector.analysis.compare import row_texts
+    from inspector.analysis.memory_changes import outline
+
+    if rows := outline(changes):
+        print_table(title, [Column(), *numeric(*sides, "change")], map(row_texts, rows))
 
 
 def _print_moments(data: dict[str, Any]) -> None:
@@ -87,12 +97,16 @@ def _print_moments(data: dict[str, Any]) -> None:
             [s["site"], format_bytes(s["bytes"]), s["count"]] for s in part["sites"][:_MOST_ROWS]
         )
         print_table(title, [Column(), *numeric("", "")], rows)
+    _print_resident("Resident memory", data["resident"], "from", "to")
 
 
 def check(
     file: File,
     max_peak: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The highest peak of live bytes allowed.")
+    ] = None,
+    max_rss: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The highest RSS allowed in any process.")
     ] = None,
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An earlier snapshot file.")
@@ -112,10 +126,9 @@ def check(
     if not percent.replace(".", "", 1).isdecimal():
         raise InputError(f"The tolerance is a percentage such as 5%, not {tolerance!r}.")
     allowances = [Allowance.parse(given) for given in allow or ()]
-    limit, whole = None if max_peak is None else parse_size(max_peak), read(file)
-    found = failures(
-        whole, limit, read(baseline) if baseline else None, float(percent) / 100, allowances
-    )
+    limit, rss_limit = (None if size is None else parse_size(size) for size in (max_peak, max_rss))
+    whole, earlier = read(file), read(baseline) if baseline else None
+    found = failures(whole, limit, earlier, float(percent) / 100, allowances, rss_limit)
     verdict, style = ("Failed", "bold red") if found else ("Passed", "bold green")
     say(f"{verdict}: {file.name} ({whole.main.evidence})", style)
     for sentence in found:

@@ -22,7 +22,7 @@ def export(
     ] = False,
     pid: Annotated[int | None, typer.Option(metavar="N", help="Only this process.")] = None,
 ) -> None:
-    """Write .allocs, .csv, .parquet, .json, .trace.json, .png, .svg or .html, by the suffix."""
+    """Write .html, .allocs, .csv, .parquet, .json, .trace.json, .pb.gz, .png or .svg."""
     from inspector import export as formats
     from inspector.analysis.compare import moment
     from inspector.cli.supervising import check_output

@@ -23,6 +23,7 @@ Pid = Annotated[
 _MOST_PROCESSES = 40
 _MOST_ROWS = 12
 _MOST_SITES = 10
+_MOST_ACCOUNT_SITES = 6
 _STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold cyan"}
 
 
@@ -73,6 +74,18 @@ def _print_unless_empty(table: Table) -> None:
         print_table(table.title, table.columns, table.rows)
 
 
+def _print_memory(data: dict[str, Any], moment: str) -> None:
+    from inspector.analysis.memory_report import memory_table, peak_sentence
+
+    moments = {"at its peak": data["at_peak_rss"], "at the end": data["at_end"]}
+    if data["at_moment"]:
+        moments[f"at “{moment}”"] = data["at_moment"]
+    table = memory_table(moments, _MOST_ACCOUNT_SITES, least_share=0.005)
+    _print_unless_empty(table)
+    for sentence in filter(None, (peak_sentence(data, table), *data["memory_advice"])):
+        say(sentence, indent=2)
+
+
 def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak") -> None:
     if data["unobserved"]:
         say("Not observed", "bold red")
@@ -95,9 +108,9 @@ def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak
         say(report_tables.total_pss_sentence(data), indent=2)
         say()
         say(f"The rest is of process {data['pid']}. --pid chooses another.", "dim")
-    _print_unless_empty(report_tables.totals_table(data))
-    if data["peak_rss_bytes"]:
-        say(f"The process's RSS peaked at {format_bytes(data['peak_rss_bytes'])}.", indent=2)
+    _print_memory(data, moment)
+    if data["owners"]:
+        _print_unless_empty(report_tables.totals_table(data))
     _print_unless_empty(report_tables.alive_table(data, _MOST_SITES, by, moment))
     for table in (report_tables.phases_table(data), report_tables.owners_table(data)):
         _print_unless_empty(report_tables.shortened(table, _MOST_ROWS))

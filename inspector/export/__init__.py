@@ -20,10 +20,13 @@ PICTURES = ".png", ".svg"  # the window draws these formats, so they have no wri
 FORMATS = {
     ".html": ("Report in one page", "export.page", "write"),
     ".allocs": ("Snapshot file", "trace.snapshot_file", "save"),
+    ".accounts.csv": ("Accounts over time for a spreadsheet", "export.table", "write_accounts_csv"),
+    ".accounts.parquet": ("Accounts over time", "export.table", "write_accounts_parquet"),
     ".csv": ("Allocations for a spreadsheet", "export.table", "write_csv"),
     ".parquet": ("Allocations for pandas or DuckDB", "export.table", "write_parquet"),
     ".trace.json": ("Perfetto trace", "export.perfetto", "write"),
     ".json": ("Owner states", "export.states", "write"),
+    ".pb.gz": ("pprof profile", "export.pprof", "write"),
     ".png": ("Picture", "", ""),
     ".svg": ("Picture that scales", "", ""),
 }

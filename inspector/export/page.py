@@ -7,6 +7,9 @@ import jinja2
 from markupsafe import Markup
 
 from inspector.analysis import report_tables
+from inspector.analysis.accounts import memory_at
+from inspector.analysis.memory_report import memory_json, memory_table, peak_sentence
+from inspector.analysis.moments import snapshot_position
 from inspector.analysis.processes import label
 from inspector.analysis.report import report
 from inspector.analysis.tables import Column, Table, numeric
@@ -21,6 +24,8 @@ from inspector.units import format_bytes, format_shape, format_time
 
 _MOST_ROWS = 100
 _MOST_SECTIONS = 32
+_MOST_ACCOUNT_SITES = 15
+_MOST_SNAPSHOT_COLUMNS = 4
 
 
 def _owner_snapshots_table(trace: Trace) -> Table:
@@ -80,6 +85,16 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html", globals={"drawing": drawing})
 
 
+def _stacks(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """The largest sites that have a stack, at the peak or at the end."""
+    moments = filter(None, (data["at_peak_rss"], data["at_end"]))
+    sites = [site for moment in moments for site in moment["sites"] if site["stack"]]
+    by_title: dict[str, dict[str, Any]] = {}
+    for site in sorted(sites, key=lambda site: -site["bytes"]):
+        by_title.setdefault(site["site"], site)
+    return list(by_title.values())[:_MOST_ACCOUNT_SITES]
+
+
 def _section(whole: TraceSet, trace: Trace) -> dict[str, Any]:
     """The graphs and tables of one process."""
     data = report(whole.only([trace]))
@@ -91,10 +106,19 @@ def _section(whole: TraceSet, trace: Trace) -> dict[str, Any]:
         report_tables.shortened(report_tables.owners_table(data), _MOST_ROWS),
         _workload_table(data["workload"] or {}),
     ]
-    spaces = trace.curves if trace.event_count else ()
+    spaces = trace.curves if trace.owners else ()
+    moments = {"at its peak": data["at_peak_rss"], "at the end": data["at_end"]}
+    for taken in trace.info.snapshots[:_MOST_SNAPSHOT_COLUMNS]:
+        memory = memory_at(trace, snapshot_position(trace, taken))
+        moments[f"“{taken.name}”"] = memory_json(memory)
+    resident = memory_table(moments, _MOST_ACCOUNT_SITES, least_share=0.001)
     return {
         "heading": label(trace) if len(whole.traces) > 1 else "",
         "graphs": [drawing.memory_graph(trace, space) for space in spaces],
+        "account_graph": drawing.account_graph(trace),
+        "resident": resident,
+        "resident_notes": [peak_sentence(data, resident), *data["memory_advice"]],
+        "stacks": _stacks(data),
         "lease_bars": drawing.lease_bars(trace),
         "tables": [table for table in tables if table.rows],
     }

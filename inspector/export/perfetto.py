@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from inspector.analysis.censuses import censuses
 from inspector.analysis.leases import lifetime_bars
 from inspector.analysis.phases import phases
 from inspector.analysis.processes import label
@@ -17,7 +18,7 @@ from inspector.system.files import atomic_write
 from inspector.trace.curve import END, HIGH, LIVE, LOW, RESERVED, START
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
-from inspector.trace.vocabulary import Kind
+from inspector.trace.vocabulary import Account, Kind
 
 Event = dict[str, Any]
 _MOST_STEPS = 100_000  # beyond this, a counter keeps only each step's highest and last value
@@ -57,11 +58,21 @@ def _counters(trace: Trace) -> Iterator[Event]:
             yield _counter(f"{space} {usage_name(space)}", time, size)
 
 
+def _account_counters(trace: Trace) -> Iterator[Event]:
+    found = censuses(trace)
+    for account in Account:
+        sizes = found.of(account)
+        changed = np.flatnonzero(np.diff(sizes, prepend=0))
+        for time, size in zip(found.times[changed].tolist(), sizes[changed].tolist(), strict=True):
+            yield _counter(f"RSS: {account.key}", time, size)
+
+
 def _process_events(trace: Trace, name: str) -> Iterator[Event]:
     yield _label("process", f"Memory of {name} ({trace.evidence})", _MEMORY)
     yield _label("process", f"Phases and nodes of {name}", _THREADS)
     yield _label("process", f"Owners and leases of {name}", _LEASES)
     yield from _counters(trace)
+    yield from _account_counters(trace)
     for phase in phases(trace):
         times = trace.time_at(phase.begin + 1), trace.time_at(phase.end)
         details = {"shapes": phase.shapes, "line": phase.source_line}

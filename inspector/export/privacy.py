@@ -3,16 +3,33 @@
 import re
 from dataclasses import replace
 from pathlib import PurePath
+from typing import TypeVar
 
 import msgspec
 
+from inspector.analysis.memory_sites import file_name
+from inspector.trace.site_table import SiteTable
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
 
+T = TypeVar("T", bound=msgspec.Struct)
 # A node's name may look like a path too, but does not end in a file's suffix.
 _FRAME_FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]*\.[A-Za-z]\w{0,7}:\d)", re.MULTILINE)
 _QUOTED_FOLDERS = re.compile(r"""(?<=['"])(?:~|[A-Za-z]:)?[/\\][^'"\n]*[/\\](?=[^'"/\\\n]+['"])""")
 _BARE_FOLDERS = re.compile(r"""(?<![\w'"/.])(?:~|[A-Za-z]:)?[/\\](?:[^\s/\\]+[/\\])+""")
+
+
+def _table_without_paths(table: SiteTable) -> SiteTable:
+    def cut(value: T, *members: str) -> T:
+        names = {member: file_name(getattr(value, member)) for member in members}
+        return msgspec.structs.replace(value, **names)
+
+    return msgspec.structs.replace(
+        table,
+        modules=tuple(cut(module, "path") for module in table.modules),
+        frames=tuple(cut(frame, "file") for frame in table.frames),
+        sites=tuple(cut(site, "label", "model") for site in table.sites),
+    )
 
 
 def without_paths(trace: Trace) -> Trace:
@@ -37,7 +54,8 @@ def without_paths(trace: Trace) -> Trace:
     process = info.process
     if process and process.command:
         process = msgspec.structs.replace(process, command=(process.name,))
-    return replace(trace, strings=strings, owners=owners).with_info(
+    table = _table_without_paths(trace.site_table)
+    return replace(trace, strings=strings, owners=owners, site_table=table).with_info(
         title=clean(info.title),
         cause=clean(info.cause),
         notes=clean(info.notes),

@@ -1,9 +1,11 @@
-"""The owners' states as JSON: at the peak, at each owner snapshot, and at the end."""
+"""Owner states and resident memory as JSON: at the peak, at each owner snapshot and at the end."""
 
 import json
 from pathlib import Path
 
+from inspector.analysis.accounts import memory_at
 from inspector.analysis.coverage import unobserved
+from inspector.analysis.memory_report import memory_json
 from inspector.analysis.processes import process_json
 from inspector.analysis.totals import main_space, peak_position
 from inspector.export import Progress
@@ -17,7 +19,13 @@ def _states(trace: Trace) -> dict[str, object]:
     def moment(name: str, position: int) -> dict[str, object]:
         position = min(position, trace.event_count)
         owners = [state_json(state) for state in trace.owner_states(position)]
-        return {"name": name, "time_ns": trace.time_at(position), "owners": owners}
+        memory = memory_json(memory_at(trace, position))
+        return {
+            "name": name,
+            "time_ns": trace.time_at(position),
+            "owners": owners,
+            "memory": memory,
+        }
 
     moments = [moment("peak", peak_position(trace, main_space(trace)))]
     moments += [moment(snapshot.name, snapshot.event_count) for snapshot in trace.info.snapshots]

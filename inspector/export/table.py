@@ -1,4 +1,4 @@
-"""CSV and Parquet tables with one row for each allocation."""
+"""CSV and Parquet tables with one row for each allocation, or for each census."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from inspector.analysis.censuses import censuses
 from inspector.analysis.phases import phases, phases_of
 from inspector.analysis.sites import all_sites, attribution
 from inspector.export import Progress
@@ -16,7 +17,7 @@ from inspector.system.files import atomic_write
 from inspector.text import plain
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
-from inspector.trace.vocabulary import DIRECT
+from inspector.trace.vocabulary import DIRECT, Account
 
 _BATCH_ROWS = 1 << 18
 
@@ -65,6 +66,19 @@ def _batches(whole: TraceSet, escape: Callable[[str], str], progress: Progress) 
             yield batch
 
 
+def _census_batch(trace: Trace) -> Any:
+    found = censuses(trace)
+    return pa.table(
+        {
+            "pid": pa.repeat(pa.scalar(trace.pid, pa.int64()), len(found)),
+            "time_ns": found.times,
+            "rss_bytes": found.rss,
+            "pss_bytes": pa.array(found.pss, mask=found.pss == 0),
+            **{f"{account.name.lower()}_bytes": found.of(account) for account in Account},
+        }
+    )
+
+
 def _for_spreadsheet(name: str) -> str:
     """Escapes control characters, and puts an apostrophe before what would be read as a formula."""
     text = plain(name)
@@ -85,3 +99,11 @@ def write_csv(whole: TraceSet, path: Path, progress: Progress) -> None:
 
 def write_parquet(whole: TraceSet, path: Path, progress: Progress) -> None:
     _write(_batches(whole, str, progress), path, pyarrow.parquet.ParquetWriter)
+
+
+def write_accounts_csv(whole: TraceSet, path: Path, progress: Progress) -> None:
+    _write(map(_census_batch, whole.traces), path, pyarrow.csv.CSVWriter)
+
+
+def write_accounts_parquet(whole: TraceSet, path: Path, progress: Progress) -> None:
+    _write(map(_census_batch, whole.traces), path, pyarrow.parquet.ParquetWriter)

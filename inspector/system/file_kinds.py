@@ -20,6 +20,9 @@ _KINDS = {
     ".html": ("a report of Allocscope's", rb"<!doctype html>.*Allocscope</title>"),
     ".csv": ("a table of allocations", rb'"id","bytes","allocated_ns"'),
     ".parquet": ("a table of allocations", rb"PAR1.*allocated_ns"),
+    ".accounts.csv": ("a table of accounts", rb'"pid","time_ns","rss_bytes"'),
+    ".accounts.parquet": ("a table of accounts", rb"PAR1.*runtime_cached_bytes"),
+    ".pb.gz": ("a pprof profile of Allocscope's", rb"\x1f\x8b.{8}allocscope\.pb\x00"),
     ".trace.json": ("a Perfetto trace", rb'\{"displayTimeUnit":"ms","traceEvents"'),
     ".json": ("a file of owner states", rb'\{\s*"title":.*"evidence":.*"owners":'),
 }

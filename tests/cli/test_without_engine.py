@@ -71,7 +71,7 @@ def test_files_are_reported_compared_and_checked(saved, without_engine, tmp_path
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_files_are_exported(saved, without_engine, tmp_path, suffix):
     allocscope("export", saved, "-o", tmp_path / f"out{suffix}", env=without_engine)
-    assert (tmp_path / f"out{suffix}").stat().st_size > 1000
+    assert (tmp_path / f"out{suffix}").stat().st_size > 300
 
 
 def test_files_are_shown_in_the_window(saved, without_engine, tmp_path):

@@ -132,7 +132,7 @@ def test_the_page_has_the_owner_snapshots_and_no_python_reprs(nasty, tmp_path):
     time, _, live, _, blocks, _ = by_name["<b>warm</b>"]
     assert (time, live, blocks) == ("2.50 ms", "1000 B", "1")
     assert by_name["0"][1] == "no owner yet"
-    assert page.count('class="marker"') == 2 and "<b>" not in page
+    assert page.count('class="marker"') == 2 * 2 and "<b>" not in page
     assert by_name["dims"] == ["batch=1,8; sequence=64"] and by_name["shapes"] == ["x=1x3,2x3"]
     assert by_name["modes"] == ["Session_Release"] and by_name["settings"] == ["arena=false"]
     assert "threads" not in by_name and "first line<br>second line" in page

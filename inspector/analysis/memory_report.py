@@ -1,0 +1,151 @@
+"""Resident memory as the report gives it: JSON values, their table, and what to try next."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from inspector.analysis.accounts import Memory, at_end, at_peak
+from inspector.analysis.censuses import censuses
+from inspector.analysis.phases import phase_at, phases
+from inspector.analysis.tables import Column, Table, numeric
+from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Account, HeapMode
+from inspector.units import format_bytes, format_time
+
+Json = dict[str, Any]
+MEANINGS = {
+    Account.RUNTIME_LIVE: "blocks that a runtime is using",
+    Account.RUNTIME_CACHED: "kept by a runtime for reuse",
+    Account.HEAP: "other blocks from malloc or new",
+    Account.HEAP_FREED: "freed, but kept by malloc",
+    Account.PYTHON_OBJECTS: "small Python objects",
+    Account.MAPPINGS: "other anonymous mappings",
+    Account.FILES: "libraries and mapped files",
+    Account.STACKS: "threads' stacks",
+    Account.ALLOCSCOPE: "the cost of recording",
+    Account.UNKNOWN: "the rest",
+}
+_MOST_SITES = 1000
+_MIB = 1 << 20
+
+
+def memory_json(memory: Memory | None) -> Json | None:
+    if memory is None:
+        return None
+    phase = None if memory.is_earlier else phase_at(memory.trace, memory.position)
+    return {
+        "rss_bytes": memory.rss_bytes,
+        "pss_bytes": memory.pss_bytes,
+        "time_ns": None if memory.is_earlier else memory.time,
+        "phase": phase and phase.name,
+        "accounts": {account.key: size for account, size in memory.accounts.items()},
+        "sites": [
+            {
+                "site": site.title,
+                "account": site.account.key,
+                "bytes": site.bytes,
+                "count": site.block_count or None,
+                "is_estimate": site.is_estimate,
+                "stack": list(site.stack),
+            }
+            for site in memory.sites[:_MOST_SITES]
+        ],
+    }
+
+
+def peak_and_end_json(trace: Trace) -> Json:
+    return {"at_peak_rss": memory_json(at_peak(trace)), "at_end": memory_json(at_end(trace))}
+
+
+def _python_objects_growth(trace: Trace) -> int:
+    """0 unless it is notable. Imports make such objects too, so it counts from the first run."""
+    found, end = censuses(trace), at_end(trace)
+    if end is None or found.is_derived:
+        return 0
+    first = next((phase for phase in phases(trace) if phase.is_run), None)
+    sizes = found.of(Account.PYTHON_OBJECTS)[: found.row_at(end.position) + 1]
+    in_runs = sizes[min(found.row_at(first.end), len(sizes) - 1) :] if first else sizes[-1:]
+    if (growth := int(in_runs.max() - in_runs[0])) >= 4 * _MIB:
+        return growth
+    growth = int(sizes.max() - sizes[0])
+    return growth if growth >= max(16 * _MIB, found.rss.max() // 5) else 0
+
+
+def memory_advice(trace: Trace) -> list[str]:
+    """Sentences that say how to give a name to what has none."""
+    advice = []
+    if trace.info.heap == HeapMode.UNAVAILABLE:
+        advice.append(
+            "The heap has no sites, because Allocscope did not start this process. "
+            "To get them, start it with: allocscope run"
+        )
+    elif trace.info.heap == HeapMode.OFF:
+        advice.append("The heap has no sites, because it was recorded with --heap off.")
+    if growth := _python_objects_growth(trace):
+        advice.append(
+            f"Small Python objects grew by {format_bytes(growth)}. To see the lines that made "
+            "them, record again with: allocscope run --python-objects"
+        )
+    return advice
+
+
+def _site_rows(moments: list[Json], account: str, most: int, least: int) -> list[list[str]]:
+    sizes: list[Counter[str]] = [Counter() for _ in moments]
+    estimated = set()
+    for column, moment in enumerate(moments):
+        for site in (site for site in moment["sites"] if site["account"] == account):
+            sizes[column][site["site"]] += site["bytes"]
+            estimated |= {(column, site["site"])} if site["is_estimate"] else set()
+    highest: Counter[str] = Counter()
+    for each in sizes:
+        highest |= each
+    shown = [title for title, size in highest.most_common(most) if size >= least]
+    rows = [
+        [
+            f"  {title}",
+            *(
+                "~" * ((column, title) in estimated) + _size_text(each[title])
+                for column, each in enumerate(sizes)
+            ),
+        ]
+        for title in shown
+    ]
+    if shown and len(highest) > len(shown):
+        rest = (each.total() - sum(each[title] for title in shown) for each in sizes)
+        rows.append([f"  … {len(highest) - len(shown):,} more", *map(_size_text, rest)])
+    return rows
+
+
+def _size_text(size: int) -> str:
+    return format_bytes(size) if size else "–"
+
+
+def memory_table(moments: Mapping[str, Json | None], most_sites: int, least_share: float) -> Table:
+    """A column for each of `moments`, by its heading. Each account has its largest sites below."""
+    known = {name: moment for name, moment in moments.items() if moment}
+    values, rows = list(known.values()), []
+    least = int(least_share * max((moment["rss_bytes"] for moment in values), default=0))
+    for account in Account:
+        if any(sizes := [moment["accounts"][account.key] for moment in values]):
+            rows.append([f"{account.key}: {MEANINGS[account]}", *map(_size_text, sizes)])
+            rows += _site_rows(values, account.key, most_sites, least)
+    for name, key in (("RSS", "rss_bytes"), ("PSS", "pss_bytes")):
+        if any(sizes := [moment[key] or 0 for moment in values]):
+            rows.append([name, *map(_size_text, sizes)])
+    return Table("Resident memory", [Column("account and site"), *numeric(*known)], rows)
+
+
+def peak_sentence(report: Json, table: Table) -> str:
+    """When RSS peaked, and what the table's signs mean."""
+    peak = report["at_peak_rss"]
+    if peak is None:
+        size = report["peak_rss_bytes"]
+        return f"The process's RSS peaked at {format_bytes(size)}." if size else ""
+    text = "The peak came before the events that were kept."
+    if peak["time_ns"] is not None:
+        phase = f", in “{peak['phase']}”" if peak["phase"] else ""
+        text = f"The peak came at {format_time(peak['time_ns'])}{phase}."
+    if report["peak_rss_bytes"] > 1.02 * peak["rss_bytes"]:
+        text += f" Between two censuses RSS reached {format_bytes(report['peak_rss_bytes'])}."
+    is_estimated = any(cell.startswith("~") for row in table.rows for cell in row[1:])
+    return text + " ~ marks an estimate." * is_estimated

@@ -1,6 +1,8 @@
 """Moments that hold for every process of a recording."""
 
-from inspector.trace.info import OwnerSnapshot
+import math
+
+from inspector.trace.info import STEP_NS, OwnerSnapshot
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 
@@ -22,3 +24,10 @@ def snapshot_position(trace: Trace, snapshot: OwnerSnapshot) -> int:
     """
     first, last = (trace.position_at(snapshot.time_ns + offset) for offset in (-1, 0))
     return max(first, min(snapshot.event_count, last))
+
+
+def counted_moment(trace: Trace, time: float) -> str:
+    """What a trace that has no times calls a moment: "step 3" or "event 1,204"."""
+    if trace.info.has_steps:
+        return f"step {max(1, math.ceil(time / STEP_NS)):,}"
+    return f"event {trace.position_at(time):,}"

@@ -6,8 +6,14 @@ from typing import Any
 import msgspec
 
 from inspector.capture.worker import SupervisedWorker
-from inspector.runtimes.bench_page import Action, Node
+from inspector.errors import InputError
+from inspector.learn.bench_actions import ORT, TENSORRT
+from inspector.learn.steps import spaced_by_step
+from inspector.runtimes.bench_page import Action, RuleError, Script, Situation
+from inspector.runtimes.ort.bench import OrtPage
+from inspector.runtimes.tensorrt.bench import TensorRtPage
 from inspector.trace.info import Info
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Evidence, Outcome
 
 
@@ -18,10 +24,29 @@ class Reply(msgspec.Struct, frozen=True):
     message: str = ""
     was_refused: bool = False
     script: str = ""
-    time_ns: int = 0
-    # For each page of the bench, the boxes to draw: the owner first, and then its borrowers.
-    diagrams: dict[str, list[Node]] = {}
+    situations: dict[str, Situation] = {}  # by page
     result: dict[str, Any] = {}  # of the last dry run
+
+
+class Bench:
+    """Performs actions in this process. It loads the engine only when an action needs it."""
+
+    def __init__(self) -> None:
+        self._script, self._count = Script(), 0
+        self._tensorrt, self._ort = TensorRtPage(self._script), OrtPage(self._script)
+
+    def reply(self, message: str = "", was_refused: bool = False) -> Reply:
+        situations = {TENSORRT: self._tensorrt.situation(), ORT: self._ort.situation()}
+        script, result = self._script.text, self._tensorrt.result
+        return Reply(self._count, message, was_refused, script, situations, result)
+
+    def act(self, action: Action) -> Reply:
+        self._count += 1
+        page = self._tensorrt if hasattr(self._tensorrt, action.do) else self._ort
+        try:
+            return self.reply(getattr(page, action.do)(action))
+        except (RuleError, InputError) as error:
+            return self.reply(str(error), was_refused=True)
 
 
 @dataclass(eq=False)
@@ -44,6 +69,12 @@ class BenchProcess(SupervisedWorker):
     def act(self, action: Action) -> None:
         self.actions.append(action)
         self.steer("act", action=action)
+
+    def traces(self) -> TraceSet:
+        return TraceSet.of(spaced_by_step(super().traces().main))
+
+    def finish_all(self) -> TraceSet:
+        return TraceSet.of(spaced_by_step(super().finish_all().main))
 
     @property
     def reply(self) -> Reply:

@@ -66,22 +66,28 @@ class Node(msgspec.Struct, frozen=True):
     detail: str
     has_lease: bool = False
     is_gone: bool = False
+    is_waiting: bool = False  # it is disposed, and not yet released
+
+
+class Situation(msgspec.Struct, frozen=True):
+    """How a page stands, and what can be done next."""
+
+    nodes: list[Node]  # the owner first, and then its borrowers
+    obstacles: dict[Verb, str]  # why an action would now be refused, or would do nothing
+    suggested: Verb | None = None  # the next action on the way that shows the most
+    target: str = "runtime"
 
 
 def owner_node(name: str, state: OwnerState) -> Node:
+    if state.is_released:
+        return Node(name, "released", is_gone=True)
     live = f"{format_bytes(state.live_allocation_bytes)} live"
-    detail = (
-        "released"
-        if state.is_released
-        else f"disposed, {live}"
-        if state.dispose_requested
-        else live
-    )
-    return Node(name, detail, is_gone=state.is_released)
+    is_waiting = state.dispose_requested
+    return Node(name, f"disposed, {live}" if is_waiting else live, is_waiting=is_waiting)
 
 
 class RuleError(Exception):
-    """An action is refused. The message is the rule."""
+    """An action is refused. The message says why."""
 
 
 class Script:

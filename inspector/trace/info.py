@@ -8,6 +8,8 @@ from inspector.trace.site_table import MemorySite, Module
 from inspector.trace.state import Bytes
 from inspector.trace.vocabulary import Evidence, HeapMode, Outcome
 
+STEP_NS = 1_000_000_000  # the length of a step, in a trace that has steps
+
 
 class OwnerSnapshot(msgspec.Struct, frozen=True):
     """A moment that the user took the owners' states at: after this many events."""
@@ -77,7 +79,8 @@ class Info(msgspec.Struct, frozen=True):
     started_at_ns: int = 0  # CLOCK_REALTIME at time zero
     remarks: tuple[str, ...] = ()  # what the figures leave out, and why
     dropped: Dropped | None = None
-    has_times: bool = True  # otherwise time only counts events
+    has_times: bool = True  # otherwise time only counts events, or steps
+    has_steps: bool = False  # each action of the bench lasts STEP_NS
     snapshots: tuple[OwnerSnapshot, ...] = ()
     notes: str = ""  # the user's own
     process: Process | None = None

@@ -44,7 +44,7 @@ def test_back_and_exploring_replay_the_bench(user):
     guide = user.window.guide
     guide.start("leases")
     first = arrive(user)
-    user.click(user.window.bench.buttons["dispose_owner"])
+    user.click(user.window.bench.controls.buttons["dispose_owner"])
     user.click(guide.next)
     arrive(user)
     assert not user.trace.owner_states()[0].dispose_requested

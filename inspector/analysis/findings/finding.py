@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from inspector.analysis.moments import counted_moment
 from inspector.analysis.phases import phase_at
 from inspector.trace.trace import Trace
 from inspector.units import format_time
@@ -48,6 +49,8 @@ def quoted(names: Sequence[str], most: int = 2) -> str:
 
 def when(trace: Trace, position: int) -> str:
     """A position in words, to follow a verb: "in run 3 (ids: 1x128)" or "at 1.20 s"."""
+    if trace.info.has_steps:
+        return f"in {counted_moment(trace, trace.time_at(position))}"
     phase = phase_at(trace, position)
     if phase is None:
         time = trace.time_at(position)

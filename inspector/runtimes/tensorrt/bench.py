@@ -3,7 +3,15 @@
 import dataclasses
 from typing import Any
 
-from inspector.runtimes.bench_page import Action, Node, RuleError, Script, owner_node
+from inspector.runtimes.bench_page import (
+    Action,
+    Node,
+    RuleError,
+    Script,
+    Situation,
+    Verb,
+    owner_node,
+)
 from inspector.trace.state import OwnerState
 from inspector.units import format_bytes, parse_count, parse_size, plural
 
@@ -20,6 +28,10 @@ def handler(request):
 _DRY_RUN_HANDLER = """dry_run = inspector.DryRunOwner(
     lambda request: inspector.DryRunResult(handler(request), f"{answer}: {request.reason}")
 )"""
+_NO_TARGET = "There is no runtime or builder yet. Attach the owner to one first."
+_NO_BLOCK = "No block is live. Allocate one first."
+_NO_ENGINE = "There is no engine to release. Create one first."
+_NOT_ATTACHED = "The owner is not attached, so there is nothing to detach it from."
 
 
 class TensorRtPage:
@@ -43,19 +55,18 @@ class TensorRtPage:
         if "owner" not in self._names:
             self.new_owner(action)
 
-    def _fate(self) -> str:
-        """What became of a disposed owner."""
+    def _release_note(self) -> str:
+        """Says whether a disposed owner is released now, or what it waits for."""
         state = self._state()
         if not state.dispose_requested:
             return ""
         if state.is_released:
             size, count = format_bytes(state.leftover_bytes), state.leftover_count
-            freed = (
-                f", and freed {plural(count, 'leftover')} of {size}" if state.leftover_count else ""
-            )
-            return f" No lease is left, so the owner is released{freed}."
-        holders = [node.name for node in self.diagram()[1:] if node.has_lease]
-        return f" Release waits for the lease of {' and of '.join(holders)}."
+            freed = f" It freed {plural(count, 'leftover block')} of {size}." if count else ""
+            return f" No lease is left, so the owner is released.{freed}"
+        users = [node.name for node in self._diagram()[1:] if node.has_lease]
+        users = [f"the {name}" if name == self._kind else name for name in users]
+        return f" The owner's release waits for {' and '.join(users)}."
 
     def new_owner(self, action: Action) -> str:
         self._prepare()
@@ -73,7 +84,7 @@ class TensorRtPage:
         self._need_owner(action)
         self._script.run(f"target = owner.attach(inspector.Scripted{kind.title()}(owner.line))")
         self._kind = kind
-        return f"Attached. The {kind} holds a lease until it is detached or gone."
+        return f"The {kind} now allocates through the owner, and holds a lease on it."
 
     def attach_runtime(self, action: Action) -> str:
         return self._attach(action, "runtime")
@@ -83,7 +94,7 @@ class TensorRtPage:
 
     def _need_target(self) -> None:
         if not self._kind:
-            raise RuleError("There is no target. Attach the owner to a runtime or a builder first.")
+            raise RuleError(_NO_TARGET)
 
     def create_engine(self, action: Action) -> str:
         self._need_target()
@@ -98,7 +109,7 @@ class TensorRtPage:
         self._count += 1
         self._script.run(f"{name} = target.{method}({parse_size(action.size)})")
         self._engines.append(name)
-        return f"Engine {self._count} inherits a lease of its own, which outlasts the {self._kind}."
+        return f"Engine {self._count} has a lease of its own, so it can outlive the {self._kind}."
 
     def _stream(self, action: Action) -> str:
         return "stream=1" if action.is_async else ""
@@ -117,7 +128,7 @@ class TensorRtPage:
 
     def _newest_block(self) -> str:
         if not self._blocks or self._state().is_released:
-            raise RuleError("No block is live. Allocate one first.")
+            raise RuleError(_NO_BLOCK)
         return self._blocks[-1][0]
 
     def reallocate(self, action: Action) -> str:
@@ -135,29 +146,30 @@ class TensorRtPage:
 
     def detach(self, action: Action) -> str:
         if "owner" not in self._names or not self._state().is_attached:
-            raise RuleError("The owner is not attached, so there is nothing to detach from.")
+            raise RuleError(_NOT_ATTACHED)
         self._script.run("owner.detach()")
-        return f"Detached. Nothing is freed, and engines keep their leases.{self._fate()}"
+        note = self._release_note() or " Nothing is freed, and engines keep their leases."
+        return f"The owner is detached.{note}"
 
     def dispose_owner(self, action: Action) -> str:
         self._need_owner(action)
         self._script.run("owner.dispose()")
-        return f"Disposed.{self._fate()}"
+        return f"The owner is disposed.{self._release_note()}"
 
     def dispose_target(self, action: Action) -> str:
         self._need_target()
         self._script.run("target.dispose()")
-        return f"The {self._kind} is gone, and its lease with it.{self._fate()}"
+        return f"The {self._kind} is gone, and holds no lease.{self._release_note()}"
 
     def release_engine(self, action: Action) -> str:
         if not self._engines:
-            raise RuleError("There is no engine to release. Create one first.")
+            raise RuleError(_NO_ENGINE)
         name = self._engines[0]
         self._script.run(f"{name}.dispose()")
         self._engines.remove(name)
         self._blocks = [block for block in self._blocks if block[1] != name]
         who = name.replace("_", " ").title()
-        return f"{who} freed its memory, then ended its lease.{self._fate()}"
+        return f"{who} freed its memory, then ended its lease.{self._release_note()}"
 
     def _answer(self, answer: str) -> None:
         self._prepare()
@@ -173,7 +185,7 @@ class TensorRtPage:
 
     def handler_raises(self, action: Action) -> str:
         self._answer("raise")
-        return "The handler raises. Its exception never reaches native code: try to allocate."
+        return "The handler raises an exception, which counts as a refusal. Try to allocate."
 
     def _dry_run(self, action: Action, method: str, takes_line: bool, *shown: str) -> str:
         self._prepare()
@@ -203,13 +215,56 @@ class TensorRtPage:
         counts = "state_transition_count", "ledger_allocation_count", "ledger_release_count"
         return self._dry_run(action, "native_state_ledger_dry_run", True, *counts)
 
-    def diagram(self) -> list[Node]:
+    def _diagram(self) -> list[Node]:
         if "owner" not in self._names:
             return []
         state = self._state()
-        nodes = [owner_node(f"owner, line {state.line}", state)]
+        nodes = [owner_node(f"Owner, line {state.line}", state)]
         if self._kind:
             is_gone = self._names["target"].is_disposed
             detail = "gone" if is_gone else "attached" if state.is_attached else "detached"
             nodes.append(Node(self._kind, detail, state.is_attached, is_gone))
-        return nodes + [Node(name.replace("_", " "), "inherited", True) for name in self._engines]
+        return nodes + [Node(name.replace("_", " "), "alive", True) for name in self._engines]
+
+    def _obstacles(self, state: OwnerState | None) -> dict[Verb, str]:
+        is_attached = state is not None and state.is_attached
+        is_disposed = state is not None and state.dispose_requested
+        gone = _NO_TARGET if not self._kind else ""
+        if self._kind and self._names["target"].is_disposed:
+            gone = f"The {self._kind} is gone."
+        unusable = gone or ("" if is_attached else f"The {self._kind} is detached.")
+        refusing = ""
+        if self._names.get("answer", "allow") != "allow":
+            refusing = f"The handler is set to {self._names['answer']}."
+        taken = f"The owner is attached to the {self._kind}. Detach it first." * is_attached
+        taken = "The owner is disposed. Start a new one." if is_disposed else taken
+        no_block = "" if self._blocks and state and not state.is_released else _NO_BLOCK
+        found: dict[Verb, str] = {
+            "attach_runtime": taken,
+            "attach_builder": taken,
+            "create_engine": unusable or refusing,
+            "allocate": ("" if self._engines else unusable) or refusing,
+            "reallocate": no_block or refusing,
+            "free": no_block,
+            "detach": "" if is_attached else _NOT_ATTACHED,
+            "dispose_target": gone,
+            "dispose_owner": "The owner is disposed already." * is_disposed,
+            "release_engine": "" if self._engines else _NO_ENGINE,
+        }
+        return {verb: reason for verb, reason in found.items() if reason}
+
+    def situation(self) -> Situation:
+        state = self._state() if "owner" in self._names else None
+        obstacles = self._obstacles(state)
+        # The owner is disposed before its users, because that is the order that needs leases.
+        way: list[tuple[Verb, bool]] = [
+            ("attach_runtime", not self._kind),
+            ("create_engine", not self._count),
+            ("allocate", state is not None and state.allocation_count < 2),
+            ("dispose_owner", True),
+            ("new_owner", state is not None and state.is_released),
+            ("dispose_target", True),
+            ("release_engine", True),
+        ]
+        due = (verb for verb, is_due in way if is_due and verb not in obstacles)
+        return Situation(self._diagram(), obstacles, next(due, None), self._kind or "runtime")

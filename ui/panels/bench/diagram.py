@@ -1,72 +1,92 @@
-"""The owner, its borrowers and the leases between them, as they are now."""
+"""The owner, and under it whatever uses it. A line between the two is a lease."""
 
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QPainter, QPen
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
+from PySide6.QtGui import QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QWidget
 
 from inspector.runtimes.bench_page import Node
 
 from ...common import theme
-from ...plots.canvas import Canvas
-from ...plots.drawing import write
+from ...common.widgets import LEFT, RIGHT
 
-_MOST_BORROWERS = 4
+_ROWS = 5
+_MARGIN = 8
+_INTRODUCTION = (
+    "An owner is one allocator. Whatever uses it holds a lease, and the owner is released only "
+    "when its last lease has ended.\nHere the owner is real, and a script plays its users."
+)
 
 
-class Diagram(Canvas):
+def _fitting(nodes: list[Node]) -> list[Node]:
+    if len(nodes) <= _ROWS:
+        return nodes
+    return [*nodes[: _ROWS - 1], Node(f"{len(nodes) - _ROWS + 1} more", "", has_lease=True)]
+
+
+class Diagram(QWidget):
+    """Each box has a row of its own, so that no two labels can meet at any size of type."""
+
     def __init__(self) -> None:
-        super().__init__("Owner and leases")
+        super().__init__()
+        self.setAccessibleName("Owner and leases")
         self.nodes: list[Node] = []
-        self.setFixedHeight(6 * self.line_height + 8)
+        self._fit()
 
     def show_nodes(self, nodes: list[Node]) -> None:
         self.nodes = nodes
-        self.setAccessibleDescription("; ".join(map(self.describe, nodes)))
+        parts = (f"{n.name}: {n.detail}{', holds a lease' * n.has_lease}" for n in nodes)
+        self.setAccessibleDescription("; ".join(parts) or _INTRODUCTION)
         self.update()
 
-    def describe(self, item: Node) -> str:
-        return f"{item.name}: {item.detail}{', holds a lease' if item.has_lease else ''}"
+    @property
+    def _pitch(self) -> int:
+        return round(1.5 * self.fontMetrics().height())
 
-    def draw(self, painter: QPainter) -> None:
-        colours, line, centre = theme.current(), self.line_height, Qt.AlignmentFlag.AlignCenter
-        if not self.nodes:
-            write(
-                painter,
-                QRectF(self.rect()),
-                "No owner yet.",
-                colours.muted,
-                centre,
-            )
-            return
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        owner, *borrowers = self.nodes
-        if len(borrowers) > _MOST_BORROWERS:
-            rest = Node(f"{len(borrowers) - _MOST_BORROWERS + 1} more", "", True)
-            borrowers[_MOST_BORROWERS - 1 :] = [rest]
-        top = QRectF(self.width() / 2 - 5 * line, 6, 10 * line, 2 * line + 2)
-        pitch = min((self.width() - 8) / max(len(borrowers), 1), 6 * line)
-        left = (self.width() - pitch * len(borrowers)) / 2
-        for at, node in enumerate(borrowers):
-            box = QRectF(
-                left + at * pitch + 2, self.height() - 2 * line - 8, pitch - 4, 2 * line + 2
-            )
-            if node.has_lease:
-                painter.setPen(QPen(colours.accent, 2))
-                start = QPointF((box.center().x() + top.center().x()) / 2, top.bottom())
-                painter.drawLine(start, QPointF(box.center().x(), box.top()))
-            self._draw_node(painter, box, node)
-        if any(node.has_lease for node in borrowers):
-            write(painter, QRectF(6, top.bottom() + 6, 4 * line, line), "leases", colours.accent)
-        self._draw_node(painter, top, owner)
+    def _fit(self) -> None:
+        self.setFixedHeight(_ROWS * self._pitch + _MARGIN)
 
-    def _draw_node(self, painter: QPainter, box: QRectF, node: Node) -> None:
-        colours, centre = theme.current(), Qt.AlignmentFlag.AlignCenter
-        colour = colours.accent if node.has_lease else colours.muted
-        colour = colours.reserved if node.detail.startswith("disposed") else colour
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.FontChange:
+            self._fit()
+
+    def box(self, row: int) -> QRectF:
+        indent = self.fontMetrics().horizontalAdvance("lease") + 2 * _MARGIN + 4 if row else 0
+        left, top = _MARGIN + indent, _MARGIN / 2 + row * self._pitch + 1.5
+        return QRectF(left, top, self.width() - left - _MARGIN, self._pitch - 3)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colours = theme.current()
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), colours.surface)
+            if not self.nodes:
+                painter.setPen(colours.text)
+                area = self.rect().adjusted(_MARGIN, 0, -_MARGIN, 0)
+                painter.drawText(area, LEFT | Qt.TextFlag.TextWordWrap, _INTRODUCTION)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for row, node in enumerate(_fitting(self.nodes)):
+                if node.has_lease:
+                    self._draw_lease(painter, self.box(row))
+                self._draw_node(painter, self.box(row), node, is_owner=row == 0)
+
+    def _draw_lease(self, painter: QPainter, box: QRectF) -> None:
+        x, y = 1.5 * _MARGIN, box.bottom() - 1
+        painter.setPen(QPen(theme.current().accent, 1.5))
+        corners = QPointF(x, self.box(0).bottom()), QPointF(x, y), QPointF(box.left() + 3, y)
+        painter.drawPolyline(corners)
+        painter.drawText(QRectF(x + 6, box.top(), box.left() - x, box.height() - 2), LEFT, "lease")
+
+    def _draw_node(self, painter: QPainter, box: QRectF, node: Node, is_owner: bool) -> None:
+        colours, metrics = theme.current(), self.fontMetrics()
+        is_held = node.has_lease or (is_owner and not node.is_gone)
+        colour = colours.reserved if node.is_waiting else colours.accent
+        colour = colour if is_held else colours.muted
         style = Qt.PenStyle.DashLine if node.is_gone else Qt.PenStyle.SolidLine
         painter.setPen(QPen(colour, 1, style))
         painter.setBrush(theme.mix(colour, 0 if node.is_gone else 0.16))
-        painter.drawRoundedRect(box, 5, 5)
-        half = QRectF(box.left() + 1, box.top() + 1, box.width() - 2, box.height() / 2)
-        write(painter, half, node.name, colours.muted if node.is_gone else colours.text, centre)
-        write(painter, half.translated(0, half.height() - 2), node.detail, colours.muted, centre)
-        self.boxes.append((box, node))
+        painter.drawRoundedRect(box, 4, 4)
+        inside = box.adjusted(6, 0, -6, 0)
+        painter.setPen(colours.muted if node.is_gone else colours.text)
+        painter.drawText(inside, LEFT, node.name)
+        room = int(inside.width()) - metrics.horizontalAdvance(f"{node.name}  ")
+        detail = metrics.elidedText(node.detail, Qt.TextElideMode.ElideRight, room)
+        painter.drawText(inside, RIGHT, detail)

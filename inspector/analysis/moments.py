@@ -27,7 +27,7 @@ def snapshot_position(trace: Trace, snapshot: OwnerSnapshot) -> int:
 
 
 def counted_moment(trace: Trace, time: float) -> str:
-    """What a trace that has no times calls a moment: "step 3" or "event 1,204"."""
+    """What a trace that has no times calls a moment: "action 3" or "event 1,204"."""
     if trace.info.has_steps:
-        return f"step {max(1, math.ceil(time / STEP_NS)):,}"
+        return f"action {max(1, math.ceil(time / STEP_NS)):,}"
     return f"event {trace.position_at(time):,}"

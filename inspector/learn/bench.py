@@ -12,7 +12,7 @@ from inspector.learn.steps import spaced_by_step
 from inspector.runtimes.bench_page import Action, RuleError, Script, Situation
 from inspector.runtimes.ort.bench import OrtPage
 from inspector.runtimes.tensorrt.bench import TensorRtPage
-from inspector.trace.info import Info
+from inspector.trace.info import STEP_NS, Info
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Evidence, Outcome
 
@@ -64,14 +64,21 @@ class BenchProcess(SupervisedWorker):
     def __init__(self) -> None:
         super().__init__(Info("bench", Evidence.SCRIPTED))
         self.actions: list[Action] = []
+        self._steps_read = 0
         self.launch("inspector.learn.bench_worker", {})
 
     def act(self, action: Action) -> None:
         self.actions.append(action)
         self.steer("act", action=action)
 
+    def read(self) -> bool:
+        """Between actions only samples of the process arrive, and they change no picture."""
+        return super().read() and self._steps_read < len(self.actions)
+
     def traces(self) -> TraceSet:
-        return TraceSet.of(spaced_by_step(super().traces().main))
+        trace = spaced_by_step(super().traces().main)
+        self._steps_read = trace.end_time // STEP_NS
+        return TraceSet.of(trace)
 
     def finish_all(self) -> TraceSet:
         return TraceSet.of(spaced_by_step(super().finish_all().main))

@@ -136,12 +136,18 @@ def test_an_allocator_closed_first_waits_for_handles_and_views(user, bench):
 
 def test_the_lit_button_leads_through_a_deferred_release(user, bench):
     assert "An owner is one allocator" in bench.diagram.accessibleDescription()
-    assert titles(bench, "possible") == ["Attach to a builder", "Start a new owner", "Dispose the owner"]
+    assert titles(bench, "possible") == [
+        "Attach to a builder",
+        "Start a new owner",
+        "Dispose the owner",
+    ]
     pressed = []
     while (lit := titles(bench, "next")) != ["Start a new owner"]:
         pressed += lit
         assert bench.controls.help_line.text()
-        (verb,) = [v for v, each in bench.controls.buttons.items() if each.property("state") == "next"]
+        (verb,) = [
+            v for v, each in bench.controls.buttons.items() if each.property("state") == "next"
+        ]
         assert not bench.click(verb).startswith("Refused")
     assert pressed == [
         *("Attach to a runtime", "Create an engine", "Allocate"),
@@ -171,5 +177,5 @@ def test_actions_are_equally_wide_however_long_the_user_waited(user, bench):
     assert len(begins) == 4 and len(set(ends - begins)) == len(set(np.diff(begins))) == 1
     assert user.trace.end_time == ends[-1]
     user.until(lambda: user.document.findings)
-    assert "in step 3" in user.document.findings[0].message
+    assert "in action 3" in user.document.findings[0].message
     assert not re.search(r"\d m?s\b", user.document.findings[0].message)

@@ -52,14 +52,11 @@ def test_back_and_exploring_replay_the_bench(user):
     assert arrive(user) == first and user.trace.owner_states()[0].lease_count == 1
 
 
-def test_a_users_own_plays_by_itself_in_large_type_and_a_false_claim_is_shown(user):
+def test_a_users_own_plays_by_itself_and_a_false_claim_is_shown(user):
     guide, path = user.window.guide, user.folder / "mine.toml"
     path.write_text(OWN)
     guide.start(str(path))
     assert arrive(user) == "20 allocations" and guide.title.text() == "<b>One</b>"
-    small = guide.text.fontMetrics().height()
-    user.click(guide.present)
-    assert guide.text.fontMetrics().height() > 1.5 * small
     user.click(guide.play)
     user.until(lambda: guide.warning.isVisible())
     assert "here 20 and 21" in guide.warning.text()

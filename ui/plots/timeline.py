@@ -6,6 +6,8 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QKeyEvent, QPainter
 
+from inspector.analysis.moments import counted_moment
+from inspector.trace.info import STEP_NS
 from inspector.trace.trace import Trace
 from inspector.units import format_moment
 
@@ -95,7 +97,7 @@ class Timeline(Plot):
         """With the digits that tell one pixel from the next."""
         (start, end), trace = self.document.view, self.document.trace
         if trace is not None and not trace.info.has_times:
-            return f"event {trace.position_at(time):,}"
+            return counted_moment(trace, time)
         return format_moment(time, (end - start) / 1000)
 
     def _time_ticks(self, low: float, high: float, most: int) -> Ticks:
@@ -104,6 +106,9 @@ class Timeline(Plot):
             return []
         if trace.info.has_times:
             return [(time / NS_PER_UNIT, text) for time, text in time_ticks(start, end, most)]
+        if trace.info.has_steps:  # each is labelled at its middle
+            steps = count_ticks(start / STEP_NS + 0.5, end / STEP_NS + 0.5, most)
+            return [((n - 0.5) * STEP_NS / NS_PER_UNIT, f"action {text}") for n, text in steps]
         events = count_ticks(start / 1000, end / 1000, most)  # such a trace has one a microsecond
         return [(count * 1000 / NS_PER_UNIT, f"#{text}") for count, text in events]
 

@@ -37,7 +37,7 @@ class Commands(QObject):
         self._add_run_menu(self.menus["Run"])
         self._add_view_menu(self.menus["View"])
         self._add_help_menu(self.menus["Help"])
-        self.toolbar = window.addToolBar("Toolbar")
+        self.toolbar = window.toolbar
         self.toolbar.setObjectName("Toolbar")
         self.toolbar.setMovable(False)
         self.toolbar.toggleViewAction().setVisible(False)  # it holds the evidence label
@@ -128,6 +128,11 @@ class Commands(QObject):
         self.add(menu, "peak", "Go to the &peak", "Ctrl+P", document.go_to_peak)
         self.add(menu, "follow", "Follow the &newest", "Ctrl+L", lambda: document.follow(True))
         menu.addSeparator()
+        presentation = self._guide.presentation
+        self.add(
+            menu, "present", "Pr&esent", "F11", lambda: presentation.set_on(not presentation.is_on)
+        )
+        menu.addSeparator()
         for number, title in enumerate(VIEW_TITLES, 1):
             self.add(menu, title, title, f"Alt+{number % 10}", functools.partial(self._open, title))
         menu.addSeparator()
@@ -168,6 +173,7 @@ class Commands(QObject):
     def _open(self, title: str) -> None:
         self._window.show_page(is_work=True)
         self._window.work.open_view(title)
+        self._guide.presentation.discuss(title)
         self._window.work.tabs.setFocus()
 
     def _choose_theme(self) -> None:

@@ -60,6 +60,7 @@ class Frame(QMainWindow):
         self.central_layout = column(self.recovery, (self.pages, 1))
         self.setCentralWidget(holding(self.central_layout))
         self._add_docks()
+        self.toolbar = self.addToolBar("Toolbar")
         self.status = StatusBar(workspace)
         self.setStatusBar(self.status)
         self._shown: Entry | None = None
@@ -95,7 +96,7 @@ class Frame(QMainWindow):
         self.docks.size(
             {"Set-up": 21 * line_height, "Selection": 17 * line_height}, Qt.Orientation.Horizontal
         )
-        heights = {"Set-up": 560, "Runs": 120, "Selection": 520, "Snapshots": 160}
+        heights = {"Set-up": 580, "Runs": 100, "Selection": 520, "Snapshots": 160}
         self.docks.size(heights, Qt.Orientation.Vertical)
 
     def show_page(self, is_work: bool) -> None:

@@ -1,6 +1,7 @@
 """Plays a walkthrough: runs each step's work, points at a view, and explains it."""
 
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer
+from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QFrame, QWidget
 
 from inspector.analysis.compare import moment
@@ -13,9 +14,9 @@ from inspector.trace.trace import Trace
 from ..common.widgets import button, column, label, row
 from ..state.workspace import Entry
 from .frame import Frame
+from .presentation import Presentation
 
 _READING_MS_PER_LETTER = 55
-_LARGE_TYPE = 1.3
 
 
 class Highlight(QFrame):
@@ -38,15 +39,14 @@ class Highlight(QFrame):
 
 
 class Guide(QFrame):
-    def __init__(self, window: Frame) -> None:
+    def __init__(self, window: Frame, presentation: Presentation) -> None:
         super().__init__()
-        self._window = window
+        self._window, self.presentation = window, presentation
         self.setProperty("role", "guide")
         self.plan: Plan | None = None
         self.number = 0
         self.is_working = False
         self.problems: list[str] = []  # of all the steps so far
-        self._was_large = False
         self.highlight: Highlight | None = None
         self._entries: dict[str, Entry] = {}
         self.title, self.progress = label(role="heading"), label(role="muted")
@@ -54,21 +54,33 @@ class Guide(QFrame):
         self.text.setAccessibleName("Explanation")
         self.text.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.progress.setMinimumWidth(1)
-        self.back = button("Back", lambda: self.go(self.number - 1))
-        self.next = button("Next", lambda: self.go(self.number + 1), role="primary")
-        self.restart = button("Restart", self._restart)
-        self.play = button("Play", self._schedule, "Go on by itself.")
-        self.present = button("Present", self._present, "Large type, for a projector.")
-        self.leave = button("Leave", self.stop, "The runs stay open, to explore.")
-        for toggle in (self.play, self.present):
-            toggle.setCheckable(True)
+        for speech in (self.title, self.text):
+            speech.setProperty("speech", True)  # Present makes these larger than the rest
+        self.back = button("Back", lambda: self.step(-1), "Page Up")
+        self.next = button("Next", lambda: self.step(1), "Page Down", role="primary")
+        self.restart = button("Restart", self._restart, "Run it again from the first step.")
+        self.play = button("Play", self._schedule, "Go from step to step at reading speed.")
+        self.play.setCheckable(True)
+        self.present = button(
+            "Present", lambda: presentation.set_on(True), "Full screen, for a projector (F11)."
+        )
+        self.leave = button("Leave", self.stop, "End the walkthrough. Its runs stay open.")
         controls = self.back, self.next, self.play, self.restart, self.present, self.leave
+        # Between buttons, Qt would move the focus with these keys, from Next on to Leave.
+        self._arrows = [self._bind("Left", -1), self._bind("Right", 1)]
+        presentation.toggled.connect(self._follow_presentation)
         heading = row(self.title, (self.progress, 1), *controls, spacing=6)
         self.setLayout(column(heading, self.text, self.warning, margin=14, spacing=3))
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(lambda: self.go(self.number + 1))
         window.workspace.ticked.connect(self._advance)
         self.hide()
+
+    def _bind(self, key: str, distance: int) -> QShortcut:
+        shortcut = QShortcut(QKeySequence(key), self)
+        shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        shortcut.activated.connect(lambda: self.step(distance))
+        return shortcut
 
     @property
     def is_at_end(self) -> bool:
@@ -78,7 +90,7 @@ class Guide(QFrame):
         with self._window.workspace.reporting():
             plan = walkthroughs.load(source)
             plan.require()
-            self.plan = plan
+            self.plan, self.presentation.take_step = plan, self.step
             self._window.show_page(is_work=True)
             self.show()
             self._restart()
@@ -96,9 +108,16 @@ class Guide(QFrame):
         self._timer.stop()
         self._point_at(None)
         self.play.setChecked(False)
-        self.present.setChecked(False)
-        self._present()
+        self.presentation.take_step = None
+        self.presentation.set_on(False)
         self.hide()
+
+    def step(self, distance: int) -> None:
+        """Goes forward or back, but not beyond the first or the last step."""
+        if self.plan is not None:
+            number = max(0, min(self.number + distance, len(self.plan.walkthrough.step) - 1))
+            if number != self.number:
+                self.go(number)
 
     def go(self, number: int) -> None:
         if self.plan is None:
@@ -111,8 +130,10 @@ class Guide(QFrame):
         self.progress.setText(f"{number + 1} of {len(steps)} · {self.plan.walkthrough.title}")
         self.text.setText("Running…")
         self.warning.hide()
+        self.setFocus()  # or Qt would pass it from a disabled button to the next, such as Leave
         self.back.setEnabled(number > 0)
-        self.next.setEnabled(False)
+        self.next.setEnabled(not self.is_at_end)
+        self.next.setFocus()
         if self.plan.walkthrough.shown(number) == BENCH:
             self._bring_bench_up_to(self.plan)
         self._advance()
@@ -128,7 +149,8 @@ class Guide(QFrame):
         ):
             bench.restart()
             done = []
-        self._window.docks.reveal("Bench")
+        if not self.presentation.is_on:
+            self._window.docks.reveal("Bench")
         for action in wanted[len(done) :]:
             bench.act(action)
         if bench.entry is not None:
@@ -159,8 +181,6 @@ class Guide(QFrame):
         except InputError as error:
             self.text.setText("")
             self._warn([str(error)])
-        self.next.setEnabled(not self.is_at_end)
-        self.next.setFocus()
         self._schedule()
 
     def _show(self, plan: Plan, step: Step, shown: str) -> None:
@@ -175,12 +195,13 @@ class Guide(QFrame):
             figures[BENCH]["result"] = window.bench.reply.result
         else:
             window.setup.load(plan.workloads[shown])
-            if not self.present.isChecked():
+            if not self.presentation.is_on:
                 window.docks.reveal("Set-up")
             self._move_cursor(entry.trace, step.cursor)
         if step.against:
             window.work.compare.baseline.setCurrentText(step.against)
         self._point_at(window.reveal_view(step.view))
+        self.presentation.discuss(step.view)
         self._warn(walkthroughs.unmet(step, figures))
         self.text.setText(walkthroughs.narrate(step, figures))
 
@@ -209,15 +230,11 @@ class Guide(QFrame):
         if self.play.isChecked() and not self.is_working:
             self._timer.start(_READING_MS_PER_LETTER * len(self.text.text()))
 
-    def _present(self) -> None:
-        window, is_large = self._window, self.present.isChecked()
-        size = window.font().pointSizeF() * _LARGE_TYPE if is_large else 0
-        window.setStyleSheet(f"QWidget {{ font-size: {size:.1f}pt; }}" if is_large else "")
-        for text in (self.title, self.text):
-            text.setStyleSheet(f"font-size: {size * _LARGE_TYPE:.1f}pt;" if is_large else "")
-        for title in ("Set-up", "Runs", "Snapshots") if is_large or self._was_large else ():
-            window.docks.by_title[title].setVisible(not is_large)
-        on_bench = self.plan is not None and self.plan.walkthrough.shown(self.number) == BENCH
-        if is_large or self._was_large:
-            window.docks.by_title["Bench"].setVisible(on_bench or not is_large)
-        self._was_large = is_large
+    def _follow_presentation(self, is_on: bool) -> None:
+        for arrow in self._arrows:
+            arrow.setEnabled(not is_on)  # Present takes these keys in the whole window
+        self.setFocus()
+        for control in (self.restart, self.present, self.leave):
+            control.setVisible(not is_on)
+        if not is_on and self.plan is not None and not self.is_working:
+            self.go(self.number)  # its view may be in a dock that is now behind another

@@ -3,8 +3,8 @@
 import functools
 from pathlib import Path
 
-from PySide6.QtCore import QSettings
-from PySide6.QtGui import QCloseEvent
+from PySide6.QtCore import QSettings, Qt
+from PySide6.QtGui import QCloseEvent, QKeyEvent
 
 from inspector.learn import walkthroughs
 from inspector.workloads.sources import built_ins
@@ -12,13 +12,16 @@ from inspector.workloads.sources import built_ins
 from .commands import Commands
 from .frame import Frame
 from .guide import Guide
+from .presentation import Presentation
 
 
 class MainWindow(Frame):
     def __init__(self, settings: QSettings) -> None:
         super().__init__(settings)
-        self.guide = Guide(self)
+        self.presentation = Presentation(self)
+        self.guide = Guide(self, self.presentation)
         self.central_layout.insertWidget(1, self.guide)
+        self.central_layout.addWidget(self.presentation)
         self.commands = Commands(self, self.guide)
         self.docks.adopt()
         self._add_offers()
@@ -27,6 +30,8 @@ class MainWindow(Frame):
         self.show_page(is_work=False)
 
     def _follow_page(self, is_work: bool) -> None:
+        if not is_work:
+            self.presentation.set_on(False)
         self.guide.setVisible(is_work and self.guide.plan is not None)
         self.commands.actions["home"].setChecked(not is_work)
 
@@ -79,6 +84,13 @@ class MainWindow(Frame):
             for p in paths
         )
         self.start_page.offer("Recent", offers)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """It gets the keys that the focused view has no use for."""
+        if self.guide.isVisible() and event.key() in (Qt.Key.Key_PageDown, Qt.Key.Key_PageUp):
+            self.guide.step(1 if event.key() == Qt.Key.Key_PageDown else -1)
+        else:
+            super().keyPressEvent(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.files.may_discard(self.workspace.entries, self.close))

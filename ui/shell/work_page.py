@@ -103,26 +103,35 @@ class WorkPage(QWidget):
         for plot in (self.memory.graph, self.process, self.leases, self.lifetimes.plot):
             plot.view_box.prefers_box = is_on
 
+    @property
+    def has_process(self) -> bool:
+        """False for a trace whose process was not measured."""
+        document = self._workspace.document
+        traces, trace = document.traces, document.trace
+        return not (traces and trace) or is_measured(traces, trace, document.space)
+
     def _wanted_heights(self) -> list[int]:
         """For each part. A track that has nothing to show, or is beside the point, gets 0."""
         document, view, whole = self._workspace.document, self.tabs.currentWidget(), self.height()
-        traces, trace = document.traces, document.trace
+        trace = document.trace
         has_owners = trace is None or bool(trace.owners)
-        has_process = not (traces and trace) or is_measured(traces, trace, document.space)
+        has_process = self.has_process
         shares = [31 if has_owners else 1, (19 if has_owners else 34) * has_process, 0, 42]
         leases = min(self.leases.height_for(most_rows=9), whole // 5) * has_owners
         is_about_other_runs = view is self.experiments or (
             view is self.compare and self.compare.other_run is not None
         )
         if self._enlarged is self.leases:
-            leases = min(self.leases.height_for(most_rows=24), whole // 2)
-            shares = [1, 0, 0, 1]
-        elif self._enlarged is self.tabs or (is_about_other_runs and self._enlarged is None):
-            shares, leases = [1, 0 if has_owners else shares[1], 0, 100], 0
+            leases = max(whole // 3, min(self.leases.height_for(most_rows=24), 2 * whole // 3))
+            shares = [1, 0, 0, 0]
+        elif self._enlarged is self.tabs:  # a finding is marked in the graphs, so one stays
+            has_graph = view is self.findings
+            shares, leases = [has_graph * has_owners, has_graph * (not has_owners), 0, 1], 0
         elif self._enlarged is not None:
-            shares = [int(bool(share)) for share in shares]
-            shares[self._parts.index(self._enlarged)] = 4
-            leases = 0
+            is_process = self._enlarged is self.process and has_process
+            shares, leases = [int(not is_process), int(is_process), 0, 0], 0
+        elif is_about_other_runs:
+            shares, leases = [1, 0 if has_owners else shares[1], 0, 100], 0
         heights = [share and max(1, (whole - leases) * share // sum(shares)) for share in shares]
         heights[self._parts.index(self.leases)] = leases
         return heights

@@ -22,10 +22,11 @@ def deferred_disposes(trace: Trace) -> Iterator[Finding]:
         count += 1
         state = trace.owner_states(life.disposed)[life.owner - 1]
         wait = trace.time_at(life.released or trace.event_count) - trace.time_at(life.disposed)
-        ending = "was released {} later" if life.released else "still waits {} later"
+        delay = f" {format_time(wait)} later" * trace.info.has_times
+        ending = f"It was released{delay or ' afterwards'}" if life.released else "It still waits"
         message = (
-            f"{state.name} was disposed {when(trace, life.disposed)} while leased to "
-            f"{name_leases(held)}, and {ending.format(format_time(wait))}."
+            f"The allocator “{state.name}” was disposed {when(trace, life.disposed)}, while "
+            f"{name_leases(held)} still used it. {ending}."
         )
         step = (
             "Nothing broke, because the leases kept the owner alive. To release it at once, "

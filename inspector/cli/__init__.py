@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -8,11 +10,20 @@ from inspector.cli.output import complain, tolerate_any_encoding
 from inspector.errors import InputError
 
 
+def _prepare_to_read() -> None:
+    """For the commands that read files, answer and exit. They start no program of the user's."""
+    gc.disable()  # the imports make many objects and no garbage
+    atexit.register(gc.freeze)  # the interpreter collects once more as it ends
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin
+
+
 def _dispatch(arguments: list[str]) -> int:
     if not arguments:  # skip importing Typer, which takes a fifth of the window's start-up time
         from inspector.cli.window import open_window
 
         return open_window(None, None, ())
+    if arguments[0] in ("report", "compare", "check"):
+        _prepare_to_read()
     import typer
 
     from inspector.cli.app import app, route

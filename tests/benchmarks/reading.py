@@ -54,8 +54,8 @@ def opening(bench):
         "`allocscope report`, as a process",
         f"{took['report']:.2f} s",
         f"heaptrack_print {took['heaptrack']:.2f} s",
-        "faster",
-        took["report"] < took["heaptrack"],
+        "half of its time",
+        2 * took["report"] <= took["heaptrack"],
     )
     ours, theirs = (file.stat().st_size / events for file in (path, memray))
     yield Figure(

@@ -71,7 +71,8 @@ def _first_uses(trace: Trace) -> Ints:
 
 def _has_between(positions: Ints, marks: Ints) -> Ints:
     """For each position, whether a mark lies after the one before it, and not after it."""
-    return np.asarray(np.diff(np.searchsorted(marks, positions, "right"), prepend=0) > 0, np.int64)
+    counts = marks.searchsorted(positions.astype(marks.dtype), "right")  # or NumPy copies `marks`
+    return np.asarray(np.diff(counts, prepend=0) > 0, np.int64)
 
 
 def _of_repeats(trace: Trace, repeats: list[Phase]) -> Work:

@@ -12,7 +12,7 @@ from inspector.engine.library import function, set_last_error
 from inspector.engine.locks import fork_safe_lock
 from inspector.errors import first_line
 
-# The real class, also when a watch has put its own in `cupy.cuda`.
+# The real class, also while the hooks have put theirs in `cupy.cuda`.
 MemoryPool: Any = cupy.cuda.memory.MemoryPool
 # All pools share one re-entrant lock, because a pool that runs out of memory collects garbage, and
 # that can free blocks of any pool.
@@ -86,11 +86,10 @@ class PoolOnDevice:
                 pointer = pool.malloc(size)
             grown = growth.blocks.get(pointer.ptr, 0)
         finally:
-            self.update_reserved(
-                pool.total_bytes() - grown
-            )  # it may have emptied its cache on the way
+            # The pool may have emptied its cache to make room.
+            self.update_reserved(pool.total_bytes() - grown)
         if grown:
-            self._drop(pointer.ptr)  # a segment that we took to be still there
+            self._drop(pointer.ptr)  # the pool gave back an older segment at this address
             self._segments[pointer.ptr] = grown
             self._placed += grown
             _reserve(self.backend, pointer.ptr, grown)

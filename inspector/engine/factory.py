@@ -26,7 +26,7 @@ def _create_cupy(name: str) -> Backend:
     except ImportError as error:
         raise RuntimeError(
             f"CuPy does not import ({first_line(error)}); use the backend cuda, or "
-            "pip install cupy-cuda13x (cupy-cuda12x for CUDA 12)"
+            "pip install 'cupy-cuda13x[ctk]' (cupy-cuda12x for CUDA 12)"
         ) from None
     return PrivatePool(int(digits)).backend
 

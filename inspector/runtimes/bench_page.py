@@ -97,7 +97,7 @@ class Script:
         self.run(_OPENING)
 
     def run(self, code: str) -> None:
-        """Only the bench's own templates come here, with users' values as literals."""
+        """Runs code from the bench's own templates, which hold users' values only as literals."""
         try:
             exec(code, self.names)
         except self.names["REFUSALS"] as error:

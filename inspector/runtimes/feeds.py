@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from inspector.errors import InputError, first_line, unknown
 from inspector.runtimes.protocol import InputShapes, ModelInput, Shape
@@ -43,6 +43,16 @@ class Feeds:
             from inspector.engine import journal  # the window imports this module without it
 
             journal.remark(f"Taken as 1, because no size was given: {', '.join(sorted(free))}.")
+
+    def given(self, name: str) -> NDArray[Any] | None:
+        """The array that every run gets for this input, unless its values are generated."""
+        return self._given.get(name)
+
+    def give(self, name: str, values: ArrayLike) -> NDArray[Any]:
+        """Sets the values of an input for which generated ones would not do."""
+        [entry] = (each for each in self._inputs if each.name == name)
+        self._given[name] = np.asarray(values, entry.dtype).reshape(self.shapes(0)[name])
+        return self._given[name]
 
     def _explicit(self, run: int) -> dict[str, Shape]:
         stepped = {name: steps[run % len(steps)] for name, steps in self._chosen.shapes.items()}
@@ -88,7 +98,7 @@ def _generate(entry: ModelInput, shape: Shape, random: np.random.Generator) -> N
         raise InputError(f"The input {entry.name!r} is a {entry.dtype}, which cannot be generated.")
     dtype = np.dtype(entry.dtype)
     try:
-        if dtype.kind == "f":
+        if "float" in dtype.name:  # also bfloat16 and its like, whose kind is not "f"
             return np.asarray(random.standard_normal(shape, np.float32), dtype)
         # Integers are usually indices, and only 0 and 1 are safe ones.
         if "mask" in entry.name.lower():

@@ -34,6 +34,8 @@ def _fingerprint(output: Any) -> tuple[list[int], list[float]]:
     """A shape, and then a norm and some values. Taking it must not allocate much."""
     import numpy as np
 
+    if isinstance(output, np.ndarray) and output.dtype.kind == "V" and "float" in output.dtype.name:
+        output = output.astype(np.float32)  # from bfloat16 or its like
     if not isinstance(output, np.ndarray) or output.dtype.kind not in "fiub":
         return [], []
     flat = output.reshape(-1)
@@ -60,7 +62,7 @@ class Job:
     recording: Path
     steering: Steering
     fingerprints: dict[str, list[Any]] | None = None  # of each run's outputs, if they are wanted
-    first_failure: Exception | None = None  # of the runs that it went on after
+    first_failure: Exception | None = None  # the first error that `keep_going` passed over
     _run_name: str = field(default="", init=False)
 
     @property
@@ -92,7 +94,7 @@ class Job:
         self.steering.wait(self.settings["interval_ms"] / 1000)
 
     def outputs(self, arrays: Iterable[Any]) -> None:
-        """Takes a run's outputs' fingerprints, if they are wanted. The arrays are not kept."""
+        """Keeps a fingerprint of each output, if a sweep wants them. The arrays are not kept."""
         if self.fingerprints is not None:
             self.fingerprints[self._run_name] = [_fingerprint(array) for array in arrays]
 

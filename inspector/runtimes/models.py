@@ -11,7 +11,7 @@ from inspector.runtimes.protocol import missing_extra
 from inspector.system.cache import cache_folder
 from inspector.system.files import atomic_write
 
-_REVISION = 1  # raise it when a model changes, to leave cached ones behind
+_REVISION = 1  # raise it when a model changes, so that cached files are made again
 
 
 class _Graph:

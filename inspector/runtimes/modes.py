@@ -40,7 +40,7 @@ _MEANINGS = (
 )
 
 
-class _AnySpelling(EnumType):
+class _LookupByAnyName(EnumType):
     def __getitem__(cls, name: str) -> Any:
         try:
             return cls(name)
@@ -48,7 +48,7 @@ class _AnySpelling(EnumType):
             raise KeyError(name) from None
 
 
-class SessionMode(IntEnum, metaclass=_AnySpelling):
+class SessionMode(IntEnum, metaclass=_LookupByAnyName):
     """Look one up by value or by name: `SessionMode(1)`, `SessionMode("release")`."""
 
     Session_Debug = 0

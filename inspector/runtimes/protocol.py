@@ -15,7 +15,7 @@ Shape = tuple[int, ...]
 
 
 class InputShapes(msgspec.Struct, frozen=True):
-    """What the user chose for a model's inputs. A tuple of several steps through the runs."""
+    """What the user chose for a model's inputs. Runs take a tuple's values in turn."""
 
     runs: int = 3
     file: str = ""  # an .npz file
@@ -42,17 +42,17 @@ class Runtime:
     check: str = ""  # the built-in workload that `allocscope doctor` tries
     own_settings: tuple[Setting, ...] = ()
     suffixes: tuple[str, ...] = ()  # of the model files that it reads
-    models: tuple[str, ...] = ()  # those that it has by name; the first is the default
+    models: tuple[str, ...] = ()  # its built-in models; the first is the default
     backends: tuple[str, ...] = ("host",)  # the first is the default
     backend_rule: str = ""  # or the default in words, where it depends on the machine
     takes_inputs: bool = True  # if it reads model files
     takes_pool: bool = True
     needs_gpu: bool = False
-    scripts: tuple[str, ...] = ()  # those of `models` that only act the runtime's part
-    modes: Mapping[str, ModePair] = field(default_factory=dict)  # by group, those that it has
-    lacks: Mapping[str, str] = field(default_factory=dict)  # why it has not some other group
+    scripts: tuple[str, ...] = ()  # the models that are scripts, which imitate the runtime
+    modes: Mapping[str, ModePair] = field(default_factory=dict)  # the groups that it supports
+    lacks: Mapping[str, str] = field(default_factory=dict)  # why another group is unsupported
     api_lines: tuple[int, ...] = ()
-    script_line: int | None = None  # the one that its scripts act by default
+    script_line: int | None = None  # the default API line of its scripts
     module: str = ""  # what must be installed,
     distributions: tuple[str, ...] = ()  # under one of these names,
     extra: str = ""  # and the extra that brings it
@@ -88,7 +88,7 @@ class Runtime:
         return {group: state_of_pair(group, pair, context) for group, pair in self.modes.items()}
 
     def why_not(self, group: str) -> str:
-        """Why it takes no mode of a group."""
+        """Says why it supports no mode of this group."""
         return self.lacks.get(group, f"{self.title} has nothing like MNN's {group} modes.")
 
     def require(self) -> None:
@@ -97,7 +97,7 @@ class Runtime:
 
 
 POOLS = ("best-fit",)
-_EXTRAS = {"onnx": "onnxruntime onnx", "mnn": "MNN onnx", "cuda13": "cupy-cuda13x"}
+_EXTRAS = {"onnx": "onnxruntime onnx", "mnn": "MNN onnx", "cuda13": "'cupy-cuda13x[ctk]' ml-dtypes"}
 
 
 def install_command(extra: str) -> str:

@@ -54,7 +54,7 @@ MALLOC_CODE = {
     for name, size in _THRESHOLDS.items()
 }
 
-# Those that every runtime has.
+# The settings that every runtime has.
 COMMON = (
     Setting(
         "interval_ms",

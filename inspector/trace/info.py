@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from inspector.trace.site_table import MemorySite, Module
-from inspector.trace.state import Bytes
+from inspector.trace.state import Bytes, Space
 from inspector.trace.vocabulary import Evidence, HeapMode, Outcome
 
 STEP_NS = 1_000_000_000  # the length of a step, in a trace that has steps
@@ -110,6 +110,7 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     model_bytes: tuple[Bytes, ...] = ()
     holders: list[Holder] | None = None  # they replace any earlier ones
     owner_id: int = 0  # the owner that the rest is about
+    space: Space | None = None  # where it turned out to be, at its first request
     is_scripted: bool = False  # a stand-in of Allocscope's calls it, in place of a runtime
     spans: list[tuple[int, int, int, str, str]] = []  # start, end, thread, node, op type
     tensors: list[tuple[int, int, int, int, str, str]] = []  # time, allocation, offset, size, …

@@ -213,6 +213,9 @@ class RecordingReader:
             )
         if note.holders is not None:
             self._change_info(holders=self.bookmark.allocations.of_holders(note.holders))
+        if note.space and (number := self._owner_numbers.get(note.owner_id)):
+            owners = builder.owners
+            owners[number - 1] = msgspec.structs.replace(owners[number - 1], space=note.space)
         if note.is_scripted:
             self.bookmark.scripted_owner_ids.add(note.owner_id)
         if note.spans or note.tensors:

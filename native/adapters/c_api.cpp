@@ -27,8 +27,10 @@ allocscope_owner* create_owner(const allocscope_owner_options* options, size_t o
   if (given.name != nullptr) base.name = given.name;
   base.rules = {given.budget, given.largest_request, given.fail_at};
   if (given.handler != nullptr) base.handler = adapt(given.handler, given.handler_context);
-  auto backend =
-      make_backend(text_or(given.backend, default_backend), text_or(given.pool, ""), given.budget);
+  const std::string pool = text_or(given.pool, "");
+  std::string name = text_or(given.backend, default_backend);
+  if (base.line != 0) name = on_callers_device(name, pool);
+  auto backend = make_backend(name, pool, given.budget);
   return reinterpret_cast<allocscope_owner*>(&Owner::create(std::move(base), std::move(backend)));
 }
 

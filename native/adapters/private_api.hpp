@@ -1,6 +1,8 @@
 // What the functions of allocscope_private.h share.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <memory>
 #include <string>
 
@@ -26,6 +28,15 @@ allocscope_backend* hand_over_backend(Make make) noexcept {
 
 inline std::unique_ptr<Backend> take_over(allocscope_backend* backend) {
   return std::unique_ptr<Backend>(reinterpret_cast<Backend*>(backend));
+}
+
+// The fields of allocscope_state as decimal numbers between spaces.
+inline std::string counters_text(const Counters& counters) {
+  std::string text;
+  for (const int64_t value : std::bit_cast<std::array<int64_t, kCounterCount>>(counters)) {
+    text += std::to_string(value) + ' ';
+  }
+  return text;
 }
 
 // The text that `make` returns, valid until this thread's next call. It is empty if `make` throws.

@@ -13,8 +13,11 @@ BackendTraits sampled(BackendTraits traits) {
 
 }  // namespace
 
-DeviceBackend::DeviceBackend(BackendTraits traits)
-    : Backend(sampled(std::move(traits))), device_(cuda::open_device(this->traits().device)) {}
+DeviceBackend::DeviceBackend(const BackendTraits& traits)
+    : DeviceBackend(traits, cuda::open_device(traits.device)) {}
+
+DeviceBackend::DeviceBackend(BackendTraits traits, const cuda::Device& device)
+    : Backend(sampled(std::move(traits))), device_(device) {}
 
 Block DeviceBackend::allocate(const Request& request) {
   // Blocks are mostly aligned far better than promised, and padding can cost a whole page.

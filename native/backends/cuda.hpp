@@ -9,7 +9,8 @@ namespace allocscope {
 class DeviceBackend : public Backend {
  public:
   // Throws std::runtime_error without a driver or such a device.
-  explicit DeviceBackend(BackendTraits traits);
+  explicit DeviceBackend(const BackendTraits& traits);
+  DeviceBackend(BackendTraits traits, const cuda::Device& device);
 
   Block allocate(const Request& request) override;
   void free(const Block& block, Stream stream) override { free_unaligned(block.token, stream); }
@@ -44,6 +45,8 @@ class DeviceBackend : public Backend {
 class CudaBackend final : public DeviceBackend {
  public:
   explicit CudaBackend(int device) : DeviceBackend({.name = "cuda", .device = device}) {}
+  explicit CudaBackend(const cuda::Device& device)
+      : DeviceBackend({.name = "cuda", .device = device.ordinal}, device) {}
 
   // The driver keeps what was freed on a stream until the next wait.
   void trim() override { synchronize(); }

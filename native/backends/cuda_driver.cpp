@@ -27,6 +27,10 @@ Driver load() {
   need(driver.device, "cuDeviceGet");
   need(driver.attribute, "cuDeviceGetAttribute");
   need(driver.retain_primary_context, "cuDevicePrimaryCtxRetain");
+  need(driver.release_primary_context, "cuDevicePrimaryCtxRelease");
+  need(driver.primary_context_state, "cuDevicePrimaryCtxGetState");
+  need(driver.current_context, "cuCtxGetCurrent");
+  need(driver.current_device, "cuCtxGetDevice");
   need(driver.push_context, "cuCtxPushCurrent_v2");
   need(driver.pop_context, "cuCtxPopCurrent_v2");
   need(driver.synchronize, "cuCtxSynchronize");
@@ -64,6 +68,16 @@ int count_or_throw() {
   return count;
 }
 
+// The driver's handle of a device is its ordinal.
+Device with_context(int device, Handle context) {
+  const Driver& driver = loaded();
+  int has_pools = 0;
+  if (driver.allocate_async != nullptr && driver.free_async != nullptr) {
+    driver.attribute(&has_pools, kMemoryPoolsSupported, device);
+  }
+  return {&driver, device, context, has_pools != 0};
+}
+
 }  // namespace
 
 std::string Driver::name_of(Result result) const {
@@ -72,23 +86,42 @@ std::string Driver::name_of(Result result) const {
   return "CUDA error " + std::to_string(result);
 }
 
-Device open_device(int ordinal) {
+void check_device(int ordinal) {
   const int count = count_or_throw();
   if (count == 0) throw std::runtime_error("the NVIDIA driver finds no CUDA device");
   if (ordinal >= count) {
     throw std::runtime_error("there is no CUDA device " + std::to_string(ordinal) +
                              " (the last is " + std::to_string(count - 1) + ")");
   }
-  const Driver& driver = loaded();
+}
+
+Device open_device(int ordinal) {
+  check_device(ordinal);
   int device = 0;
   Handle context = 0;
-  check(driver.device(&device, ordinal));
-  check(driver.retain_primary_context(&context, device));
-  int has_pools = 0;
-  if (driver.allocate_async != nullptr && driver.free_async != nullptr) {
-    driver.attribute(&has_pools, kMemoryPoolsSupported, device);
+  check(loaded().device(&device, ordinal));
+  check(loaded().retain_primary_context(&context, device));
+  return with_context(device, context);
+}
+
+std::optional<Device> current_device() {
+  Handle context = 0;
+  int device = 0;
+  if (loaded().current_context(&context) != kSuccess || context == 0) return std::nullopt;
+  if (loaded().current_device(&device) != kSuccess) return std::nullopt;
+  return with_context(device, context);
+}
+
+bool is_primary(const Device& device) {
+  unsigned flags = 0;
+  int is_active = 0;
+  Handle primary = 0;
+  loaded().primary_context_state(device.ordinal, &flags, &is_active);
+  if (is_active == 0 || loaded().retain_primary_context(&primary, device.ordinal) != kSuccess) {
+    return false;
   }
-  return {&driver, context, has_pools != 0};
+  if (primary != device.context) loaded().release_primary_context(device.ordinal);
+  return primary == device.context;
 }
 
 int device_count() noexcept {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace allocscope::cuda {
@@ -25,6 +26,10 @@ struct Driver {
   Result (*device)(int* device, int ordinal);
   Result (*attribute)(int* value, int attribute, int device);
   Result (*retain_primary_context)(Handle* context, int device);
+  Result (*release_primary_context)(int device);
+  Result (*primary_context_state)(int device, unsigned* flags, int* is_active);
+  Result (*current_context)(Handle* context);
+  Result (*current_device)(int* device);
   Result (*push_context)(Handle context);
   Result (*pop_context)(Handle* context);
   Result (*synchronize)();
@@ -45,16 +50,23 @@ struct Driver {
   [[nodiscard]] std::string name_of(Result result) const;
 };
 
-// A device's primary context, which CuPy and TensorRT use too. Like the runtime API, the engine
-// keeps it until the process ends.
+// A device, and a context on it.
 struct Device {
   const Driver* driver;
+  int ordinal;
   Handle context;
   bool has_stream_order;
 };
 
-// Throws std::runtime_error, which says what is missing.
+// Throws std::runtime_error, which says what is missing, unless there is such a device.
+void check_device(int ordinal);
+// The device with its primary context, which CuPy and TensorRT use too. Like the runtime API, the
+// engine keeps that context until the process ends. Throws as `check_device` does.
 Device open_device(int ordinal);
+// The context that is current on this thread, if there is one. The driver must have started.
+std::optional<Device> current_device();
+// Whether its context is the primary one, which is then kept. It opens none that is not open yet.
+bool is_primary(const Device& device);
 // 0 where there is no driver, or it does not start.
 int device_count() noexcept;
 

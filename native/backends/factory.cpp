@@ -1,6 +1,7 @@
 #include "backends/factory.hpp"
 
 #include "backends/cuda.hpp"
+#include "backends/current_context.hpp"
 #include "backends/host.hpp"
 #include "backends/pool.hpp"
 #include "backends/virtual.hpp"
@@ -8,15 +9,16 @@
 namespace allocscope {
 namespace {
 
+constexpr const char* kCurrentContext = "cuda:current";
+
 std::unique_ptr<Backend> make_upstream(const std::string& name) {
   if (name == "host") return std::make_unique<HostBackend>();
   if (name == "virtual") return std::make_unique<VirtualBackend>();
-  if (const auto device = device_in(name, "cuda")) {
-    try {
-      return std::make_unique<CudaBackend>(*device);
-    } catch (const std::runtime_error& error) {
-      throw std::runtime_error(std::string(error.what()) + "; host and virtual need no GPU");
-    }
+  try {
+    if (name == kCurrentContext) return std::make_unique<CurrentContextBackend>();
+    if (const auto device = device_in(name, "cuda")) return std::make_unique<CudaBackend>(*device);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(std::string(error.what()) + "; host and virtual need no GPU");
   }
   if (device_in(name, "cupy")) {
     throw std::invalid_argument("the cupy backend needs Python; a C host can use cuda");
@@ -36,6 +38,13 @@ std::optional<int> device_in(const std::string& name, const std::string& kind) {
     throw std::invalid_argument("a device is a number from 0 to 999, as in " + kind + ":1");
   }
   return std::stoi(digits);
+}
+
+std::string on_callers_device(const std::string& name, const std::string& pool) {
+  if ((name != "cuda" && name != "cupy") || cuda::device_count() == 0) return name;
+  if (name == "cuda" && pool.empty()) return kCurrentContext;
+  const auto current = cuda::current_device();
+  return current ? name + ':' + std::to_string(current->ordinal) : name;
 }
 
 std::unique_ptr<Backend> with_pool(std::unique_ptr<Backend> backend, const std::string& pool,

@@ -51,6 +51,8 @@ class Reservations {
  public:
   virtual void reserve(Address base, uint64_t size) = 0;
   virtual void unreserve(Address base, uint64_t size) = 0;
+  // For a backend that learns its device from the first request, before it gives any memory.
+  virtual void move_to_device(int /*device*/) {}
 
  protected:
   ~Reservations() = default;
@@ -107,6 +109,8 @@ class Backend {
   Reservations& reservations() { return *reservations_; }
 
  private:
+  friend class Owner;  // for `move_to_device`
+
   BackendTraits traits_;
   Reservations* reservations_ = nullptr;
   std::atomic<uintptr_t> stream_count_ = 0;

@@ -67,6 +67,7 @@ class Owner final : public Reservations {
 
   void reserve(Address base, uint64_t size) override;
   void unreserve(Address base, uint64_t size) override;
+  void move_to_device(int device) override;
 
   // For an adapter that keeps counters of its own: runs `edit(counters, emit)` under the lock.
   template <class Edit>

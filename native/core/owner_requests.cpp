@@ -227,4 +227,10 @@ void Owner::unreserve(Address base, uint64_t size) {
   emit({Kind::unreserve, 0, segment ? segment.mapped().number : 0, static_cast<int64_t>(size)});
 }
 
+void Owner::move_to_device(int device) {
+  update_counters([&](auto&&...) { backend_->traits_.device = device; });
+  journal_.note("{\"owner_id\":" + std::to_string(id_) +
+                ",\"space\":\"device:" + std::to_string(device) + "\"}");
+}
+
 }  // namespace allocscope

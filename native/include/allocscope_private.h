@@ -116,6 +116,15 @@ void allocscope_private_numpy_stop_observing(void);
 
 /* ---- TensorRT. See adapters/tensorrt/allocator.hpp. ---- */
 
+/* See on_callers_device in backends/factory.hpp. */
+const char* allocscope_private_tensorrt_backend_name(const char* name, const char* pool);
+/* Whether the owner has given memory on another device than the calling thread's current one. */
+bool allocscope_private_tensorrt_serves_another_device(allocscope_owner* owner);
+/* These two return the fields of DryRunTrail and then those of allocscope_state, between spaces. */
+const char* allocscope_private_tensorrt_dry_run(int64_t line, uint64_t size, uint64_t alignment);
+const char* allocscope_private_tensorrt_ledger_dry_run(int64_t line, uint64_t size,
+                                                       uint64_t alignment, const char* target_name,
+                                                       uint64_t stream);
 bool allocscope_private_tensorrt_is_inside_callback(void);
 uint64_t allocscope_private_tensorrt_allocate(allocscope_owner* owner, uint64_t size,
                                               uint64_t alignment, uint64_t flags, int64_t stream);

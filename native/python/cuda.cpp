@@ -1,3 +1,4 @@
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 
@@ -6,12 +7,23 @@
 
 namespace allocscope::python {
 
-// CuPy's allocator functions, and the parts of a backend that scripted callers use.
+// CuPy's allocator functions, DLPack, and the parts of a backend that scripted callers use.
 void bind_cuda(nb::module_& module) {
   module.def("cupy_functions", [](OwnerHandle owner) {
     return std::tuple{to_address(&*owner), reinterpret_cast<Address>(&cupy::allocate),
                       reinterpret_cast<Address>(&cupy::free)};
   });
+  // An object whose `__dlpack__` shares these bytes, and keeps `holder` while they are in use.
+  module.def(
+      "dlpack_bytes",
+      [](Address address, size_t size, int device_type, int device,
+         nb::handle holder) -> nb::object {
+        return nb::ndarray<nb::array_api, uint8_t>(to_pointer(address), {size}, holder, {},
+                                                   nb::dtype<uint8_t>(), device_type, device)
+            .cast();
+      },
+      nb::sig("def dlpack_bytes(address: int, size: int, device_type: int, device: int, holder: "
+              "object, /) -> typing.Any"));
   module.def("upload", [](OwnerHandle owner, Address to, const nb::bytes& bytes) {
     const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
     const nb::gil_scoped_release released;

@@ -1,11 +1,15 @@
 """Run by test_backends.py, in a process whose driver is the double and whose CuPy is real."""
 
+import contextlib
+import ctypes
 import gc
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
 
 import pytest
 
-from inspector import _native
+from inspector import GpuAllocatorOwner, OrtAllocator, ScriptedRuntime, _native
 from inspector.engine.backends import cuda_device_count
 from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
@@ -21,6 +25,7 @@ cuda_double.put_under_cupy()
 
 import cupy  # noqa: E402
 
+from inspector.runtimes.cupy.allocator import allocator_on  # noqa: E402
 from inspector.runtimes.cupy.hooks import owner_of, watching  # noqa: E402
 
 
@@ -234,3 +239,103 @@ def test_a_workload_records_its_phases_with_allocation_in_place_of_kernels(
     state = RecordingReader(tmp_path / "recording").finish().owner_states()[-1]
     assert (state.allocation_count, state.peak_live_allocation_bytes) == (8, 2 * MIB)
     assert state.is_released and state.peak_reserved_bytes >= 2 * MIB
+
+
+@pytest.mark.parametrize("version", ["13.6.0", "14.0.1", "14.1.0"])
+def test_a_refusal_without_a_pool_is_a_memory_error_in_each_version(version, monkeypatch):
+    monkeypatch.setattr(cupy, "__version__", version)
+    owner = create_owner("direct", "cuda", policy=Policy(budget=MIB))
+    allocator = allocator_on(owner)
+    # The C functions refuse by throwing, which these versions do not catch.
+    assert isinstance(allocator, cupy.cuda.CFunctionAllocator) == (version == "14.1.0")
+    kept = allocator.malloc(MIB)
+    with pytest.raises(MemoryError, match="budget"):
+        allocator.malloc(1)
+    with cupy.cuda.Device(1), pytest.raises(MemoryError, match="for device 1"):
+        allocator.malloc(1)
+    assert DRIVER.double_used(0) == MIB
+    del kept
+
+
+def by_array_interface(block):
+    """As `cupy.asarray` does, which also asks a driver call that the double does not reach."""
+    interface = block.__cuda_array_interface__
+    memory = cupy.cuda.UnownedMemory(interface["data"][0], block.size, block, 0)
+    return cupy.ndarray(
+        interface["shape"], interface["typestr"], cupy.cuda.MemoryPointer(memory, 0)
+    )
+
+
+@pytest.mark.parametrize("wrap", [by_array_interface, cupy.from_dlpack])
+def test_cupy_wraps_a_device_allocation_and_keeps_it_past_close(wrap):
+    with OrtAllocator("cuda") as allocator, allocator.allocate(MIB) as block:
+        array = wrap(block)
+        assert (array.data.ptr, array.nbytes) == (block.dangerous_get_handle(), MIB)
+    del block
+    assert DRIVER.double_used(0) == MIB
+    del array
+
+
+@contextlib.contextmanager
+def current(context):
+    """The double's primary contexts are 10 and 11, and 21 is another one on device 1."""
+    DRIVER.cuCtxPushCurrent_v2(ctypes.c_size_t(context))
+    yield
+    DRIVER.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_size_t()))
+
+
+@pytest.mark.parametrize("context", [11, 21])
+@pytest.mark.parametrize("is_chosen_late", [False, True])
+def test_tensorrt_gets_memory_in_the_callers_context(context, is_chosen_late):
+    retains_of_device_0 = DRIVER.double_retains(0)
+    with recording() as recorded:
+        with contextlib.nullcontext() if is_chosen_late else current(context):
+            owner = GpuAllocatorOwner(10)
+        with owner, owner.attach(ScriptedRuntime(10)) as runtime:
+            with current(context):
+                block = runtime.allocate(MIB)
+                block.reallocate(2 * MIB)
+            assert (DRIVER.double_used(0), DRIVER.double_used(1)) == (0, 2 * MIB)
+            block.free()  # as from a thread with no context
+    assert DRIVER.double_allocation_context() == context
+    assert DRIVER.double_retains(0) == retains_of_device_0
+    state = owner.get_runtime_snapshot()
+    assert state.space == recorded.state(state.owner_id).space == "device:1"
+
+
+@pytest.mark.parametrize(("backend", "device"), [("cupy", 1), ("cuda:0", 0)])
+def test_only_a_number_overrides_the_callers_device(backend, device):
+    with current(11), GpuAllocatorOwner(10, backend=backend) as owner:
+        assert owner.get_runtime_snapshot().space == f"device:{device}"
+
+
+def test_a_hooked_runtime_gets_an_owner_for_each_device_and_so_does_a_lean_one(monkeypatch):
+    from inspector.runtimes.tensorrt import hooks
+
+    class Engine:
+        def __init__(self, allocator):
+            self.allocator, self.weights = allocator, allocator.allocate(MIB, 256, 0)
+
+    class Runtime:
+        __module__ = "tensorrt"
+
+        def deserialize_cuda_engine(self):
+            return Engine(self.gpu_allocator)
+
+        def load_runtime(self):
+            return Runtime()
+
+    trt = ModuleType("tensorrt")
+    vars(trt).update(__version__="8.6.1", Runtime=Runtime, IGpuAllocator=type("Base", (), {}))
+    monkeypatch.setitem(sys.modules, "tensorrt", trt)
+    with recording() as recorded, hooks.watching():
+        runtime, engines = trt.Runtime(), []
+        for context, loader in [(11, runtime), (10, runtime), (11, runtime.load_runtime())]:
+            with current(context):
+                engines.append(loader.deserialize_cuda_engine())
+    states = recorded.trace.owner_states()
+    live = sorted((s.space, s.live_allocation_bytes) for s in states if s.name == "TensorRT 8")
+    assert live == [("device:0", MIB), ("device:1", MIB), ("device:1", MIB)]
+    assert recorded.trace.info.unobserved == ()
+    del runtime, loader, engines
+    gc.collect()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from inspector import _native
+from inspector import GpuAllocatorOwner, OrtAllocator, ScriptedRuntime, _native
 from inspector.analysis.findings import findings
 from inspector.engine.backends import cuda_device_count
 from inspector.engine.owner import allocate, create_owner
@@ -48,9 +48,10 @@ class TestOnDevice(Conformance):
         return request.param
 
     def test_kernels_compute_on_engine_memory(self, make, cupy):
+        from inspector.runtimes.cupy.allocator import allocator_on
+
         owner = make()
-        allocator = cupy.cuda.CFunctionAllocator(*_native.cupy_functions(owner), owner)
-        with cupy.cuda.using_allocator(allocator.malloc):
+        with cupy.cuda.using_allocator(allocator_on(owner).malloc):
             assert int((cupy.arange(100_000, dtype="int64") * 2).sum()) == 100_000 * 99_999
         assert state_of(owner).peak_live_allocation_bytes >= 1_600_000
 
@@ -91,6 +92,27 @@ def test_a_watched_pool_agrees_with_cupy(cupy):
             assert state.reserved_bytes == pool.total_bytes()
             pool.free_all_blocks()
     assert float(kept[-1]) == 4
+
+
+@pytest.mark.parametrize("wrap", ["asarray", "from_dlpack"])
+def test_cupy_computes_on_an_allocation_and_keeps_it_past_close(cupy, wrap):
+    with OrtAllocator("cuda") as allocator, allocator.allocate(MIB) as block:
+        array = getattr(cupy, wrap)(block)
+        assert array.data.ptr == block.dangerous_get_handle()
+    del block
+    array[:] = 3
+    assert int(array.sum()) == 3 * MIB == 3 * allocator.get_runtime_snapshot().live_allocation_bytes
+
+
+def test_tensorrt_gets_memory_on_the_current_device(cupy):
+    last = cuda_device_count() - 1
+    with GpuAllocatorOwner(10) as owner, owner.attach(ScriptedRuntime(10)) as runtime:
+        with cupy.cuda.Device(last):
+            cupy.cuda.runtime.free(0)  # makes its context current
+            before = used(cupy)
+            runtime.allocate(256 * MIB)
+            assert used(cupy) - before == pytest.approx(256 * MIB, abs=8 * MIB)
+        assert owner.get_runtime_snapshot().space == f"device:{last}"
 
 
 def test_a_refusal_is_a_memory_error(cupy):

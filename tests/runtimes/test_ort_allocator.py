@@ -1,6 +1,7 @@
 """OrtAllocator and MemoryAllocation, as a Python user sees them."""
 
 import ctypes
+import weakref
 from ctypes import CFUNCTYPE, c_size_t, c_void_p
 
 import numpy as np
@@ -120,3 +121,51 @@ view[:] = 1
 """
     result = python(program)
     assert (result.stdout.strip(), result.stderr) == (str(1 << 24), "")
+
+
+def test_a_reference_keeps_a_closed_allocation_open_until_it_is_released(allocator):
+    block = allocator.allocate(64)
+    assert block.dangerous_get_handle() == block.view().ctypes.data
+    assert block.dangerous_add_ref()
+    block.close()
+    block.close()
+    assert (block.is_closed, block.is_invalid, live_bytes(allocator)) == (False, False, 64)
+    block.dangerous_release()
+    assert (block.is_closed, block.is_invalid, live_bytes(allocator)) == (True, True, 0)
+    assert block.dangerous_get_handle() == 0
+    for too_late in (block.dangerous_add_ref, block.dangerous_release):
+        with pytest.raises(DisposedError):
+            too_late()
+
+
+def test_garbage_collection_frees_an_allocation_only_without_references(allocator):
+    block = allocator.allocate(64)
+    block.dangerous_add_ref()
+    kept = weakref.ref(block)
+    del block
+    assert live_bytes(allocator) == 64
+    kept().dangerous_release()
+    assert live_bytes(allocator) == 0
+
+
+def test_an_empty_allocation_is_invalid_but_not_closed(allocator):
+    block = allocator.allocate(0)
+    assert (block.is_invalid, block.is_closed, block.dangerous_get_handle()) == (True, False, 0)
+    assert np.from_dlpack(block).size == 0
+
+
+def test_dlpack_shares_the_bytes_and_keeps_them_past_close(allocator):
+    with allocator.allocate(64) as block:
+        shared = np.from_dlpack(block)
+        block.view()[:] = 7
+        assert not hasattr(block, "__cuda_array_interface__")
+    assert (shared.tolist(), live_bytes(allocator)) == ([7] * 64, 64)
+    del shared
+    assert live_bytes(allocator) == 0
+
+
+def test_virtual_memory_is_not_shared():
+    with OrtAllocator("virtual") as allocator, allocator.allocate(64) as block:
+        assert not hasattr(block, "__cuda_array_interface__")
+        with pytest.raises(BufferError, match="virtual"):
+            block.__dlpack__()

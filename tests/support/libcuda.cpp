@@ -28,6 +28,7 @@ struct Device {
 std::mutex& mutex = *new std::mutex;
 Device* const devices = new Device[2];
 int violations = 0, waits = 0, ordered_frees = 0;
+int retains[2], allocation_context = 0;
 uintptr_t last_stream = 100;
 thread_local int contexts[16];
 thread_local int depth = 0;
@@ -40,7 +41,7 @@ int violation(int result) {
 template <class Call>
 int on_device(Call call) {
   const std::lock_guard guard(mutex);
-  return depth == 0 ? violation(kInvalidContext) : call(devices[contexts[depth - 1]]);
+  return depth == 0 ? violation(kInvalidContext) : call(devices[contexts[depth - 1] % 10]);
 }
 
 bool holds(Device& device, uintptr_t address, size_t size) {
@@ -57,6 +58,7 @@ int allocate(Device& device, uintptr_t* address, size_t size) {
   *address = ((reinterpret_cast<uintptr_t>(base) + 511) & ~uintptr_t{511}) + 256;
   device.allocations[*address] = {base, size};
   device.used += size;
+  allocation_context = contexts[depth - 1];
   return 0;
 }
 
@@ -101,9 +103,20 @@ int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
   return *value = attribute == 115 && device == 0, 0;
 }
-int cuDevicePrimaryCtxRetain(uintptr_t* context, int device) { return *context = 10 + device, 0; }
-int cuCtxPushCurrent_v2(uintptr_t context) { return contexts[depth++] = context - 10, 0; }
-int cuCtxPopCurrent_v2(uintptr_t* context) { return *context = 10 + contexts[--depth], 0; }
+// A context's last digit is its device. The primary contexts are 10 and 11.
+int cuDevicePrimaryCtxRetain(uintptr_t* context, int device) {
+  return *context = 10 + device, ++retains[device], 0;
+}
+int cuDevicePrimaryCtxRelease(int device) { return --retains[device], 0; }
+int cuDevicePrimaryCtxGetState(int device, unsigned*, int* is_active) {
+  return *is_active = retains[device] > 0, 0;
+}
+int cuCtxPushCurrent_v2(uintptr_t context) { return contexts[depth++] = context, 0; }
+int cuCtxPopCurrent_v2(uintptr_t* context) { return *context = contexts[--depth], 0; }
+int cuCtxGetCurrent(uintptr_t* context) { return *context = depth ? contexts[depth - 1] : 0, 0; }
+int cuCtxGetDevice(int* device) {
+  return depth == 0 ? kInvalidContext : (*device = contexts[depth - 1] % 10, 0);
+}
 int cuThreadExchangeStreamCaptureMode(int*) { return 0; }
 
 int cuCtxSynchronize() {
@@ -172,6 +185,8 @@ size_t double_queued(int ordinal, uintptr_t stream) {
 }
 size_t double_used(int ordinal) { return devices[ordinal].used; }
 int double_violations() { return violations; }
+int double_retains(int ordinal) { return retains[ordinal]; }
+int double_allocation_context() { return allocation_context; }
 int double_waits() { return waits; }
 int double_ordered_frees() { return ordered_frees; }
 int double_context_depth() { return depth; }

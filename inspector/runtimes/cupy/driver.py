@@ -7,11 +7,11 @@ from typing import Any
 
 import cupy
 
-from inspector import _native
 from inspector.engine.backends import cuda_device_count
 from inspector.engine.owner import Owner
 from inspector.errors import InputError, first_line
 from inspector.runtimes.cupy import hooks
+from inspector.runtimes.cupy.allocator import allocator_on
 from inspector.runtimes.job import Job
 from inspector.trace.vocabulary import Evidence
 
@@ -65,9 +65,8 @@ def _on_cupy_pool(job: Job) -> Iterator[Owner]:
 def _on_engine(job: Job) -> Iterator[Owner]:
     """With no pool: each array is one request to the driver."""
     owner = job.create_owner("CuPy", job.backend)
-    allocator = cupy.cuda.CFunctionAllocator(*_native.cupy_functions(owner), owner)
     try:
-        with cupy.cuda.using_allocator(allocator.malloc):
+        with cupy.cuda.using_allocator(allocator_on(owner).malloc):
             yield owner
     finally:
         owner.dispose()

@@ -1,4 +1,4 @@
-"""Turns an ONNX file into an MNN one, once.
+"""Converts an ONNX file to MNN's format, and caches the result.
 
 The converter runs in a process of its own: it may crash, and its heap would stay in the worker's.
 """

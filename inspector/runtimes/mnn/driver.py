@@ -106,8 +106,8 @@ def _take_resize_steps(job: Job, runner: Runner, feeds: Feeds) -> None:
     with job.phase("check"):
         runner.plan(feeds.arrays(0))
         runner.take_step(SessionMode.Session_Resize_Check)
-        # This ends on another shape than the first run's, if there is one: after Fix, a run that
-        # does not resize crashes when no op was fixed.
+        # After Fix, a run that does not resize crashes when no op was fixed. So this ends on a
+        # different shape from the first run's, if there is one.
         order = list(runs.values())
         for run in (*order[1:], *order):
             runner.plan(feeds.arrays(run))
@@ -120,7 +120,7 @@ def _serve(job: Job, runner: Runner, feeds: Feeds, owner: Owner) -> None:
     ops = OpRecorder(owner)
     for index in range(job.runs):
         feed, shapes = feeds.arrays(index), feeds.shapes(index)
-        # Under Session_Release too: it is MNN that then reports nothing.
+        # Ops are logged under Session_Release too, where MNN reports none.
         with job.run(index, owner, shapes):
             with ops.log(describe_shapes(shapes)) as log:
                 runner.run(feed, log)

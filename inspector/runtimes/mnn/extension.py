@@ -1,4 +1,4 @@
-"""MNN's extension: its allocations, and what is known of its insides.
+"""MNN's extension: its allocations, and what is known of the layout of its objects.
 
 Nothing here or elsewhere imports `MNN.tools`, which installs a logging client and reports to it.
 """
@@ -53,7 +53,7 @@ def connect() -> None:
 
 @functools.cache
 def layout_problem() -> str:
-    """Why native code must not reach into MNN's objects, if it must not."""
+    """Says why native code cannot read MNN's objects. It is empty if it can."""
     is_known = version().startswith(f"{_KNOWN_SERIES}.")
     if not is_known or any(kind.__basicsize__ != size for kind, size in _OBJECT_SIZES.items()):
         return f"the layout of MNN {version()}'s objects is unknown. {_ADVICE}"

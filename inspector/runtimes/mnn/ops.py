@@ -10,7 +10,8 @@ from inspector.engine.library import Handle, blocking, function
 from inspector.engine.owner import Owner
 from inspector.runtimes.mnn import extension
 
-# In ops: every run is recorded up to the first, and each new shape's first run up to the second.
+# Every run is recorded until there are as many ops as the first limit. After that, only the first
+# run of each new shape is, until the second limit.
 EVERY_RUN_UNTIL, NEW_SHAPES_UNTIL = 12_000, 60_000
 _BATCH = 2000
 NO_OPS = "Under Session_Release MNN reports no ops, so there are no op spans and no tensors."
@@ -57,7 +58,7 @@ class OpRecorder:
         self._count = 0
         self._seen: set[object] = set()
 
-    def _wants(self, plan: object) -> bool:
+    def _should_log(self, plan: object) -> bool:
         if problem := extension.layout_problem():
             journal.remark(f"MNN's ops are not recorded, because {problem}")
             return False
@@ -70,7 +71,7 @@ class OpRecorder:
     @contextlib.contextmanager
     def log(self, plan: object) -> Iterator[OpLog | None]:
         """Gives a log for one run, or None. Runs of one session and shape have an equal `plan`."""
-        if not self._wants(plan):
+        if not self._should_log(plan):
             yield None
             return
         log = _create_log()

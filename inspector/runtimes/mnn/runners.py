@@ -42,7 +42,7 @@ class Runner:
 
     @contextlib.contextmanager
     def _step(self, site: str) -> Iterator[None]:
-        """MNN often ignores a refusal, and crashes at the next step. So there is no next step."""
+        """Raises after a refusal, because MNN often ignores one and crashes in its next call."""
         try:
             with journal.site(site):
                 yield
@@ -57,7 +57,7 @@ class Runner:
         raise NotImplementedError
 
     def take_step(self, mode: SessionMode) -> None:
-        """Session_Resize_Check or Session_Resize_Fix."""
+        """Applies Session_Resize_Check or Session_Resize_Fix."""
         raise NotImplementedError
 
     def plan(self, feed: Feed) -> None:
@@ -68,7 +68,7 @@ class Runner:
         raise NotImplementedError
 
     def outputs(self) -> Iterator[NDArray[Any]]:
-        """Copies of the last run's, in the order of their names."""
+        """Copies of the last run's outputs, in the order of their names."""
         raise NotImplementedError
 
     def release(self) -> None:

@@ -23,19 +23,19 @@ def dtype_of(name: str, tensor: Any) -> str:
     raise InputError(f"The tensor {name!r} has a type that MNN's Python interface cannot pass.")
 
 
-def _plain_twin(tensor: Any) -> Any:
-    """One of the same shape that is not packed by channel. Its memory is not from the owner."""
+def _unpacked_like(tensor: Any) -> Any:
+    """A tensor of the same shape, not packed by channel. Its memory is not from the owner."""
     return MNN.Tensor(tensor.getShape(), tensor.getDataType(), tensor.getDimensionType())
 
 
 def write(tensor: Any, array: NDArray[Any]) -> None:
-    twin = _plain_twin(tensor)
+    twin = _unpacked_like(tensor)
     twin.getNumpyData()[...] = array
     tensor.copyFrom(twin)
 
 
 def read(name: str, tensor: Any) -> NDArray[Any]:
-    dtype, twin = dtype_of(name, tensor), _plain_twin(tensor)
+    dtype, twin = dtype_of(name, tensor), _unpacked_like(tensor)
     tensor.copyToHostTensor(twin)
     return np.array(twin.getNumpyData(), dtype)
 

@@ -12,7 +12,7 @@ from inspector.units import describe_shapes
 
 @contextlib.contextmanager
 def step(name: str) -> Iterator[None]:
-    """A phase of the program that is no run, such as `create`."""
+    """A phase of the program that is not a run, such as `create`."""
     with journal.marked(name, line=calling_line()), located():
         yield
 

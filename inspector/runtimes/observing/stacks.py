@@ -49,7 +49,7 @@ located_at = _Location()
 
 @contextlib.contextmanager
 def located() -> Iterator[None]:
-    """Gives allocations inside the caller's stack as their site, if stacks were asked for.
+    """Makes the caller's stack the site of allocations in the block, if stacks were asked for.
 
     The stack cannot change during a native call, so it is taken once, and each allocation in the
     call then gets it without Python.

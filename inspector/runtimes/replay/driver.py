@@ -1,4 +1,4 @@
-"""Plays the space with the highest peak, with all of its owners' requests going to one owner."""
+"""Replays the requests of the space with the highest peak, all into one owner."""
 
 import contextlib
 from pathlib import Path
@@ -33,12 +33,12 @@ def _steps(trace: Trace, space: str) -> tuple[Ints, NDArray[np.int64]]:
     verbs = np.full(max(Kind) + 1, -1)
     verbs[[Kind.ALLOCATE, Kind.CARRIED]], verbs[[Kind.FREE, Kind.LEFTOVER]] = _ALLOCATE, _FREE
     verb = verbs[events.kind]
-    # Where a pool of ours gave memory back, it was asked to. Other pools' reasons are their own.
+    # Our own pool gives memory back only when it is trimmed, so only its trims are played.
     given = trace.indices(Kind.UNRESERVE)
     verb[given[np.array([False, *(bool(o.pool) for o in trace.owners)])[events.owner[given]]]] = (
         _TRIM
     )
-    # What found no room then is the very request that may fit now. It is freed at once.
+    # A request that was refused for lack of room may fit now. It is played, and freed at once.
     refused = trace.indices(Kind.REFUSE)
     refused = refused[np.isin(events.detail[refused], _FOR_WANT_OF_ROOM)]
     verb[refused] = _ALLOCATE
@@ -61,7 +61,7 @@ def _phase_marks(trace: Trace) -> list[tuple[int, Phase | None]]:
     return [(0, None), *marks]
 
 
-def _verdict(owner: Owner, count: int, has_pool: bool) -> str:
+def _summary(owner: Owner, count: int, has_pool: bool) -> str:
     state = state_of(owner)
     live, reserved = state.peak_live_allocation_bytes, state.peak_reserved_bytes
     text = (
@@ -104,7 +104,7 @@ def run(job: Job) -> None:
     fitted = int(np.count_nonzero(asks[:done]))
     opening = "All" if done == len(steps) else "The first"
     if fitted or done == len(steps):
-        journal.remark(f"{opening} {_verdict(owner, fitted, bool(job.pool))}")
+        journal.remark(f"{opening} {_summary(owner, fitted, bool(job.pool))}")
     else:
         journal.remark("The very first request does not fit.")
     journal.remark(f"The requests are those of {trace.info.title} on {space} ({trace.evidence}).")

@@ -23,6 +23,10 @@ class GpuAllocator(Handle):
     @function("tensorrt_attachment_target")
     def attachment_target(self) -> int: ...
 
+    @blocking("tensorrt_serves_another_device")
+    def serves_another_device(self) -> bool:
+        """Whether it has given memory on another device than this thread's current one."""
+
     @function("tensorrt_detach")
     def detach(self) -> None:
         """The caller ends the target's lease."""
@@ -30,6 +34,11 @@ class GpuAllocator(Handle):
     @blocking("tensorrt_drain")
     def drain(self) -> None:
         """Waits for the callbacks that are in flight now."""
+
+
+@blocking("tensorrt_backend_name")
+def on_callers_device(backend: str, pool: str, /) -> str:
+    """For TensorRT, `cuda` and `cupy` without a number mean the caller's device, not device 0."""
 
 
 @function("tensorrt_is_inside_callback")

@@ -13,7 +13,11 @@ from inspector.engine.locks import fork_safe_lock
 from inspector.engine.owner import Owner, create_owner, when_collected
 from inspector.errors import AttachmentError, DisposedError, InputError
 from inspector.runtimes.tensorrt import bindings
-from inspector.runtimes.tensorrt.allocator import GpuAllocator, refuse_inside_callback
+from inspector.runtimes.tensorrt.allocator import (
+    GpuAllocator,
+    on_callers_device,
+    refuse_inside_callback,
+)
 from inspector.trace.vocabulary import ApiLine, AttachmentTarget, Borrower, Evidence
 
 if TYPE_CHECKING:
@@ -47,6 +51,7 @@ class OwnerLink:
                 journal.remark(
                     "There is no GPU, so TensorRT's owner took its memory from the host."
                 )
+        backend = on_callers_device(backend, pool)
         name, line = f"TensorRT {self.line}", self.line
         self.native = create_owner(
             name, backend, pool=pool, runtime="tensorrt", line=line, policy=policy

@@ -71,14 +71,19 @@ class _Line8:
 
 
 class _Line10(_Line8):
+    """NVIDIA's bindings turn a synchronous call into an asynchronous one on stream 0.
+
+    The two cannot be told apart here, so both are taken as synchronous, which is always safe.
+    """
+
     _is_swapped = False
 
     def allocate_async(self, size: int, alignment: int, third: int, fourth: int) -> int:
         flags, stream = (third, fourth) if self._is_swapped else (fourth, third)
-        return self._to.allocate(size, alignment, int(flags or 0), stream or 0)
+        return self._to.allocate(size, alignment, int(flags or 0), stream or None)
 
     def deallocate_async(self, memory: int | None, stream: int) -> bool:
-        return self._to.deallocate(memory or 0, stream or 0)
+        return self._to.deallocate(memory or 0, stream or None)
 
 
 @functools.cache

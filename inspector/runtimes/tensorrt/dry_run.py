@@ -1,17 +1,13 @@
 """An owner that exercises a handler and the C interface, with no TensorRT and no memory."""
 
-import ctypes
-import functools
 import itertools
 import threading
 from collections.abc import Callable
-from typing import Any, Self
+from typing import NamedTuple, Self
 
-from inspector import _reader
 from inspector.engine import journal, library
 from inspector.engine.owner import unsigned
 from inspector.errors import DisposedError, first_line
-from inspector.installation import LIBRARY
 from inspector.runtimes.tensorrt.bindings import api_line
 from inspector.runtimes.tensorrt.dry_run_values import (
     DryRunRequest,
@@ -26,20 +22,33 @@ from inspector.trace.vocabulary import Status
 _IDS = itertools.count(1)
 
 
-@functools.cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(LIBRARY))
+@library.blocking("tensorrt_dry_run")
+def _dry_run(line: int, size: int, alignment: int) -> str: ...
 
 
-def _call(name: str, line: int, request: DryRunRequest, *more: Any) -> OwnerState:
-    """One of allocscope.h's dry runs. Gives the counters of its short-lived owner."""
+@library.blocking("tensorrt_ledger_dry_run")
+def _ledger_dry_run(line: int, size: int, alignment: int, target: str, stream: int) -> str: ...
+
+
+class _Trail(NamedTuple):
+    """`DryRunTrail` of adapters/tensorrt/dry_run.hpp."""
+
+    last_allocation_id: int
+    last_release_id: int
+    last_stream: int
+
+
+def _call(
+    dry_run: Callable[..., str], line: int, request: DryRunRequest, *more: object
+) -> tuple[OwnerState, _Trail]:
+    """Makes a native dry run, and returns what its short-lived owner saw."""
     journal.remark("A dry run attaches to no runtime and allocates no memory.")
-    counters = (ctypes.c_int64 * _reader.COUNTER_COUNT)()
-    sizes = map(ctypes.c_uint64, (request.size, request.alignment))
-    room = ctypes.c_size_t(ctypes.sizeof(counters))
-    if getattr(_library(), name)(int(api_line(line)), *sizes, *more, counters, room):
+    text = dry_run(api_line(line), request.size, request.alignment, *more)
+    if not text:
         raise RuntimeError(f"The dry run could not be made: {library.last_error()}.")
-    return OwnerState.of(OwnerInfo(0, name), counters, library.last_error())
+    numbers = [int(each) for each in text.split()]
+    state = OwnerState.of(OwnerInfo(0, "dry run"), numbers[3:], library.last_error())
+    return state, _Trail(*numbers[:3])
 
 
 def _failures(state: OwnerState) -> int:
@@ -131,8 +140,8 @@ class DryRunOwner:
     ) -> NativeDryRunResult:
         """One allocate call through the line's virtual table. The handler is not asked."""
         self._check(request)
-        state = _call("allocscope_tensorrt_dry_run", line, request)
-        self._conclude(state, f"Line {int(line)} took a request for {request.size:,} bytes.")
+        state, _ = _call(_dry_run, line, request)
+        self._keep_outcome(state, f"Line {int(line)} took a request for {request.size:,} bytes.")
         return NativeDryRunResult(
             api_line(line),
             state.invocation_count,
@@ -153,10 +162,9 @@ class DryRunOwner:
     ) -> LedgerDryRunResult:
         """Attach, allocate, release and detach, on a native owner's ledger."""
         self._check(request)
-        stream = ctypes.c_uint64(unsigned("stream value", stream_value))
-        name = library.encode(target_kind)
-        state = _call("allocscope_tensorrt_ledger_dry_run", line, request, name, stream)
-        self._conclude(
+        stream = unsigned("stream value", stream_value)
+        state, trail = _call(_ledger_dry_run, line, request, target_kind, stream)
+        self._keep_outcome(
             state,
             f"Line {int(line)}'s ledger is empty again after attach, allocate, release and detach.",
         )
@@ -167,19 +175,18 @@ class DryRunOwner:
             ledger_allocation_count=state.allocation_count,
             ledger_release_count=state.free_count,
             ledger_failure_count=_failures(state),
-            # A new owner's allocations count from 1, and are released in their order.
-            last_allocation_id=state.allocation_count,
-            last_release_allocation_id=state.free_count,
+            last_allocation_id=trail.last_allocation_id,
+            last_release_allocation_id=trail.last_release_id,
             is_attached=state.is_attached,
             has_live_allocation=state.live_allocation_count > 0,
             last_operation="attach-intent" if state.is_attached else "detach-intent",
-            last_stream_value=stream.value,
+            last_stream_value=trail.last_stream,
             last_status=state.last_status,
             diagnostic=self._diagnostic,
             succeeded=_failures(state) == 0,
         )
 
-    def _conclude(self, state: OwnerState, success: str) -> None:
+    def _keep_outcome(self, state: OwnerState, success: str) -> None:
         self._status = state.last_status
         self._diagnostic = f"Refused: {state.diagnostic}." if _failures(state) else success
 

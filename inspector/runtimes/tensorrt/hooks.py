@@ -54,12 +54,23 @@ def _observed_target(trt: Any, base: Any) -> type:
     def phased(name: str) -> Any:
         @functools.wraps(getattr(base, name))
         def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            link = current.link if (current := attachment.of(self)) else None
+            if link and link.is_automatic and link.allocator.serves_another_device():
+                _give_owner(trt, self)  # an owner's bytes are all on one device
             with phases.step("build" if name.startswith("build") else "create"):
                 return getattr(base, name)(self, *args, **kwargs)
 
         return method
 
+    def load_runtime(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """The runtime of a lean library, which loads engines by itself."""
+        if (loaded := base.load_runtime(self, *args, **kwargs)) is not None:
+            _give_owner(trt, loaded)
+        return loaded
+
     members = {n: phased(n) for n in (*attachment.ENGINE_MAKERS, *_BUILDS) if hasattr(base, n)}
+    if hasattr(base, "load_runtime"):
+        members["load_runtime"] = functools.wraps(base.load_runtime)(load_runtime)
     members |= {"__init__": __init__, "__setattr__": __setattr__}
     members |= {"__module__": base.__module__, "__doc__": base.__doc__, _MARK: True}
     # TensorRT's own only warns that it is deprecated, and only a subclass would call it.

@@ -1,13 +1,14 @@
 """Runs a model on the real TensorRT, with CuPy's arrays as buffers."""
 
-import contextlib
 import traceback
+from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inspector.engine import journal
 from inspector.engine.backends import cuda_device_count
@@ -58,6 +59,17 @@ def _engine_inputs(trt: Any, engine: Any) -> list[ModelInput]:
     return found
 
 
+def _engine_feeds(job: Job, trt: Any, engine: Any) -> Feeds:
+    feeds = Feeds(job.inputs, _engine_inputs(trt, engine), job.settings["seed"])
+    for name in _tensor_names(trt, engine, "INPUT"):
+        if engine.is_shape_inference_io(name) and feeds.given(name) is None:
+            # Its values are sizes, so it gets those that the engine was optimised for.
+            values_of = getattr(engine, "get_tensor_profile_values", None)
+            _, best, _ = (values_of or engine.get_profile_shape_input)(0, name)  # line 8 lacks it
+            feeds.give(name, best)
+    return feeds
+
+
 def _deserialise(runtime: Any, plan: Any, path: Path) -> Any:
     if (engine := runtime.deserialize_cuda_engine(plan)) is None:
         raise RuntimeError(f"TensorRT could not load the engine of {path}. Its log has the reason.")
@@ -106,22 +118,42 @@ class _Context:
         else:
             context.device_memory = self._memory
 
-    def _buffer(self, name: str, mode: SessionMode, held: contextlib.ExitStack) -> Any:
-        cuda, shape = self._cupy.cuda, tuple(self._context.get_tensor_shape(name))
-        if any(size < 0 for size in shape):
-            raise InputError(
-                f"The shape of {name!r} depends on data, which workloads do not support."
-            )
-        dtype = np.dtype(self._trt.nptype(self._engine.get_tensor_dtype(name)))
-        pointer, size = None, int(np.prod(shape)) * dtype.itemsize
+    def _is_on_host(self, name: str) -> bool:
+        """TensorRT reads and writes a shape tensor with the CPU."""
+        return bool(self._engine.get_tensor_location(name) == self._trt.TensorLocation.HOST)
+
+    def _device_bytes(self, name: str, size: int, mode: SessionMode, held: ExitStack) -> Any:
+        """Plain bytes, because CuPy's arrays do not take every type that TensorRT has."""
+        cuda, pointer = self._cupy.cuda, None
         if mode in self._modes and size:
             with journal.site(name):
                 address = allocate(self._owner, size, 256)
             held.callback(self._owner.free, address)
             pointer = cuda.MemoryPointer(cuda.UnownedMemory(address, size, self), 0)
-        array = self._cupy.ndarray(shape, dtype, pointer)
+        array = self._cupy.ndarray((size,), "uint8", pointer)
         self._context.set_tensor_address(name, array.data.ptr)
         return array
+
+    def _empty_output(self, name: str) -> NDArray[Any]:
+        shape = tuple(self._context.get_tensor_shape(name))
+        if any(size < 0 for size in shape):
+            raise InputError(
+                f"The shape of {name!r} depends on data, which workloads do not support."
+            )
+        dtype = self._engine.get_tensor_dtype(name)
+        return np.empty(shape, building.numpy_type(self._trt, name, dtype))
+
+    def _bind(self, arrays: Feed, mode: SessionMode, held: ExitStack) -> list[tuple[Any, Any]]:
+        """Gives each array that belongs on the device a buffer. Returns both, as bytes."""
+        return [
+            (array.reshape(-1).view(np.uint8), self._device_bytes(name, array.nbytes, mode, held))
+            for name, array in arrays.items()
+            if not self._is_on_host(name)
+        ]
+
+    def _bind_on_host(self, arrays: Feed) -> None:
+        for name in filter(self._is_on_host, arrays):
+            self._context.set_tensor_address(name, arrays[name].ctypes.data)
 
     def execute(self, feed: Feed) -> list[Any]:
         for name, array in feed.items():
@@ -129,20 +161,23 @@ class _Context:
                 raise InputError(
                     f"The shape {array.shape} of {name!r} is outside the engine's profile."
                 )
+        self._bind_on_host(feed)  # first, because the other shapes follow from these values
         if self._defers:
             self._fit_memory()
-        with contextlib.ExitStack() as held, self._stream:
-            given = [self._buffer(name, SessionMode.Session_Input_Inside, held) for name in feed]
-            names = _tensor_names(self._trt, self._engine, "OUTPUT")
-            outputs = [
-                self._buffer(name, SessionMode.Session_Output_Inside, held) for name in names
-            ]
+        names = _tensor_names(self._trt, self._engine, "OUTPUT")
+        outputs = {name: self._empty_output(name) for name in names}
+        self._bind_on_host(outputs)
+        with ExitStack() as held, self._stream:
+            uploads = self._bind(feed, SessionMode.Session_Input_Inside, held)
+            downloads = self._bind(outputs, SessionMode.Session_Output_Inside, held)
             held.callback(self._stream.synchronize)  # before any buffer is freed
-            for buffer, array in zip(given, feed.values(), strict=True):
-                buffer.set(array)
+            for on_host, on_device in uploads:
+                on_device.set(on_host)
             if not self._context.execute_async_v3(self._stream.ptr):
                 raise RuntimeError("TensorRT could not run the engine. Its log has the reason.")
-            return [output.get() for output in outputs]
+            for on_host, on_device in downloads:
+                on_device.get(out=on_host)
+        return list(outputs.values())
 
     def close(self) -> None:
         self._owner.free(self._memory)
@@ -176,7 +211,7 @@ def run(job: Job) -> None:
         with job.phase("create"):
             engine = _deserialise(owner.attach(trt.Runtime(logger)), plan, path)
             context = _Context(job, trt, cupy, engine, owner._link.native)
-        feeds = feeds or Feeds(job.inputs, _engine_inputs(trt, engine), job.settings["seed"])
+        feeds = feeds or _engine_feeds(job, trt, engine)
         for index in range(job.runs):
             feed = feeds.arrays(index)
             with job.run(index, owner._link.native, feeds.shapes(index)):

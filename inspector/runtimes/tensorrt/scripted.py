@@ -23,16 +23,18 @@ ALIGNMENT = 256
 class ScriptedBlock:
     """Memory that a stand-in has asked for. It shows no address."""
 
-    def __init__(self, user: "_Usage", allocator: Owner, marked: _native.MarkedBlock) -> None:
-        self._user, self._allocator, self._marked = user, allocator, marked
-        user.blocks[self] = None
+    def __init__(
+        self, holdings: "_Holdings", allocator: Owner, marked: _native.MarkedBlock
+    ) -> None:
+        self._holdings, self._allocator, self._marked = holdings, allocator, marked
+        holdings.blocks[self] = None
 
     @property
     def size(self) -> int:
         return self._marked.size
 
     def _caller(self) -> _native.Caller:
-        if self not in self._user.blocks:
+        if self not in self._holdings.blocks:
             raise DisposedError("This block is already freed.")
         return _native.Caller(self._allocator)
 
@@ -44,18 +46,18 @@ class ScriptedBlock:
         self._marked = moved
 
     def free(self, stream: int | None = None) -> None:
-        caller, handle = self._caller(), self._user.stream(self._allocator, stream)
-        del self._user.blocks[self]
+        caller, handle = self._caller(), self._holdings.stream(self._allocator, stream)
+        del self._holdings.blocks[self]
         caller.deallocate(self._marked, handle)
 
 
-class _Usage:
+class _Holdings:
     """What a stand-in holds. It is apart from the stand-in so that a finaliser can end it."""
 
     def __init__(self, line: ApiLine, allocator: Owner | None) -> None:
         self.line, self.allocator = line, allocator
         self.blocks: dict[ScriptedBlock, None] = {}
-        self.afterwards: list[Callable[[], object]] = []
+        self.on_destruction: list[Callable[[], object]] = []
         self._streams: dict[tuple[Owner, int], int] = {}
 
     def stream(self, allocator: Owner, number: int | None) -> int | None:
@@ -74,50 +76,50 @@ class _Usage:
             for (allocator, _), stream in self._streams.items():
                 _native.destroy_stream(allocator, stream)
         finally:
-            for action in self.afterwards:
+            for action in self.on_destruction:
                 action()
 
 
 class StandIn(Scripted):
-    _noun = ""
+    _kind = ""
     _frees_at_end = True
 
     def __init__(self, line: int, allocator: Owner | None = None) -> None:
-        self._usage = _Usage(api_line(line), allocator)
-        self._end = when_collected(self, functools.partial(self._usage.end, self._frees_at_end))
+        self._holdings = _Holdings(api_line(line), allocator)
+        self._end = when_collected(self, functools.partial(self._holdings.end, self._frees_at_end))
 
     @property
     def line(self) -> ApiLine:
-        return self._usage.line
+        return self._holdings.line
 
     @property
     def is_disposed(self) -> bool:
         return not self._end.alive
 
     def _after_destruction(self, action: Callable[[], object]) -> None:
-        self._usage.afterwards.append(action)
+        self._holdings.on_destruction.append(action)
 
     def _check_alive(self) -> None:
         if self.is_disposed:
-            raise DisposedError(f"This {self._noun} is disposed.")
+            raise DisposedError(f"This {self._kind} is disposed.")
 
     def allocate(
         self, size: int, alignment: int = ALIGNMENT, flags: int = 0, stream: int | None = None
     ) -> ScriptedBlock:
         """Asynchronous if a stream is named, by any small number; 0 is the default stream."""
         self._check_alive()
-        usage, allocator = self._usage, self._usage.allocator
+        holdings, allocator = self._holdings, self._holdings.allocator
         if allocator is None:
-            raise AttachmentError(f"This {self._noun} has no owner to allocate from.")
+            raise AttachmentError(f"This {self._kind} has no owner to allocate from.")
         request = (
             unsigned("size", size),
             unsigned("alignment", alignment),
             unsigned("flags", flags, 32),
         )
-        marked = _native.Caller(allocator).allocate(*request, usage.stream(allocator, stream))
+        marked = _native.Caller(allocator).allocate(*request, holdings.stream(allocator, stream))
         if size and not marked.address:
             raise AllocationError(refusal_message(size))
-        return ScriptedBlock(usage, allocator, marked)
+        return ScriptedBlock(holdings, allocator, marked)
 
     def dispose(self) -> None:
         self._end()
@@ -132,7 +134,7 @@ class StandIn(Scripted):
 class ScriptedEngine(StandIn):
     """It keeps the allocator that its creator had, and frees its blocks when it ends."""
 
-    _noun = "engine"
+    _kind = "engine"
 
 
 class ScriptedTarget(StandIn):
@@ -145,33 +147,33 @@ class ScriptedTarget(StandIn):
         journal.remark("TensorRT's calls came from a script of Allocscope's, not from TensorRT.")
 
     def dispose(self) -> None:
-        refuse_inside_callback(f"dispose of a {self._noun}")
+        refuse_inside_callback(f"dispose of a {self._kind}")
         super().dispose()
 
     def _check_can_attach(self, line: ApiLine) -> None:
         self._check_alive()
-        check_line(line, (self.line,), f"the {self._noun}")
+        check_line(line, (self.line,), f"the {self._kind}")
 
     def _set_owner(self, owner: Owner | None) -> None:
-        self._usage.allocator = owner
+        self._holdings.allocator = owner
 
     def _create_engine(self, weight_bytes: int) -> ScriptedEngine:
         self._check_alive()
-        engine = ScriptedEngine(self.line, self._usage.allocator)
-        if weight_bytes and engine._usage.allocator is not None:
+        engine = ScriptedEngine(self.line, self._holdings.allocator)
+        if weight_bytes and engine._holdings.allocator is not None:
             engine.allocate(weight_bytes)
         return engine
 
 
 class ScriptedRuntime(ScriptedTarget):
-    _noun = "runtime"
+    _kind = "runtime"
 
     def deserialize_cuda_engine(self, weight_bytes: int = 0) -> ScriptedEngine:
         return self._create_engine(weight_bytes)
 
 
 class ScriptedBuilder(ScriptedTarget):
-    _noun = "builder"
+    _kind = "builder"
 
     def build_engine_with_config(self, weight_bytes: int = 0) -> ScriptedEngine:
         return self._create_engine(weight_bytes)

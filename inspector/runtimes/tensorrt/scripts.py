@@ -1,4 +1,4 @@
-"""TensorRT's documented lifecycle, acted out against a real owner. The sizes are invented."""
+"""Scripts that imitate TensorRT's documented calls to a real owner. The sizes are invented."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,7 +1,4 @@
 // The backends and owners of allocscope_private.h.
-#include <array>
-#include <bit>
-
 #include "adapters/private_api.hpp"
 #include "adapters/python/interpreter.hpp"
 #include "backends/cuda_driver.hpp"
@@ -97,14 +94,7 @@ void allocscope_private_owner_end_lease(allocscope_owner* owner, uint64_t lease)
 void allocscope_private_owner_dispose(allocscope_owner* owner) { allocscope_owner_dispose(owner); }
 
 const char* allocscope_private_owner_counters(allocscope_owner* owner) {
-  return returned_text([&] {
-    std::string text;
-    using Fields = std::array<int64_t, kCounterCount>;
-    for (const int64_t value : std::bit_cast<Fields>(unwrap(owner).state())) {
-      text += std::to_string(value) + ' ';
-    }
-    return text;
-  });
+  return returned_text([&] { return counters_text(unwrap(owner).state()); });
 }
 
 uint64_t allocscope_private_owner_id(allocscope_owner* owner) {

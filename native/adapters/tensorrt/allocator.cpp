@@ -71,9 +71,9 @@ Outcome Allocator::callback(allocscope_request_kind kind, const Request& request
                             Body body) noexcept {
   return or_else(Outcome{0, ALLOCSCOPE_ERROR}, [&] {
     const Owner::Busy busy(owner_);
-    size_t era = 0;
+    size_t counter = 0;
     owner_.update_counters([&](Counters& state, auto emit) {
-      ++in_flight_[era = era_];
+      ++in_flight_[counter = current_counter_];
       if (++state.in_flight_callback_count > state.max_in_flight_callback_count) {
         emit(set_counter(offsetof(Counters, max_in_flight_callback_count),
                          state.in_flight_callback_count));
@@ -83,7 +83,7 @@ Outcome Allocator::callback(allocscope_request_kind kind, const Request& request
     const Outcome outcome = or_else(Outcome{0, ALLOCSCOPE_ERROR}, body);
     --callback_depth;
     owner_.update_counters([&](Counters& state, auto emit) {
-      --in_flight_[era];
+      --in_flight_[counter];
       --state.in_flight_callback_count;
       if (state.last_alignment != clipped(request.alignment)) {
         emit(set_counter(offsetof(Counters, last_alignment), clipped(request.alignment)));
@@ -98,7 +98,8 @@ Outcome Allocator::callback(allocscope_request_kind kind, const Request& request
 }
 
 Address Allocator::allocate(const Request& request) noexcept {
-  const auto kind = request.stream ? ALLOCSCOPE_ALLOCATE_ASYNC : ALLOCSCOPE_ALLOCATE;
+  const auto kind =
+      is_asynchronous(request.stream) ? ALLOCSCOPE_ALLOCATE_ASYNC : ALLOCSCOPE_ALLOCATE;
   return callback(kind, request, [&] { return owner_.allocate(request); }).address;
 }
 
@@ -109,7 +110,7 @@ Address Allocator::reallocate(Address address, uint64_t alignment, uint64_t size
 }
 
 bool Allocator::deallocate(Address address, Stream stream) noexcept {
-  const auto kind = stream ? ALLOCSCOPE_DEALLOCATE_ASYNC : ALLOCSCOPE_DEALLOCATE;
+  const auto kind = is_asynchronous(stream) ? ALLOCSCOPE_DEALLOCATE_ASYNC : ALLOCSCOPE_DEALLOCATE;
   const auto body = [&] { return Outcome{0, owner_.free(address, stream)}; };
   return callback(kind, {}, body).status == ALLOCSCOPE_OK;
 }
@@ -149,11 +150,12 @@ uint64_t Allocator::detach() {
 
 void Allocator::drain() {
   const std::lock_guard guard(drain_mutex_);
-  size_t era = 0;
-  owner_.update_counters([&](auto&&...) { era = std::exchange(era_, 1 - era_); });
+  size_t counter = 0;
+  owner_.update_counters(
+      [&](auto&&...) { counter = std::exchange(current_counter_, 1 - current_counter_); });
   for (;;) {
     int64_t count = 0;
-    owner_.update_counters([&](auto&&...) { count = in_flight_[era]; });
+    owner_.update_counters([&](auto&&...) { count = in_flight_[counter]; });
     if (count == 0) return;
     std::this_thread::sleep_for(std::chrono::microseconds(50));
   }

@@ -32,6 +32,7 @@ class Allocator {
 
  private:
   explicit Allocator(Owner& owner);
+  [[nodiscard]] bool is_asynchronous(Stream stream) const { return stream && owner_.line() != 8; }
   template <class Body>
   Outcome callback(allocscope_request_kind kind, const Request& request, Body body) noexcept;
 
@@ -40,8 +41,9 @@ class Allocator {
   std::mutex drain_mutex_;
   // Under the journal's lock:
   uint64_t target_lease_ = 0;
-  size_t era_ = 0;
-  std::array<int64_t, 2> in_flight_{};  // by the era in which they began
+  // A drain sends new callbacks to the other counter, and waits for the old one to reach 0.
+  size_t current_counter_ = 0;
+  std::array<int64_t, 2> in_flight_{};
 };
 
 // Calls through the virtual table of the owner's API line, as TensorRT does. Line 8 has no

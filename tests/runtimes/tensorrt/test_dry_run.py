@@ -68,6 +68,15 @@ def test_the_counts_come_from_the_ledger():
     assert ledger.last_status == Status.BAD_ALIGNMENT and "power of two" in ledger.diagnostic
 
 
+@pytest.mark.parametrize("line", [8, 10, 11])
+@pytest.mark.parametrize("asked", [DryRunRequest(64, 3), DryRunRequest(0, 256)])
+def test_a_request_that_never_reaches_the_ledger_leaves_no_id_and_no_stream(line, asked):
+    run = DryRunOwner(allow).run_native_state_ledger_dry_run_diagnostic
+    ledger = run(line, asked, stream_value=77)
+    assert ledger.last_allocation_id == ledger.last_release_allocation_id == 0
+    assert ledger.last_stream_value == 0
+
+
 def test_bad_requests_and_lines_are_refused():
     with pytest.raises(ValueError, match="alignment"):
         DryRunRequest(1, 0)

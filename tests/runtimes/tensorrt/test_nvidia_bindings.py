@@ -28,6 +28,8 @@ assert owner.get_runtime_snapshot().live_allocation_bytes == 500
 assert base.deallocate(allocator, first) and base.deallocate_async(allocator, second, 77)
 assert not base.deallocate(allocator, first)
 state = owner.get_runtime_snapshot()
+assert (state.allocate_count, state.allocate_async_count) == (2, 1)
+assert (state.deallocate_count, state.deallocate_async_count) == (2, 1)
 assert (state.live_allocation_bytes, state.rejected_count, state.misuse_count) == (0, 1, 1)
 with pytest.raises(ValueError, match=f"line 8.*line {line}"):
     GpuAllocatorOwner(8).as_tensorrt(trt)
@@ -66,6 +68,28 @@ assert owner.get_runtime_snapshot().is_released
 print(plan.nbytes)
 """
 
+RTX_ODD_INPUTS = """
+import sys, numpy, pytest, tensorrt_rtx_bindings as trt
+from inspector import InputError
+from inspector.runtimes.feeds import Feeds
+from inspector.runtimes.protocol import InputShapes
+from inspector.runtimes.tensorrt import building
+
+builder = trt.Builder(trt.Logger(trt.Logger.ERROR))
+network = builder.create_network()
+reshape = network.add_shuffle(network.add_input("x", trt.bfloat16, (2, 6)))
+reshape.set_input(1, network.add_input("sizes", trt.int64, (2,)))
+network.mark_output(reshape.get_output(0))
+numpy.savez(sys.argv[1], sizes=[3, 4])
+feeds = Feeds(InputShapes(file=sys.argv[1]), building.network_inputs(trt, network), 0)
+x = feeds.arrays(0)["x"]
+assert x.nbytes == 24 and len(set(x.astype(float).flat)) > 2
+assert building.build(trt, builder, network, feeds, 0).nbytes
+assert building.numpy_type(trt, "x", trt.fp8).name == "float8_e4m3fn"
+with pytest.raises(InputError, match="'x' holds INT4"):
+    building.numpy_type(trt, "x", trt.int4)
+"""
+
 
 @pytest.mark.parametrize("version", ["10.16", "11.1", "11.4"])
 def test_the_real_trampolines_reach_the_owner(version):
@@ -76,6 +100,10 @@ def test_the_real_trampolines_reach_the_owner(version):
 
 def test_the_real_rtx_builder_attaches_builds_and_detaches():
     assert int(python(RTX_BUILD).stdout.split()[-1]) > 1_000_000  # the conv net's weights
+
+
+def test_the_real_rtx_builder_takes_a_shape_tensor_and_bfloat16(tmp_path):
+    python(RTX_ODD_INPUTS, tmp_path / "inputs.npz")
 
 
 def test_line_8_gets_a_subclass_of_the_plain_allocator():

@@ -41,6 +41,11 @@ class Resident:
     line: int = 0
     is_named: bool = False  # the title says what the blocks hold, in place of a frame of the stack
 
+    @property
+    def identity(self) -> tuple[Account, str, str]:
+        """It is the same at every moment of a trace."""
+        return self.account, self.title, self.file
+
 
 @dataclass(frozen=True, eq=False)
 class Memory:

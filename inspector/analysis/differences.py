@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from inspector.analysis.accounts import Memory, at_end, at_peak, memory_at
 from inspector.analysis.compare import Row, compare, compare_moments, row_texts
+from inspector.analysis.resident_changes import account_changes, site_changes
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes, plural
@@ -69,6 +71,15 @@ def _summary(lead: str, exact: list[str], resident: list[str], is_same: bool) ->
     return f"{text} in live or reserved bytes; {', '.join(resident)}." if resident else f"{text}."
 
 
+def _resident_sections(when: str, before: Memory, after: Memory) -> list[Section]:
+    accounts = [_row(account.key, *sizes) for account, *sizes in account_changes(before, after)]
+    sites = [
+        _row(f"{site.title} ({site.account.key}{', estimated' * site.is_estimate})", *sizes)
+        for site, *sizes in site_changes(before, after)
+    ]
+    return _changed(f"RSS{when}, by account", accounts) + _changed(f"RSS{when}, by site", sites)
+
+
 def between_runs(first: TraceSet, second: TraceSet) -> Differences:
     data = compare(first, second)
     changes = {
@@ -83,6 +94,9 @@ def between_runs(first: TraceSet, second: TraceSet) -> Differences:
     sections.append(Section(["Totals"], _texts(data["totals"])))
     for key, title in _RUN_SECTIONS.items():
         sections += _changed(title, data[key])
+    for when, find in ((" at its peak", at_peak), (" at the end", at_end)):
+        if (before := find(first.main)) and (after := find(second.main)):
+            sections += _resident_sections(when, before, after)
     summary = _summary("From A to B", list(changes.values()), resident, is_same)
     return Differences(summary, ("A", "B"), sections)
 
@@ -104,7 +118,13 @@ def between_moments(
             _row(name, size * is_before or None, size * is_after or None) for name, size in sizes
         ]
         sections += [Section(row_texts(rows[0]), _texts(rows[1:]))] * bool(part["count"])
-    exact = [_change(row["name"], row) for row in totals if row["change"]]
+    exact, resident = [_change(row["name"], row) for row in totals if row["change"]], []
+    earlier, later = (memory_at(trace, position) for position in positions)
+    if space == "host" and earlier and later:
+        rss = _row("RSS", earlier.rss_bytes, later.rss_bytes)
+        resident = [_change("RSS", rss)] if rss["change"] else []
+        sections[0].rows.append(row_texts(rss))
+        sections += _resident_sections("", earlier, later)
     is_same = not (data["new"]["count"] or data["freed"]["count"])
-    summary = _summary(f"From {names[0]} to {names[1]}", exact, [], is_same)
+    summary = _summary(f"From {names[0]} to {names[1]}", exact, resident, is_same)
     return Differences(summary, names, sections)

@@ -123,6 +123,11 @@ def list_allocations(
     return _ordered(ids, keys, is_descending)
 
 
+def _exact_time(nanoseconds: int) -> str:
+    """To the nanosecond, because events may be only tens of those apart."""
+    return f"{nanoseconds // 10**6:,}.{nanoseconds % 10**6:06} ms"
+
+
 def allocation_rows(trace: Trace, ids: Ints) -> list[list[str]]:
     born, found = trace.born[ids], attribution(trace)
     events, sites, in_phases = trace.events[born], found.of_events(born), phases_of(trace, born)
@@ -131,7 +136,7 @@ def allocation_rows(trace: Trace, ids: Ints) -> list[list[str]]:
         [
             f"{ids[at]:,}",
             format_bytes(int(events.size[at])),
-            format_time(int(events.time[at])),
+            _exact_time(int(events.time[at])),
             format_time(int(lifetimes[at])) if trace.died[ids[at]] < trace.event_count else "live",
             phases(trace)[in_phases[at]].name if in_phases[at] >= 0 else "",
             trace.owners[events.owner[at] - 1].name,
@@ -207,7 +212,7 @@ def event_rows(trace: Trace, indices: Ints) -> list[list[str]]:
     return [
         [
             f"{index + 1:,}",
-            f"{time / 1e6:,.3f} ms",
+            _exact_time(time),
             Kind(kind).label,
             format_bytes(size) if kind in _WITH_SIZE else "",
             owners[owner],

@@ -1,47 +1,67 @@
-"""Owner states as labelled rows of text."""
+"""Owner states as groups of labelled rows."""
 
+from dataclasses import dataclass
 from enum import Enum
 
 from inspector.trace.state import OwnerState
 from inspector.trace.vocabulary import Named
 from inspector.units import format_bytes
 
-_EVERY_OWNER = {
-    "live_allocation_bytes": "Live",
-    "peak_live_allocation_bytes": "Peak live",
-    "reserved_bytes": "Reserved",
-    "peak_reserved_bytes": "Peak reserved",
-    "live_allocation_count": "Live allocations",
-    "allocation_count": "Allocations",
-    "free_count": "Frees",
-    "lease_count": "Leases",
-    "dispose_requested": "Dispose requested",
-    "is_released": "Released",
+_PROBLEMS = {
     "rejected_count": "Refused by policy",
     "backend_failure_count": "Refused by backend",
     "callback_failure_count": "Handler failures",
     "misuse_count": "Misuses",
+    "leftover_count": "Blocks left at release",
+    "leftover_bytes": "Bytes left at release",
+}
+_EVERY_OWNER = {
+    "Memory": {
+        "live_allocation_bytes": "Live",
+        "reserved_bytes": "Reserved",
+        "live_allocation_count": "Live allocations",
+        "peak_live_allocation_bytes": "Peak live",
+        "peak_reserved_bytes": "Peak reserved",
+    },
+    "Lifecycle": {
+        "lease_count": "Leases",
+        "dispose_requested": "Dispose requested",
+        "is_released": "Released",
+    },
+    "So far": {"allocation_count": "Allocations", "free_count": "Frees"},
 }
 _TENSORRT = {
-    "line": "API line",
-    "attachment_target": "Attached to",
-    "attach_count": "Attaches",
-    "detach_count": "Detaches",
-    "leftover_count": "Leftovers",
-    "leftover_bytes": "Leftover bytes",
-    "invocation_count": "Callbacks",
-    "allocate_count": "allocate",
-    "reallocate_count": "reallocate",
-    "deallocate_count": "deallocate",
-    "allocate_async_count": "allocateAsync",
-    "deallocate_async_count": "deallocateAsync",
-    "max_in_flight_callback_count": "Most calls at once",
-    "last_callback_kind": "Last call",
-    "last_requested_size": "Last call's size",
-    "last_alignment": "Last call's alignment",
-    "last_allocator_flags": "Last call's flags",
-    "last_status": "Last call's status",
+    "TensorRT": {
+        "line": "API line",
+        "attachment_target": "Attached to",
+        "attach_count": "Attaches",
+        "detach_count": "Detaches",
+    },
+    "Calls": {
+        "invocation_count": "Callbacks",
+        "allocate_count": "allocate",
+        "reallocate_count": "reallocate",
+        "deallocate_count": "deallocate",
+        "allocate_async_count": "allocateAsync",
+        "deallocate_async_count": "deallocateAsync",
+        "max_in_flight_callback_count": "Most calls at once",
+    },
+    "Last call": {
+        "last_callback_kind": "Method",
+        "last_requested_size": "Size",
+        "last_alignment": "Alignment",
+        "last_allocator_flags": "Allocator flags",
+        "last_status": "Status",
+    },
 }
+
+
+@dataclass(frozen=True)
+class StateGroup:
+    title: str
+    rows: list[tuple[str, str, str]]  # a label, its value, and its earlier value if that differs
+    is_problem: bool = False
+    is_minor: bool = False  # few readers need it
 
 
 def _format_value(name: str, value: object) -> str:
@@ -54,17 +74,20 @@ def _format_value(name: str, value: object) -> str:
     return str(value.value) if isinstance(value, Enum) else f"{value:,}"
 
 
-def state_rows(state: OwnerState, before: OwnerState | None = None) -> list[tuple[str, str, str]]:
-    """Rows of a label, the value, and the value in `before`, which is "" if it is the same."""
-    rows = []
-    for name, label in (_EVERY_OWNER | (_TENSORRT if state.line else {})).items():
-        value = getattr(state, name)
-        old = getattr(before, name) if before else value
-        rows.append(
-            (
-                label,
-                _format_value(name, value),
-                "" if old in (value, None) else _format_value(name, old),
-            )
-        )
-    return rows
+def state_groups(state: OwnerState, before: OwnerState | None = None) -> list[StateGroup]:
+    """Problems come first if there are any, and otherwise last."""
+
+    def rows(labels: dict[str, str]) -> list[tuple[str, str, str]]:
+        values = ((name, getattr(state, name), getattr(before or state, name)) for name in labels)
+        return [
+            (labels[name], _format_value(name, new), "" if old == new else _format_value(name, old))
+            for name, new, old in values
+        ]
+
+    groups = [
+        StateGroup(title, rows(labels), is_minor=title in ("Calls", "Last call"))
+        for title, labels in (_EVERY_OWNER | (_TENSORRT if state.line else {})).items()
+    ]
+    if problems := {name: label for name, label in _PROBLEMS.items() if getattr(state, name)}:
+        return [StateGroup("Problems", rows(problems), is_problem=True), *groups]
+    return [*groups, StateGroup("No problems", rows(_PROBLEMS), is_minor=True)]

@@ -12,7 +12,7 @@ from inspector.analysis.plot_data.bands import bands
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.plot_data.histogram import histogram
 from inspector.analysis.plot_data.stacking import layers
-from inspector.analysis.states import state_rows
+from inspector.analysis.states import state_groups
 from inspector.trace.vocabulary import Kind
 from support.known_trace import MIB, MS, known_trace
 from support.reference import naive_levels
@@ -113,6 +113,6 @@ def test_the_address_map_places_blocks_and_the_largest_hole():
 def test_state_rows_give_the_earlier_value_of_what_changed():
     trace = known_trace()
     before, after = (trace.owner_states(trace.position_at(ms * MS))[0] for ms in (15, 16))
-    assert [row for row in state_rows(after, before) if row[2]] == [
+    assert [row for group in state_groups(after, before) for row in group.rows if row[2]] == [
         ("Dispose requested", "yes", "no")
     ]

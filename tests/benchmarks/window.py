@@ -42,10 +42,10 @@ def _probe(bench, name, *arguments):
 
 def panning(bench):
     ms = _probe(bench, "pan", bench.snapshot())
-    peer = f"pyqtgraph {ms['peer']:.1f} ms, for one curve"
+    peer = f"pyqtgraph's own curves {ms['peer']:.1f} ms, for one graph of the same envelope"
     lost = f"{ms['graph']:.1f} ms, {ms['lost']:.0f} spikes lost"
     yield Figure(
-        "Pan and zoom the graph, p95", lost, peer, "16 ms", ms["graph"] <= 16 and not ms["lost"]
+        "Pan and zoom the tracks, p95", lost, peer, "16 ms", ms["graph"] <= 16 and not ms["lost"]
     )
     yield Figure("The whole window, p95", f"{ms['window']:.1f} ms", "", "33 ms", ms["window"] <= 33)
 

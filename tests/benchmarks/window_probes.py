@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import sys
 import tempfile
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyqtgraph
 from PySide6.QtCore import QEventLoop, QSettings, QTimer
 
 from inspector.analysis.plot_data.envelope import column_edges, envelope
@@ -18,6 +20,8 @@ from inspector.ui.shell.main_window import MainWindow
 from inspector.workloads.sources import resolve
 
 FRAMES = 200
+# On a busy machine, the CPU time of the UI thread says more than the time on the wall.
+CLOCK = time.thread_time if os.environ.get("BENCHMARK_CPU_TIME") else time.perf_counter
 
 
 def views(start, end):
@@ -31,24 +35,26 @@ def views(start, end):
 def p95(frame, extent):
     times = []
     for view in views(*extent):
-        started = time.perf_counter()
+        started = CLOCK()
         frame(*view)
-        times.append(time.perf_counter() - started)
+        times.append(CLOCK() - started)
     return 1000 * float(np.percentile(times, 95))
 
 
-def peer(trace, levels):
-    import pyqtgraph
-
+def peer(trace, size):
+    """pyqtgraph's own filled curves, given the same envelope that our graph is given."""
     plot = pyqtgraph.PlotWidget()
-    curve = plot.plot(trace.events.time.astype(float), levels.astype(float))
-    curve.setDownsampling(auto=True, method="peak")
-    curve.setClipToView(True)
-    plot.resize(1400, 500)
+    curves = [plot.plot(fillLevel=0, brush=colour, pen=colour) for colour in "yb"]
+    plot.disableAutoRange()
+    plot.resize(size)
     plot.show()
 
     def frame(start, end):
-        plot.setXRange(start, end, padding=0)
+        count = size.width()
+        found = envelope(trace, "host", column_edges(trace, start, end, count))
+        for curve, (_, high) in zip(curves, (found.reserved, found.live), strict=True):
+            curve.setData(np.linspace(start, end, count) / 1e6, high)
+        plot.setRange(xRange=(start / 1e6, end / 1e6), yRange=(0, found.reserved[1].max() * 1.1))
         application().processEvents()
 
     return p95(frame, (trace.start_time, trace.end_time))
@@ -60,13 +66,14 @@ def pan(window, path, alone=""):
     document, graph, trace = window.document, window.work.memory.graph, window.document.trace
 
     def graph_frame(start, end):
+        """All the tracks follow the view, and are painted before this returns."""
         document.set_view(start, end)
-        graph.repaint()
+        application().processEvents()
 
     def window_frame(start, end):
         document.set_view(start, end)
+        window.update()
         application().processEvents()
-        window.repaint()
 
     figures = {"graph": p95(graph_frame, document.extent)}
     window.work.open_view("Lifetimes")  # the one tab that follows the time axis
@@ -88,7 +95,7 @@ def pan(window, path, alone=""):
             exact = np.maximum.reduceat(levels[: edges[-1]], edges[filled])
             figures["lost"] += int((envelope(trace, "host", edges).live[1][filled] < exact).sum())
         window.hide()
-        figures["peer"] = peer(trace, levels)
+        figures["peer"] = peer(trace, graph.size())
     return figures
 
 

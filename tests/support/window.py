@@ -26,6 +26,17 @@ def table_rows(view):
     ]
 
 
+def grouped_rows(tree):
+    """The texts of the rows under each heading."""
+    return {
+        heading.text(0): [
+            [heading.child(row).text(column) for column in range(tree.columnCount())]
+            for row in range(heading.childCount())
+        ]
+        for heading in tree.items()
+    }
+
+
 def selected_row(view):
     return [index.data() for index in view.selectedIndexes()]
 
@@ -101,6 +112,10 @@ class User:
         event = QMouseEvent(QEvent.Type.MouseMove, *places, NO_BUTTON, buttons, modifier)
         QApplication.sendEvent(surface(widget), event)
 
+    def colour_at(self, plot, x, y):
+        image = plot.grab().toImage()
+        return image.pixelColor((QPointF(x, y) * image.devicePixelRatio()).toPoint())
+
     def drag_points(self, widget, first, last, modifier=Qt.KeyboardModifier.NoModifier):
         self.move(widget, first, NO_BUTTON, modifier)
         self.qtbot.mousePress(surface(widget), LEFT, modifier, first)
@@ -122,6 +137,28 @@ class User:
     def click_time(self, time):
         graph = self.window.work.memory.graph
         self.click(graph, self.point_at(graph, time, graph.area.bottom() - 2))
+        self.settle()
+
+    def click_size(self, graph, time, size):
+        self.click(graph, self.point_at(graph, time, graph.y_of(size)))
+        self.settle()
+
+    def details(self):
+        """The text of the selection pane, with single spaces."""
+        panel = self.window.selection.details
+        assert panel.text.isVisible()
+        return " ".join(f"{panel.kind.text()} {panel.text.toPlainText()}".split())
+
+    def click_link(self, text):
+        """In the selection pane."""
+        browser = self.window.selection.details.text
+        found = browser.document().find(text)
+        while not found.isNull() and not found.charFormat().isAnchor():
+            found = browser.document().find(text, found)
+        assert not found.isNull(), f"{text} is not a link"
+        found.setPosition(found.selectionStart() + 1)
+        browser.setTextCursor(found)
+        self.click(browser.viewport(), browser.cursorRect(found).center())
         self.settle()
 
     def view(self, title):

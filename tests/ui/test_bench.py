@@ -7,6 +7,7 @@ import pytest
 import inspector
 from inspector.trace.vocabulary import Kind
 from support.cli import python
+from support.window import grouped_rows
 
 
 @pytest.fixture
@@ -53,12 +54,8 @@ def test_a_deferred_dispose_says_what_it_waits_for(user, bench):
     assert "waits for engine 2." in bench.click("dispose_target", "release_engine")
     assert nodes(bench) == [("runtime", False), ("engine 2", True)]
     assert "the owner is released" in bench.click("release_engine")
-    user.until(
-        lambda: (
-            ["Released", "yes"]
-            in [[a, b.lstrip("• ")] for a, b in user.window.owner_state.table.rows()]
-        )
-    )
+    table = user.window.selection.owner_state.table
+    user.until(lambda: "yes" in dict(grouped_rows(table).get("Lifecycle", [])).get("Released", ""))
 
 
 def test_each_refusal_names_its_rule(user, bench):

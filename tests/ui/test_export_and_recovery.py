@@ -1,15 +1,19 @@
 import csv
 import os
 import stat
+from xml.etree import ElementTree
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QImage
 
 from inspector.analysis.compare import moment
 from inspector.capture.scratch import Scratch
 from inspector.system.cache import cache_folder
+from inspector.ui.common import theme
 from inspector.ui.shell.exporting import ExportDialog
 from inspector.ui.shell.recovery import RecoveryBar
 from support.cli import python
+from support.known_trace import MIB, MS, known_trace
 
 SMALL = 'runtime = "synthetic"\nsettings = { allocations = 10, live = 1, interval_ms = 5 }'
 DIES = """
@@ -31,14 +35,32 @@ def export(user, name, kind, is_range=False):
     user.wait()
 
 
-def test_the_selected_range_and_the_graphs_are_exported(user):
+def test_the_selected_range_is_exported(user):
     trace = user.open(SMALL)
     user.document.select_range(tuple(trace.time_at(moment(trace, n)) for n in ("run 1", "run 2")))
     export(user, "part", ".csv", is_range=True)
     with (user.folder / "part.csv").open() as file:
         assert [row["phase"] for row in csv.DictReader(file)].count("run 2") == 10
-    export(user, "graphs", ".png")
-    assert (user.folder / "graphs.png").stat().st_size > 5000
+
+
+def test_an_exported_picture_is_what_is_on_screen(user):
+    user.show(known_trace("a <b> & \x01 pool"))
+    page, graph = user.window.work, user.window.work.memory.graph
+    user.document.set_view(6 * MS, 8 * MS)
+    user.view("Sizes")
+    export(user, "zoomed", ".png")
+    image = QImage(str(user.folder / "zoomed.png"))
+    caption = QPoint(0, image.height() - page.height())
+    for time, colour, share in ((6.5, "reserved", 0.22), (7.5, "live", 0.42)):
+        point = graph.mapTo(page, user.point_at(graph, time * MS, graph.y_of(7 * MIB)))
+        assert image.pixelColor(point + caption) == theme.mix(
+            getattr(theme.current(), colour), share
+        )
+    export(user, "zoomed", ".svg")
+    drawing = ElementTree.parse(user.folder / "zoomed.svg")
+    texts = [element.text or "" for element in drawing.iterfind(".//{*}text")]
+    assert {"known · scripted", "7.0 ms", "3 allocations, 13.0 MiB"} <= set(texts)
+    assert any("a <b> &" in text for text in texts) and "18 ms" not in texts
 
 
 def test_a_damaged_file_is_named_and_the_open_run_is_kept(user):

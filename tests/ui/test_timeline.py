@@ -1,12 +1,16 @@
 """The memory graph, the lease bars and the owner state, on a trace whose figures are known."""
 
+import re
+
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication
 
+from inspector.trace.info import OwnerSnapshot
 from inspector.ui.common import theme
 from support.known_trace import MIB, MS, known_trace
+from support.window import grouped_rows
 
 Key, Held = Qt.Key, Qt.KeyboardModifier
 
@@ -29,14 +33,17 @@ def layer_names(pane):
     return [entry.name for entry in pane.graph.legend.entries[4:]]
 
 
+def state_groups(user):
+    return grouped_rows(user.window.selection.owner_state.table)
+
+
 def state(user):
-    return dict(user.window.owner_state.table.rows())
+    return {name: value for group in state_groups(user).values() for name, value in group}
 
 
-def colour_at(graph, time, size):
-    image = graph.grab().toImage()
-    point = QPointF(graph.x_of(time * MS), graph.y_of(size * MIB)) * image.devicePixelRatio()
-    return image.pixelColor(point.toPoint())
+def colour_at(user, time, size):
+    graph = user.window.work.memory.graph
+    return user.colour_at(graph, graph.x_of(time * MS), graph.y_of(size * MIB))
 
 
 def turn_wheel(graph, point, steps):
@@ -60,9 +67,9 @@ def test_curves_are_filled_to_their_size_and_the_legend_hides_them(user, pane):
         theme.mix(theme.current().live, 0.42),
         theme.mix(theme.current().reserved, 0.22),
     )
-    assert colour_at(pane.graph, 5.5, 3) == live and colour_at(pane.graph, 5.5, 5) == reserved
+    assert colour_at(user, 5.5, 3) == live and colour_at(user, 5.5, 5) == reserved
     user.click(pane.graph, pane.graph.legend.box_of("Live").center().toPoint())
-    assert colour_at(pane.graph, 5.5, 3) == reserved
+    assert colour_at(user, 5.5, 3) == reserved
 
 
 def test_the_wheel_zooms_around_the_pointer_a_drag_pans_and_fit_shows_all(user, pane):
@@ -102,6 +109,68 @@ def test_the_keyboard_moves_selects_and_zooms(user, pane):
     assert document.position == user.trace.event_count and document.view[1] >= 20 * MS
 
 
+def test_the_pointer_gets_a_crosshair_in_every_track_and_the_values_under_it(user, pane):
+    graph, leases = pane.graph, user.window.work.leases
+    user.move(graph, user.point_at(graph, 8 * MS))
+    when, *values = graph.readout.plain_text.split("\n")
+    assert graph.readout.isVisible() and re.fullmatch(r"(7\.9|8\.0)\d ms, in run 1", when)
+    assert values == ["Live\t12.0 MiB", "Reserved\t16.0 MiB"]
+    assert all(line.isVisible() for line in (*graph.crosshair, leases.crosshair[0]))
+    assert leases.crosshair[0].value() == pytest.approx(8, abs=0.1)
+    user.move(graph, QPoint(2, 2))
+    assert not graph.readout.isVisible() and not leases.crosshair[0].isVisible()
+
+
+def test_the_y_axis_fits_what_is_in_view_and_times_gain_digits(user, pane):
+    graph = pane.graph
+    user.key(graph, Key.Key_2)  # hides the reserved curve
+    assert 13 * MIB < graph.view_box.viewRange()[1][1] < 16 * MIB
+    turn_wheel(graph, user.point_at(graph, 5.5 * MS), 30)
+    low, high = graph.view_box.viewRange()[1]
+    assert 3.9 * MIB < low < 4 * MIB < high < 4.1 * MIB
+    graph.grab()
+    for axis in graph.axes.values():
+        assert len(set(axis.labels.values())) == len(axis.labels) > 1
+
+
+@pytest.mark.parametrize("by_button", [False, True])
+def test_a_box_zooms_both_axes_until_all_is_shown_again(user, pane, by_button):
+    graph = pane.graph
+    if by_button:
+        user.click(pane.box_zoom)
+    corners = (user.point_at(graph, t * MS, graph.y_of(s * MIB)) for t, s in ((6, 14), (12, 6)))
+    user.drag_points(graph, *corners, Held.NoModifier if by_button else Held.ControlModifier)
+    assert user.document.view == about(6, 12)
+    assert graph.view_box.viewRange()[1] == pytest.approx([6 * MIB, 14 * MIB], abs=MIB / 4)
+    user.key(graph, Key.Key_0)
+    assert user.document.view == user.document.extent and graph.view_box.viewRange()[1][0] == 0
+
+
+def test_the_cursor_and_the_range_are_dragged(user, pane):
+    graph, document = pane.graph, user.document
+    user.drag(graph, 9 * MS, 2.5 * MS)
+    assert (document.cursor_time,) == about(2.5) and legend(pane)[0] == "Live 0 B"
+    user.drag(graph, 5 * MS, 8 * MS, Held.ShiftModifier)
+    user.drag(graph, 8 * MS, 10 * MS)
+    assert document.time_range == about(5, 10)
+    label = graph.describe_range(user.trace, *document.time_range)
+    assert re.fullmatch(r"(4\.9|5\.0)\d ms · live \+9\.00 MiB", label)
+    user.drag(graph, 7 * MS, 12.5 * MS)
+    assert document.time_range == about(10.5, 15.5) and document.view == document.extent
+
+
+def test_a_named_snapshot_is_marked_and_reached_by_a_click_or_a_key(user, pane):
+    graph = pane.graph
+    user.workspace.annotate(snapshots=(OwnerSnapshot("loaded", 5 * MS, 9),))
+    (marker,) = (marker for marker in graph.markers if marker.text == "loaded")
+    assert marker.point.x() == graph.x_of(5 * MS)
+    user.click(graph, marker.box.center().toPoint())
+    assert user.document.cursor_time == 5 * MS
+    user.key(graph, Key.Key_Home)
+    user.key(graph, Key.Key_Down)
+    assert user.document.cursor_time == 5 * MS
+
+
 def test_host_and_device_are_never_one_curve(user, pane):
     user.click_time(12.5 * MS)
     user.key(user.window.work.leases, Key.Key_Down)
@@ -109,7 +178,7 @@ def test_host_and_device_are_never_one_curve(user, pane):
     user.choose(pane.space, "device:0")
     user.settle()
     assert legend(pane) == ["Live 2.00 MiB", "Reserved 2.00 MiB"]
-    assert user.window.owner_state.owner.currentText() == "card"
+    assert user.window.selection.owner_state.owner.currentText() == "card"
     assert "peak 2.00 MiB live" in user.window.status.summary.text()
 
 
@@ -118,7 +187,7 @@ def test_stacking_puts_the_largest_site_lowest_and_names_the_layers(user, pane):
     user.settle()
     assert layer_names(pane) == ["scratch", "weights", "output", "the rest"]
     for number, size in enumerate((7, 11)):
-        assert colour_at(pane.graph, 10, size) == theme.mix(theme.current().layer(number), 0.7)
+        assert colour_at(user, 10, size) == theme.mix(theme.current().layer(number), 0.7)
     user.choose(pane.stacking, "By owner")
     user.settle()
     assert layer_names(pane) == ["pool", "the rest"]
@@ -128,7 +197,10 @@ def test_a_finding_in_the_list_or_the_graph_leads_to_the_refusal(user, pane):
     kinds = [finding.kind for finding in user.document.findings]
     user.click_row(user.view("Findings").list, kinds.index("allocation-failure"))
     assert (user.document.cursor_time, user.document.owner) == (13 * MS, 1)
-    assert state(user)["Refused by policy"] == "• 1"
+    user.click(user.window.selection.details.back)
+    user.settle()
+    assert next(iter(state_groups(user))) == "Problems"
+    assert state_groups(user)["Problems"] == [["Refused by policy", "• 1"]]
     user.click(pane.peak)
     marks = {marker.text: marker.point for marker in pane.graph.markers}
     user.click(pane.graph, marks["allocation-failure"].toPoint())
@@ -142,7 +214,10 @@ def test_a_click_on_an_owner_says_what_keeps_it(user, pane):
     user.click(bars, user.point_at(bars, 17 * MS, bars.row_box(0).center().y()))
     user.settle()
     assert user.document.owner == 1
-    assert "disposed, and its release waits for session" in user.window.owner_state.keeps.text()
+    assert (
+        "disposed, and its release waits for session"
+        in user.window.selection.owner_state.keeps.text()
+    )
     assert "from 1.00 ms to 19.00 ms" in bars.describe(bars.row_box(1).center(), user.trace)
 
 

@@ -7,9 +7,12 @@ from inspector.analysis.listing import EVENT_COLUMNS
 from inspector.analysis.report import report
 from inspector.ui.panels.row_table import RowTable
 from inspector.units import format_bytes
+from support.censuses import CensusWriter
 from support.known_trace import MIB, MS, known_trace
 from support.traces import generated_trace
 from support.window import selected_row, table_rows
+
+Key = Qt.Key
 
 
 @pytest.fixture
@@ -105,7 +108,7 @@ def test_allocations_sort_filter_and_lead_to_their_moment(user, known):
     panel = user.view("Allocations")
     click_header(user, panel, 1)
     assert cells(panel, 1) == ["1.00 MiB", "4.00 MiB", "8.00 MiB"]
-    user.key(panel.table, Qt.Key.Key_Space)
+    user.key(panel.table, Key.Key_Space)
     assert cells(panel, 6) == ["scratch", "weights", "output"]
     user.type(panel.filter, "run >2MiB")
     user.settle()
@@ -131,7 +134,7 @@ def test_a_long_table_shows_the_cursors_row_and_elides_no_figure(user):
     user.show(generated_trace(steps=20_000))
     table = user.view("Events").table
     assert table.viewport().rect().contains(table.visualRect(table.currentIndex()).bottomLeft())
-    user.key(table, Qt.Key.Key_End)
+    user.key(table, Key.Key_End)
     assert selected_row(table)[0] == f"{user.trace.event_count:,}"
     assert user.document.position == user.trace.event_count
     assert all(table.columnWidth(at) >= table.sizeHintForColumn(at) for at in range(6))
@@ -148,7 +151,7 @@ def test_a_table_of_50_million_rows_formats_only_those_in_view(user):
     table.show()
     table.show_rows(50_000_000, rows)
     user.click(table.horizontalHeader().viewport())
-    for key in (Qt.Key.Key_End, Qt.Key.Key_Up, Qt.Key.Key_X):
+    for key in (Key.Key_End, Key.Key_Up, Key.Key_X):
         user.key(table, key)
     assert selected_row(table)[0] == "49999998"
     assert table.viewport().rect().contains(table.visualRect(table.currentIndex()).center())
@@ -183,6 +186,36 @@ def test_switch_a_mode_run_again_and_compare_takes_three_clicks(user):
     assert rows["peak reserved"] == sizes
     user.click_row(user.window.entry_list, 0)
     assert user.trace is first
+
+
+def test_the_arrow_keys_and_enter_work_every_plot_of_items(user, known):
+    flame = user.view("What is alive").flame
+    for key in (Key.Key_Down, Key.Key_Down, Key.Key_Home, Key.Key_Right, Key.Key_Right):
+        user.key(flame, key)
+    assert flame.readout.plain_text == "weights\n4.00 MiB in 1 block"
+    user.key(flame, Key.Key_Return)
+    assert user.document.allocation == 0
+    blocks = user.view("Address map").plot
+    for key in (Key.Key_Home, Key.Key_Return, Key.Key_Right, Key.Key_Return):
+        user.key(blocks, key)
+    assert user.document.allocation == 1
+    bands = user.view("Lifetimes").plot
+    user.key(bands, Key.Key_Up)
+    assert user.document.allocation == 2
+    bars = user.view("Sizes").bars
+    for key in (Key.Key_End, Key.Key_Return):
+        user.key(bars, key)
+    assert cells(user.window.work.allocations, 6) == ["scratch"]
+
+
+def test_times_tell_apart_rows_that_are_nanoseconds_apart(user):
+    made = CensusWriter()
+    owner = made.owner()
+    for time in (3_000_000_010, 3_000_000_020):
+        made.time = time
+        made.allocate(owner, 64, "small")
+    user.show(made.trace())
+    assert cells(user.view("Allocations"), 2) == ["3,000.000010 ms", "3,000.000020 ms"]
 
 
 def test_notes_belong_to_their_run(user, known):

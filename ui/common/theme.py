@@ -66,15 +66,20 @@ def _application() -> QApplication:
     return cast(QApplication, QApplication.instance())
 
 
+@functools.cache
 def current() -> Theme:
     return _theme(_application().property("theme") or "light")
 
 
 def mix(colour: QColor, share: float, base: QColor | None = None) -> QColor:
     """An opaque tint, which is much quicker to fill with than a translucent colour."""
-    base = base or current().surface
-    pairs = zip(*((c.red(), c.green(), c.blue()) for c in (colour, base)), strict=True)
-    red, green, blue = (round(top * share + below * (1 - share)) for top, below in pairs)
+    return _mixed(colour.rgb(), share, (base or current().surface).rgb())
+
+
+@functools.lru_cache(1024)
+def _mixed(top: int, share: float, below: int) -> QColor:
+    channels = ((top >> shift & 255, below >> shift & 255) for shift in (16, 8, 0))
+    red, green, blue = (round(a * share + b * (1 - share)) for a, b in channels)
     return QColor(red, green, blue)
 
 
@@ -92,6 +97,7 @@ def apply(choice: str) -> None:
     if application.property("theme") is None:
         application.setStyle("Fusion")
     application.setProperty("theme", choice)
+    current.cache_clear()
     theme, role = current(), QPalette.ColorRole
     palette = QPalette(theme.raised, theme.window)
     texts = (role.WindowText, role.Text, role.ButtonText, role.ToolTipText, role.HighlightedText)

@@ -1,16 +1,19 @@
-"""The findings. A click takes every view to the evidence."""
+"""The verdict, and the findings of every process. A click takes every view to the evidence."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from PySide6.QtCore import QModelIndex, QRect, QSize, Qt
 from PySide6.QtGui import QFont, QPainter
 from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
-from inspector.analysis.findings import Finding, Severity, findings
+from inspector.analysis.findings import Finding, Severity, findings, gravity
+from inspector.analysis.verdict import Verdict, verdict
 from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 from ..common import theme
-from ..common.widgets import Index, column
+from ..common.widgets import Index, column, label
 from ..plots.severity import colour_of, heading
 from ..state.document import Document
 from .panel import Panel
@@ -53,7 +56,23 @@ class _Delegate(QStyledItemDelegate):
             painter.drawText(room, _WRAP, text)
 
 
-class FindingsPanel(Panel[list[Finding]]):
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    own: list[Finding]  # of the process on screen
+    rows: list[tuple[Finding, int, str]]  # with its process's index, and words that name it
+
+
+def _judge(whole: TraceSet, shown: Trace) -> Judgement:
+    rows = [
+        (finding, number, f" · process {trace.pid}" if len(whole.traces) > 1 else "")
+        for number, trace in enumerate(whole.traces)
+        for finding in findings(trace)
+    ]
+    return Judgement(verdict(whole), findings(shown), sorted(rows, key=lambda row: gravity(row[0])))
+
+
+class FindingsPanel(Panel[Judgement]):
     empty_text = "Leaks, refusals, idle caches and misuse are listed here, each with a next step."
     live_interval_ms = 1000
     works_hidden = True  # the memory graph marks them too
@@ -70,21 +89,40 @@ class FindingsPanel(Panel[list[Finding]]):
         self.list.setMouseTracking(True)
         for signal in (self.list.clicked, self.list.activated):
             signal.connect(self._reveal)
-        self.set_content(column(self.list))
+        self.verdict = label(role="heading", wraps=True)
+        self.verdict.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.nothing = label("There are no findings.", "muted")
+        self.nothing.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._rows: list[tuple[Finding, int, str]] = []
+        top = column(self.verdict, margin=12)
+        self.set_content(column(top, (self.list, 1), (self.nothing, 1)))
 
     def _reveal(self, index: QModelIndex) -> None:
-        if index.row() < len(self.document.findings):
-            self.document.reveal(self.document.findings[index.row()])
+        document, (finding, number, _) = self.document, self._rows[index.row()]
+        if document.traces is not None and number < len(document.traces.traces):
+            if len(document.traces.traces) > 1:
+                document.choose_process(number)
+            document.reveal(finding)
 
-    def plan(self, trace: Trace) -> Callable[[], list[Finding]]:
-        return lambda: findings(trace)
+    def plan(self, trace: Trace) -> Callable[[], Judgement]:
+        whole = self.document.traces or TraceSet.of(trace)
+        return lambda: _judge(whole, trace)
 
-    def present(self, trace: Trace, value: list[Finding]) -> str | None:
-        if value != self.document.findings:
-            self.document.set_findings(value)
+    def present(self, trace: Trace, value: Judgement) -> str | None:
+        if value.own != self.document.findings:
+            self.document.set_findings(value.own)
+        self.verdict.setText(value.verdict.sentence)
+        self.list.setVisible(bool(value.rows))
+        self.nothing.setVisible(not value.rows)
+        if value.rows != self._rows:
+            self._rows, scrolled = value.rows, self.list.verticalScrollBar().value()
             self.list.clear()
-            for at, finding in enumerate(value):
+            for at, (finding, _, place) in enumerate(value.rows):
                 message = " ".join(finding.message.split("\n"))
-                self.list.addItem(f"{heading(finding)}\n{message}\nNext: {finding.next_step}")
+                self.list.addItem(
+                    f"{heading(finding)}{place}\n{message}\nNext: {finding.next_step}"
+                )
                 self.list.item(at).setData(Qt.ItemDataRole.UserRole, finding.severity.value)
-        return None if value else "No findings: no leak, refusal, misuse or large idle cache."
+            self.list.doItemsLayout()
+            self.list.verticalScrollBar().setValue(scrolled)
+        return None

@@ -1,12 +1,14 @@
 """The moments that the user has kept, to name, revisit and compare."""
 
+import itertools
+
 import msgspec
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QAbstractItemView, QTreeWidgetItem, QWidget
 
 from inspector.analysis.moments import snapshot_position
 from inspector.analysis.tables import Column, numeric
-from inspector.units import format_bytes, format_time
+from inspector.units import format_bytes, format_moment
 
 from ..common.widgets import Table, button, column, combo, label, row
 from ..state.workspace import Workspace
@@ -61,9 +63,13 @@ class SnapshotList(QWidget):
         self._epoch, trace = self._workspace.document.epoch, self._workspace.document.trace
         if entry is not None and trace is not None:
             curve = trace.curves[self._space]
+            times = sorted({snapshot.time_ns for snapshot in entry.snapshots})
+            gap = min([*(b - a for a, b in itertools.pairwise(times)), max(times, default=0) / 100])
             for snapshot in entry.snapshots:
                 live, _ = curve.at(snapshot_position(trace, snapshot))
-                rows.append((snapshot.name, format_time(snapshot.time_ns), format_bytes(live)))
+                rows.append(
+                    (snapshot.name, format_moment(snapshot.time_ns, gap), format_bytes(live))
+                )
         self.table.blockSignals(True)
         for item in self.table.set_rows(rows):
             item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)

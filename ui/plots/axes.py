@@ -5,13 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QPainter
 
 from inspector.units import format_bytes
 
 Ticks = list[tuple[float, str]]
 # Takes the two ends of the range, and the most ticks that have room.
 TickRule = Callable[[float, float, int], Ticks]
+_WIDEST_GRID = 20_000  # pixels
 
 
 def round_size(size: int) -> str:
@@ -57,23 +59,44 @@ class Axis(pg.AxisItem):
         self.rule = rule
         self.spacing = 40.0  # the least room between two ticks, in pixels
         self.labels: dict[float, str] = {}  # as last drawn
+        self.picture: Any = None  # what to draw, until pyqtgraph drops it at a change
+        self._bounds = QRectF()
         super().__init__(orientation, maxTickLength=4)
         self.enableAutoSIPrefix(False)
         self.setStyle(tickAlpha=255, autoExpandTextSpace=False, tickTextOffset=3)
 
     def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[float]]]:
-        most = max(1, int(pixels / self.spacing))
+        room = pixels / self.spacing
+        # A tall plot spreads its ticks further apart than it must.
+        most = max(1, int(min(room, 4 + room / 5) if self.orientation == "left" else room))
         self.labels = dict(self.rule(min(low, high), max(low, high), most))
         return [(1, list(self.labels))]
 
     def tickStrings(self, values: list[float], *_: Any) -> list[str]:
         return [self.labels[value] for value in values]
 
+    def updateAutoSIPrefix(self) -> None:
+        """pyqtgraph would lay out the hidden title again at each change of range."""
+        self.picture = None
+        self.update()
+
+    def paint(self, painter: QPainter, *_: Any) -> None:
+        """pyqtgraph records a QPicture and plays it back, which doubles the cost of a frame."""
+        if self.picture is None:
+            painter.setFont(self.style["tickFont"] or painter.font())
+            self.picture = self.generateDrawSpecs(painter)
+        if self.picture is not None:
+            self.drawPicture(painter, *self.picture)
+
+    def resizeEvent(self, event: Any = None) -> None:
+        """pyqtgraph leaves out a label that reaches beyond the bounds, such as the one at zero."""
+        super().resizeEvent(event)
+        self.prepareGeometryChange()
+        margins = (0, -12, _WIDEST_GRID, 12) if self.orientation == "left" else (-40, -4, 16, 4)
+        self._bounds = QRectF(QPointF(), self.size()).adjusted(*margins)
+
     def boundingRect(self) -> QRectF:
-        """pyqtgraph leaves out a label that reaches beyond this, such as the one at zero."""
-        bounds: QRectF = super().boundingRect()
-        is_upright = self.orientation == "left"
-        return bounds.adjusted(0, -12, 0, 12) if is_upright else bounds.adjusted(-40, 0, 16, 4)
+        return self._bounds
 
     def redraw(self) -> None:
         """For when its rule would now give other ticks for the same range."""

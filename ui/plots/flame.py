@@ -3,16 +3,27 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QRectF
-from PySide6.QtGui import QPainter
+from PySide6.QtGui import QColor, QPainter
 
 from inspector.analysis.breakdown import Branch
+from inspector.analysis.resident_tree import ResidentBranch
+from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes, plural
 
 from ..common import theme
+from .accounts import account_colour
 from .drawing import write
 from .item_plot import ItemPlot
 
 ANNOTATION = "The block stands for these tensors, from the peak of that shape's first run."
+
+
+def _colour(branch: Branch) -> QColor:
+    subject = branch.subject if isinstance(branch, ResidentBranch) else None
+    if subject is not None:
+        account = subject if isinstance(subject, Account) else subject.account
+        return account_colour(account.key, strongest=0.45)
+    return theme.mix(theme.current().named(branch.name), 0.2 if branch.is_annotation else 0.45)
 
 
 class FlameGraph(ItemPlot):
@@ -62,12 +73,12 @@ class FlameGraph(ItemPlot):
         colours = theme.current()
         for box, branch in self.boxes:
             face, is_top = box.adjusted(0, 0, -1, -1), branch is self.trail[-1]
-            colour = theme.mix(colours.named(branch.name), 0.2 if branch.is_annotation else 0.45)
-            painter.fillRect(face, colours.raised if is_top else colour)
+            painter.fillRect(face, colours.raised if is_top else _colour(branch))
             back = "← " if is_top and len(self.trail) > 1 else ""
             text = f"{back}{branch.name}  {format_bytes(branch.bytes)}"
             fits = self.fontMetrics().horizontalAdvance(text) < face.width() - 8
-            write(painter, face.adjusted(4, 0, -4, 0), text if fits else branch.name, colours.text)
+            room = face.adjusted(4, 0, -4, 0)
+            write(painter, room, text if fits else branch.name, colours.text, shortest=8)
 
     def describe(self, item: Branch) -> str:
         blocks = f" in {plural(item.count, 'block')}" if item.count else ""

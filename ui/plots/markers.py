@@ -14,7 +14,8 @@ from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Kind
 
 from ..common import theme
-from .drawing import fill_rects, write, write_over
+from .drawing import write, write_over
+from .filling import fill_rects
 from .severity import colour_of
 from .timeline import Timeline
 
@@ -82,6 +83,8 @@ def draw_markers(graph: Timeline, painter: QPainter, markers: list[Marker]) -> N
 def draw_phases(graph: Timeline, painter: QPainter, trace: Trace) -> None:
     """A strip of their names above the plot's area, and a shade behind each."""
     begins, ends = phase_edges(trace)
+    if not len(begins):
+        return
     area, colours, times = graph.area, theme.current(), trace.events.time
     top, height = area.top() - graph.line_height - 1, graph.line_height - 1
     lefts = np.maximum(graph.x_of(times[begins]), area.left())

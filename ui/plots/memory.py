@@ -19,7 +19,8 @@ from inspector.units import format_bytes, format_time
 from ..common import theme
 from ..state.document import Document
 from . import markers
-from .drawing import fill_band, write_over
+from .drawing import write_over
+from .filling import fill_band
 from .legend import Entry
 from .severity import heading
 from .timeline import Timeline
@@ -66,6 +67,8 @@ class MemoryGraph(Timeline):
         curves = envelope(trace, document.space, edges)
         bands = {RESERVED: curves.reserved, LIVE: curves.live}
         self._bands = {name: band for name, band in bands.items() if name not in self.hidden}
+        if LIVE in self._bands and np.array_equal(curves.live, curves.reserved):
+            self._bands.pop(RESERVED, None)  # it would be painted over
         layers = self.layers if LIVE in self._bands else []
         self._layer_tops = np.cumsum([layer.at(edges[1:]) for layer in layers], axis=0)
         lowest = min((int(low.min()) for low, _ in self._bands.values()), default=0)
@@ -136,17 +139,19 @@ class MemoryGraph(Timeline):
             QPolygonF([QPointF(x, y), QPointF(x - 4, y - 7), QPointF(x + 4, y - 7)])
         )
         width = self.fontMetrics().horizontalAdvance(text) + 6
-        left = x + 6 if x + 6 + width < area.right() else x - 6 - width
-        if (
-            RESERVED not in self.hidden
-            and 0 < y - (above := self.y_of(reserved) - 2) < self.line_height
-        ):
+        above = self.y_of(reserved) - 2
+        if RESERVED not in self.hidden and 0 < y - above < self.line_height:
             y = above  # above the reserved curve, instead of on it
-        box = QRectF(left, max(area.top(), y - self.line_height + 2), width, self.line_height - 2)
-        for marker in sorted(self.markers, key=lambda marker: marker.box.top()):
-            if box.intersects(marker.box):
-                box.moveTop(marker.box.bottom() + 2)
-        write_over(painter, box.topLeft(), text, colour)
+        height = self.line_height - 2
+        places = (
+            QRectF(left, max(area.top(), y - height) + lane * self.line_height, width, height)
+            for lane in range(5)
+            for left in (x + 6, x - 6 - width)
+        )
+        for box in places:
+            if area.contains(box) and not any(box.intersects(m.box) for m in self.markers):
+                write_over(painter, box.topLeft(), text, colour)
+                break
 
     def _marked_at(self, point: QPointF) -> Finding | OwnerSnapshot | None:
         return next((m.subject for m in self.markers if m.box.contains(point)), None)

@@ -13,10 +13,11 @@ from inspector.units import format_bytes
 
 from ..common import theme
 from .axes import Ticks, byte_ticks
-from .drawing import fill_band
+from .filling import fill_band
 from .item_plot import ItemPlot
 from .legend import Entry
 
+_FILL = 0.6
 _MOST_LANES = 400  # beyond this, phases are too narrow to point at
 
 
@@ -67,7 +68,8 @@ class Overlay(ItemPlot):
 
     def legend_entries(self) -> Sequence[Entry]:
         runs = [
-            Entry(title, colour) for title, colour in zip(self.titles, _colours(), strict=False)
+            Entry(title, theme.mix(colour, _FILL))
+            for title, colour in zip(self.titles, _colours(), strict=False)
         ]
         runs.append(Entry("Both", _shared_colour()))
         return runs if self.shows_usage else [*runs, Entry("Fill: live. Line: reserved.")]
@@ -95,7 +97,7 @@ class Overlay(ItemPlot):
                 painter.fillRect(lane, shade)
         tops = [self.y_of(curve.live[1]) for curve in self._curves]
         for top, colour in zip(tops, _colours(), strict=False):
-            fill_band(painter, x, top, self.area.bottom(), theme.mix(colour, 0.6))
+            fill_band(painter, x, top, self.area.bottom(), theme.mix(colour, _FILL))
         if tops:
             fill_band(painter, x, np.max(tops, axis=0), self.area.bottom(), _shared_colour())
         # The first line is thicker, so that it shows from under the second where they agree.

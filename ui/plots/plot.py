@@ -8,6 +8,7 @@ import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, Qt
 from PySide6.QtGui import QFocusEvent, QHideEvent, QMouseEvent, QPainter, QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QGraphicsScene, QGraphicsView
 
 from ..common import theme
 from .axes import Axis, TickRule
@@ -63,8 +64,9 @@ class Plot(pg.PlotWidget):
         # pyqtgraph builds this menu even when it is off. Without a parent it outlives the plot.
         self.plotItem.ctrlMenu.setParent(self, Qt.WindowType.Popup)
         self.plotItem.hideButtons()
-        for side in rules.keys() - axes.keys():
+        for side in {"left", "bottom", "right", "top"} - axes.keys():
             self.plotItem.hideAxis(side)
+            self.plotItem.getAxis(side).unlinkFromView()  # or it would still follow each change
         box.disableAutoRange()
         box.setMouseEnabled(x=False, y=False)
         self.legend, self.readout = Legend(self.scene()), Readout(self)
@@ -72,6 +74,9 @@ class Plot(pg.PlotWidget):
         for drawing in (self._below, self._above):
             self.scene().addItem(drawing)
         self.scene().setClickRadius(4)
+        # There are few items, and they all move with the view, so an index would only cost time.
+        self.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
+        self.setCacheMode(QGraphicsView.CacheModeFlag.CacheNone)
         self.scene().sigMouseClicked.connect(self._on_click)
         self._style: object = None
         self._margins: object = None
@@ -149,6 +154,7 @@ class Plot(pg.PlotWidget):
         if self._is_built and self.isVisible():
             self._arrange()
             self.prepare()
+            self.view_box.updateMatrix()  # if left until painting, it would ask for a second paint
             self.redraw()
 
     def refresh_legend(self) -> None:

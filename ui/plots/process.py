@@ -8,29 +8,20 @@ import numpy as np
 from PySide6.QtCore import QPointF
 from PySide6.QtGui import QColor, QPainter
 
-from inspector.analysis.plot_data.resident import Stack, account_stack, process_stack
+from inspector.analysis.accounts import Resident
+from inspector.analysis.plot_data.resident import Stack, account_stack, process_stack, site_stack
 from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes
 
 from ..common import theme
 from ..state.document import Document
-from ..state.selection import Account, Process
-from .drawing import fill_band
+from ..state.selection import Process
+from .accounts import account_colour
+from .filling import fill_band
 from .legend import Entry
 from .timeline import Timeline
 
-# An account has the same colour in every recording: a series of the theme, and how strong it is.
-_ACCOUNT_COLOURS = {
-    "runtime-live": (0, 0.7),
-    "runtime-cached": (1, 0.6),
-    "heap": (2, 0.7),
-    "heap-freed": (2, 0.3),
-    "python-objects": (3, 0.7),
-    "mappings": (5, 0.65),
-    "files": (7, 0.5),
-    "stacks": (6, 0.7),
-    "allocscope": (4, 0.4),
-}
 _LEAST_NAMED_SHARE = 0.01  # smaller layers are left to the readout, which lists them all
 
 
@@ -44,7 +35,28 @@ class ProcessTrack(Timeline):
         self._subject: object = None
         self._named: list[int] = []
         self._tops: Any = []  # by layer and column
+        self.site: Stack | None = None  # the selected site's share of its account
+        self._site_sizes: Any = None  # by column
         document.trace_changed.connect(self._request_stack)
+        for signal in (document.trace_changed, document.selection_changed):
+            signal.connect(self._request_site)
+
+    def _request_site(self) -> None:
+        trace, site = self.document.trace, self.document.subject
+
+        def show(future: Future[Stack]) -> None:
+            if site is self.document.subject and len(future.result().times):
+                self.site = future.result()
+                self.refresh()
+
+        # The census has an owner's live bytes only as a whole.
+        if trace and isinstance(site, Resident) and site.account != Account.RUNTIME_LIVE:
+            self.document.background.submit(
+                (id(self), "site"), lambda: site_stack(trace, site), show
+            )
+        if self.site and not (isinstance(site, Resident) and site.title == self.site.title):
+            self.site = None
+            self.refresh()
 
     def _request_stack(self) -> None:
         document = self.document
@@ -79,9 +91,7 @@ class ProcessTrack(Timeline):
         colours, stack = theme.current(), self.stack
         if number < len(stack.processes):
             return theme.mix(colours.category(number), 0.65)
-        if look := _ACCOUNT_COLOURS.get(stack.names[number]):
-            return theme.mix(colours.category(look[0]), look[1])
-        return theme.mix(colours.untracked, 0.4)
+        return account_colour(stack.names[number])
 
     def hideable(self) -> list[str]:
         return [self.stack.names[number] for number in self._named] if self.stack else []
@@ -104,12 +114,16 @@ class ProcessTrack(Timeline):
         if self.stack is not None and len(self.stack.times):
             levels = self.stack.in_columns(*self.document.view, len(self.columns()) - 1)
             self._tops = np.cumsum(levels * self._shown(self.stack)[:, None], axis=0)
+        self._site_sizes = None
+        if self.site is not None:
+            self._site_sizes = self.site.in_columns(*self.document.view, len(self.columns()) - 1)[0]
         self.fit_sizes(0, int(self._tops[-1].max()) if len(self._tops) else 0)
 
     def _selected(self) -> int | None:
         subject, stack = self.document.subject, self.stack
-        if stack and isinstance(subject, Account) and subject.name in stack.names:
-            return stack.names.index(subject.name)
+        account = subject.account if isinstance(subject, Resident) else subject
+        if stack and isinstance(account, Account) and account in stack.accounts:
+            return stack.accounts.index(account)
         if stack and isinstance(subject, Process) and subject.number in stack.processes:
             return stack.processes.index(subject.number)
         return None
@@ -118,22 +132,27 @@ class ProcessTrack(Timeline):
         if not len(self._tops):
             return
         x, colours = self.columns(), theme.current()
-        ys = np.round(np.vstack((np.full(len(x) - 1, self.area.bottom()), self.y_of(self._tops))))
-        for number in range(len(self._tops)):
-            if (ys[number] != ys[number + 1]).any():
-                fill_band(painter, x, ys[number + 1], ys[number], self.colour(number))
+        ys = np.rint(self.y_of(np.vstack((np.zeros(len(x) - 1), self._tops))))
+        for number in (ys[1:] != ys[:-1]).any(axis=1).nonzero()[0].tolist():
+            fill_band(painter, x, ys[number + 1], ys[number], self.colour(number))
         selected = self._selected()
-        for edge in [-1] if selected is None else [selected, selected + 1]:
+        if selected is not None and self._site_sizes is not None:
+            floor = self._tops[selected - 1] if selected else 0
+            top = self.y_of(np.minimum(floor + self._site_sizes, self._tops[selected]))
+            fill_band(
+                painter, x, top, ys[selected], theme.mix(colours.text, 0.5, self.colour(selected))
+            )
+        for edge in () if selected is None else (selected, selected + 1):
             before = np.append(ys[edge][:1], ys[edge][:-1])
             top, bottom = np.minimum(ys[edge], before) - 1, np.maximum(ys[edge], before)
-            fill_band(painter, x, top, bottom, colours.untracked if edge < 0 else colours.text)
+            fill_band(painter, x, top, bottom, colours.text)
 
     def _select(self, number: int) -> None:
         assert self.stack is not None
         if number < len(self.stack.processes):
             self.document.select(None, subject=Process(self.stack.processes[number]))
-        elif not self.stack.processes:
-            self.document.select(None, subject=Account(self.stack.names[number]))
+        elif self.stack.accounts:
+            self.document.select(None, subject=self.stack.accounts[number])
 
     def select_at(self, point: QPointF, trace: Trace) -> None:
         super().select_at(point, trace)
@@ -163,4 +182,5 @@ class ProcessTrack(Timeline):
         sizes = stack.at(time).tolist()
         layers = [f"{n}\t{format_bytes(s)}" for n, s in zip(stack.names, sizes, strict=True) if s]
         total = f"{stack.measure}\t{format_bytes(sum(sizes))}"
-        return "\n".join([self.format_time(time), total, *layers[::-1]])
+        site = [f"{self.site.title}\t{format_bytes(self.site.at(time)[0])}"] if self.site else []
+        return "\n".join([self.format_time(time), total, *layers[::-1], *site])

@@ -20,7 +20,7 @@ from ..common.tab_order import move_focus
 from ..common.widgets import column, holding
 from ..panels.bench.panel import BenchPanel
 from ..panels.entry_list import EntryList
-from ..panels.owner_state import OwnerStatePanel
+from ..panels.selection.pane import SelectionPane
 from ..panels.setup.panel import SetupPanel
 from ..panels.snapshots import SnapshotList
 from ..state.workspace import Entry, Workspace
@@ -82,14 +82,14 @@ class Frame(QMainWindow):
 
     def _add_docks(self) -> None:
         workspace, line_height = self.workspace, self.fontMetrics().height()
-        self.setup, self.owner_state = SetupPanel(workspace), OwnerStatePanel(self.document)
+        self.setup, self.selection = SetupPanel(workspace), SelectionPane(workspace)
         self.entry_list, self.snapshots = EntryList(workspace), SnapshotList(workspace)
         self.entry_list.close_asked.connect(self.files.close_entry)
         self.bench = BenchPanel(workspace)
         self.bench.save_asked.connect(self.files.save)
         self.docks = docks.Docks(self, self.settings)
         self.docks.add("Set-up", self.setup, docks.LEFT)
-        self.docks.add("Selection", self.owner_state, docks.RIGHT)
+        self.docks.add("Selection", self.selection, docks.RIGHT)
         self.docks.add("Snapshots", self.snapshots, docks.RIGHT)
         self.docks.add("Runs", self.entry_list, docks.LEFT)
         self.docks.add("Bench", self.bench, docks.LEFT, behind="Set-up")

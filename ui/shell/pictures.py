@@ -39,6 +39,10 @@ def save_picture(widget: QWidget, path: Path, caption: str = "") -> None:
         drawing.setDescription("Drawn by Allocscope")
         _paint(drawing, widget, caption, top)
         data = _NOT_XML.sub(b"", buffer.data().data())
+        # Smoothed edges would show as seams between the columns of a curve.
+        data = data.replace(
+            b"<defs>", b"<style>rect { shape-rendering: crispEdges }</style><defs>", 1
+        )
     else:
         image = QImage(size * widget.devicePixelRatioF(), QImage.Format.Format_RGB32)
         image.setDevicePixelRatio(widget.devicePixelRatioF())

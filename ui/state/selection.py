@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from inspector.analysis.accounts import Resident
 from inspector.analysis.breakdown import Branch
 from inspector.analysis.findings import Finding
 from inspector.analysis.leases import Lease
+from inspector.trace.vocabulary import Account
 
 
 @dataclass(frozen=True)
@@ -14,13 +16,10 @@ class Allocation:
 
 @dataclass(frozen=True)
 class Site:
+    """Of owners' blocks. A site of any other memory is a `Resident`."""
+
     branch: Branch
     moment: str  # when its figures hold, such as "at the peak"
-
-
-@dataclass(frozen=True)
-class Account:
-    name: str
 
 
 @dataclass(frozen=True)
@@ -33,4 +32,4 @@ class TimeRange:
     """The document's selected range."""
 
 
-Subject = Allocation | Site | Account | Process | TimeRange | Lease | Finding
+Subject = Allocation | Site | Account | Resident | Process | TimeRange | Lease | Finding

@@ -1,39 +1,43 @@
 """Resident memory over time as a stack of layers: a process's accounts, or all processes' PSS."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from inspector.analysis.accounts import Resident
+from inspector.analysis.censuses import censuses
 from inspector.analysis.processes import label
 from inspector.analysis.samples import usage
 from inspector.trace.columns import Ints
 from inspector.trace.curve import END, LIVE, RESERVED
-from inspector.trace.trace import Trace, per_trace
+from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
+from inspector.trace.vocabulary import Account, Kind
 
 _MOST_PROCESSES = 8
+# From the bottom up. What changes least lies lowest, so that it does not shake the layers above.
+_LAYERS = (
+    *(Account.FILES, Account.STACKS, Account.ALLOCSCOPE, Account.PYTHON_OBJECTS, Account.MAPPINGS),
+    *(Account.HEAP, Account.HEAP_FREED, Account.RUNTIME_LIVE, Account.RUNTIME_CACHED),
+    Account.UNKNOWN,
+)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Stack:
     title: str
     measure: str  # what the layers add up to
     names: list[str]  # from the bottom up
     times: Ints  # of the measurements, each of which holds until the next
     levels: Ints  # by layer, then by measurement
+    accounts: tuple[Account, ...] = ()  # for layers that are accounts
     processes: tuple[int, ...] = ()  # for layers that are processes, their index among the traces
     end: float = np.inf  # when the process ended
+    peaks: Ints = field(init=False)  # by layer
+    totals: Ints = field(init=False)  # by measurement
 
-    @cached_property
-    def peaks(self) -> Ints:
-        peaks: Ints = self.levels.max(axis=1, initial=0)
-        return peaks
-
-    @cached_property
-    def totals(self) -> Ints:
-        totals: Ints = self.levels.sum(axis=0)
-        return totals
+    def __post_init__(self) -> None:
+        self.peaks, self.totals = self.levels.max(axis=1, initial=0), self.levels.sum(axis=0)
 
     def at(self, time: float) -> Ints:
         """The size of each layer. Before the first measurement and after the end, all are 0."""
@@ -57,35 +61,45 @@ class Stack:
         return levels
 
 
-@per_trace
-def _accounts(trace: Trace, space: str) -> tuple[Ints, dict[str, Ints]]:
-    """The times of the samples, and the bytes of each account at them."""
+def _device_stack(trace: Trace, space: str) -> Stack:
     positions, used = usage(trace, space)
-    reserved = np.minimum(trace.curves[space].measure(positions, positions)[:, RESERVED, END], used)
-    live = np.minimum(trace.curves[space].measure(positions, positions)[:, LIVE, END], reserved)
-    sizes = {"runtime-live": live, "runtime-cached": reserved - live, "unknown": used - reserved}
-    return trace.events.time[positions - 1], sizes
+    levels = trace.curves[space].measure(positions, positions)
+    reserved = np.minimum(levels[:, RESERVED, END], used)
+    live = np.minimum(levels[:, LIVE, END], reserved)
+    names = [Account.RUNTIME_LIVE.key, Account.RUNTIME_CACHED.key, "the context and other users"]
+    sizes = np.array([live, reserved - live, used - reserved], np.int64)
+    return Stack("Device used", "used", names, trace.events.time[positions - 1], sizes)
 
 
 def is_measured(traces: TraceSet, trace: Trace, space: str) -> bool:
     """Whether there is a stack to draw."""
-    return len(usage(trace, space).values) > 0 or (space == "host" and len(traces.memory) > 0)
+    is_on_host = len(traces.memory) > 0 or len(trace.indices(Kind.CENSUS)) > 0
+    return len(usage(trace, space).values) > 0 or (space == "host" and is_on_host)
 
 
 def account_stack(traces: TraceSet, trace: Trace, space: str) -> Stack:
     """What one process uses of a space. It has no times if that was never measured."""
-    times, sizes = _accounts(trace, space)
-    outside = traces.memory_of(trace)
-    if space == "host" and not len(times):
-        times, sizes = outside["time"], {"unknown": outside["rss"]}
-    end = max([trace.end_time, *outside["time"][-1:].tolist()])
-    title, measure = ("Process RSS", "RSS") if space == "host" else ("Device used", "used")
-    levels = np.array(list(sizes.values()), np.int64)
-    stack = Stack(
-        title, measure, list(sizes), times, levels, end=end if len(traces.traces) > 1 else np.inf
-    )
-    _ = stack.peaks, stack.totals  # while this is still off the UI thread
-    return stack
+    if space != "host":
+        return _device_stack(trace, space)
+    found, outside = censuses(trace), traces.memory_of(trace)
+    end = max([trace.end_time, *outside["time"][-1:].tolist()]) if traces.traces[1:] else np.inf
+    if not len(found):
+        return Stack(
+            "Process RSS", "RSS", ["not split"], outside["time"], outside["rss"][None], end=end
+        )
+    names, levels = [each.key for each in _LAYERS], np.array([*map(found.of, _LAYERS)], np.int64)
+    return Stack("Process RSS", "RSS", names, found.times, levels, _LAYERS, end=end)
+
+
+def site_stack(trace: Trace, site: Resident) -> Stack:
+    """One site's resident bytes over time, as a stack of one layer."""
+    events, indices = trace.events, trace.indices(Kind.RESIDENT)
+    indices = indices[np.isin(events.ref[indices], site.numbers)]
+    order = np.argsort(events.ref[indices], kind="stable")
+    numbers, sizes = events.ref[indices[order]], events.size[indices[order]]
+    changes = np.zeros(len(indices), np.int64)
+    changes[order] = np.where(np.diff(numbers, prepend=0) != 0, sizes, np.diff(sizes, prepend=0))
+    return Stack(site.title, "", [site.title], events.time[indices], changes.cumsum()[None])
 
 
 def process_stack(traces: TraceSet) -> Stack:
@@ -101,4 +115,4 @@ def process_stack(traces: TraceSet) -> Stack:
     names = [label(traces.traces[number]) for number in shown]
     if (rest := total - levels.sum(axis=0)).any():
         names, levels = [*names, "other processes"], np.vstack((levels, rest))
-    return Stack("Total PSS", "PSS", names, times, levels, tuple(shown))
+    return Stack("Total PSS", "PSS", names, times, levels, processes=tuple(shown))

@@ -5,20 +5,26 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import QRect
 from PySide6.QtGui import QBrush, QPainter
-from PySide6.QtWidgets import QComboBox, QStyle, QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtWidgets import (
+    QComboBox,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTreeWidgetItem,
+)
 
 from inspector.analysis.leases import lives, what_keeps
 from inspector.analysis.phases import phase_at
-from inspector.analysis.states import state_rows
+from inspector.analysis.states import StateGroup, state_groups
 from inspector.analysis.tables import Column, numeric
 from inspector.trace.state import OwnerState
 from inspector.trace.trace import Trace
-from inspector.units import format_time
+from inspector.units import format_moment
 
-from ..common import theme
-from ..common.widgets import Index, Table, column, combo, label, set_choices, tip
-from ..state.document import Document
-from .panel import Panel
+from ...common import theme
+from ...common.widgets import Index, Table, column, combo, label, set_choices, tip
+from ...state.document import Document
+from ..panel import Panel
 
 
 @dataclass(frozen=True)
@@ -44,9 +50,9 @@ class _SharedRow(QStyledItemDelegate):
         self._table = table
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        value, whole = index.sibling(index.row(), 1).data(), self._table.viewport().width()
+        value, whole = index.sibling(index.row(), 1).data() or "", self._table.viewport().width()
         split = whole - self._table.fontMetrics().horizontalAdvance(value) - 18
-        left, right = (split, whole) if index.column() else (0, split)
+        left, right = (split, whole) if index.column() else (option.rect.left(), split)
         cell = QStyleOptionViewItem(option)
         cell.rect = QRect(left, option.rect.top(), right - left, option.rect.height())
         cell.state &= ~QStyle.StateFlag.State_MouseOver
@@ -68,6 +74,11 @@ class OwnerStatePanel(Panel[Moment]):
         self.keeps = label(wraps=True)
         self.table = Table("Owner state", [Column(), *numeric("")])
         self.table.setHeaderHidden(True)
+        self.table.setRootIsDecorated(True)
+        self.table.setIndentation(12)
+        self.table.setExpandsOnDoubleClick(False)
+        self.table.itemClicked.connect(lambda item: item.setExpanded(not item.isExpanded()))
+        self._is_open: dict[str, bool] = {}  # by a group's title
         self.table.setSelectionMode(Table.SelectionMode.NoSelection)
         self.table.setItemDelegate(_SharedRow(self.table))
         top = column(self.owner, self.moment, self.keeps, margin=8, spacing=5)
@@ -94,21 +105,44 @@ class OwnerStatePanel(Panel[Moment]):
         elif self._shown.position != value.position:
             self._before = self._shown
         self._shown, state, before = value, value.state, self._before
-        rows = state_rows(state, before.state if before else None) if state else []
+        groups = state_groups(state, before.state if before else None) if state else []
+        has_changed = any(old for group in groups for _, _, old in group.rows)
         set_choices(self.owner, [info.name for info in trace.owners], value.owner - 1)
         phase = phase_at(trace, value.position)
-        when = format_time(value.time) if trace.info.has_times else f"event {value.position:,}"
+        start, end = self.document.view
+        resolution = (end - start) / 1000
+        when = (
+            format_moment(value.time, resolution)
+            if trace.info.has_times
+            else f"event {value.position:,}"
+        )
         text = f"At {when}{f', in {phase.name}' if phase else ''}"
-        if before and value.has_cursor and trace.info.has_times and any(old for _, _, old in rows):
-            text += f"\n• differs from {format_time(before.time)}"
+        if before and value.has_cursor and trace.info.has_times and has_changed:
+            text += f"\n• differs from {format_moment(before.time, resolution)}"
         self.moment.setText(text)
         refusal = f" Last refusal: {state.diagnostic}." if state and state.diagnostic else ""
         life = lives(trace)[value.owner - 1]
         self.keeps.setText(what_keeps(trace, life, value.position) + refusal)
-        marked = QBrush(theme.translucent(theme.current().reserved, 50))
-        items = self.table.set_rows([(name, f"• {new}" if old else new) for name, new, old in rows])
-        for item, (_, _, old) in zip(items, rows, strict=True):
-            item.setToolTip(1, tip(f"It was {old} at the moment shown before." if old else ""))
-            for at in (0, 1):
-                item.setBackground(at, marked if old else QBrush())
+        self._list(groups)
         return None
+
+    def _list(self, groups: list[StateGroup]) -> None:
+        """Keeps the items while the groups stay the same, so that a live update moves nothing."""
+        table, colours = self.table, theme.current()
+        shape = [(item.text(0), item.childCount()) for item in table.items()]
+        if shape != [(group.title, len(group.rows)) for group in groups]:
+            self._is_open |= {item.text(0): item.isExpanded() for item in table.items()}
+            table.clear()
+            for group in groups:
+                heading = table.add_heading([group.title])
+                heading.addChildren([QTreeWidgetItem() for _ in group.rows])
+                heading.setExpanded(self._is_open.get(group.title, not group.is_minor))
+        marked = QBrush(theme.translucent(colours.reserved, 50))
+        for heading, group in zip(table.items(), groups, strict=True):
+            heading.setForeground(0, QBrush(colours.error) if group.is_problem else QBrush())
+            for at, (name, new, old) in enumerate(group.rows):
+                item = heading.child(at) or QTreeWidgetItem(heading)
+                table.fill(item, (name, f"• {new}" if old else new))
+                item.setToolTip(1, tip(f"It was {old} at the moment shown before." if old else ""))
+                for side in (0, 1):
+                    item.setBackground(side, marked if old else QBrush())

@@ -1,0 +1,1 @@
+"""What the selection pane says about each kind of thing that can be selected."""

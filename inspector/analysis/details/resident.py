@@ -1,0 +1,106 @@
+"""The details of a process, of one of its accounts, and of a site in an account."""
+
+import shlex
+
+from inspector.analysis import holders, processes
+from inspector.analysis.accounts import Memory, Resident, at_end, at_peak, memory_at
+from inspector.analysis.censuses import censuses
+from inspector.analysis.details.value import MOST_PARTS, Details, Part, Row, known
+from inspector.analysis.source_frames import parse_frame
+from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
+from inspector.trace.vocabulary import Account
+from inspector.units import format_bytes
+
+MEANINGS = {
+    Account.RUNTIME_LIVE: "Blocks that a runtime has asked its allocator for and not yet freed.",
+    Account.RUNTIME_CACHED: "What the runtimes' allocators keep for reuse, beyond the live blocks.",
+    Account.HEAP: "Other blocks from malloc or new.",
+    Account.HEAP_FREED: "Pages that the program has freed, but that malloc has not given back.",
+    Account.PYTHON_OBJECTS: "Python's small objects. Run with --python-objects for their lines.",
+    Account.MAPPINGS: "Other memory that was mapped without a file.",
+    Account.FILES: "Libraries and mapped files. Other processes may share these pages.",
+    Account.STACKS: "The stacks of threads.",
+    Account.ALLOCSCOPE: "All that recording itself costs.",
+    Account.UNKNOWN: "The rest of RSS, which no other account explains.",
+}
+_DERIVED = "This trace has only totals for the process, so the accounts are approximate."
+_ESTIMATE = "A figure with ≈ is an estimate."
+
+
+def resident_size(site: Resident) -> str:
+    return f"{'≈ ' if site.is_estimate else ''}{format_bytes(site.bytes)}"
+
+
+def _moments(trace: Trace, position: int) -> list[tuple[str, Memory]]:
+    found = memory_at(trace, position), at_peak(trace), at_end(trace)
+    names = "At the cursor", "At the RSS peak", "At the end"
+    return [(name, memory) for name, memory in zip(names, found, strict=True) if memory]
+
+
+def of_account(trace: Trace, account: Account, position: int) -> Details:
+    moments = _moments(trace, position)
+    if not moments:
+        return Details("Account", account.key, ["This process did not measure its own memory."])
+    now = moments[0][1]
+    facts = [Row(name, format_bytes(memory.accounts[account])) for name, memory in moments]
+    facts.insert(1, Row("Share of RSS", f"{now.accounts[account] / max(now.rss_bytes, 1):.0%}"))
+    facts.append(Row("Highest", format_bytes(int(censuses(trace).of(account).max(initial=0)))))
+    sites = [Row(s.title, resident_size(s), s) for s in now.sites_of(account)[: 2 * MOST_PARTS]]
+    paragraphs = [MEANINGS[account], *([_DERIVED] if now.is_derived else [])]
+    parts = [Part("Largest sites at the cursor", sites)]
+    return Details("Account", account.key, paragraphs, facts, parts=parts)
+
+
+def own_frame(site: Resident) -> int:
+    """The place in its stack of the line in its title, or -1."""
+    places = [parse_frame(text) for text in site.stack]
+    own = [at for at, place in enumerate(places) if place and place[:2] == (site.file, site.line)]
+    return own[-1] if own else -1
+
+
+def of_resident(trace: Trace, site: Resident, position: int) -> Details:
+    facts, numbers, is_estimate = [], set(site.numbers), site.is_estimate
+    for name, memory in _moments(trace, position):
+        same = next((each for each in memory.sites if each.identity == site.identity), None)
+        facts.append(Row(name, resident_size(same) if same else format_bytes(0)))
+        if same is not None:
+            numbers.update(same.numbers)
+            is_estimate |= same.is_estimate
+            if same.block_count and len(facts) == 1:
+                facts.append(Row("Blocks", f"{'≈ ' * same.is_estimate}{same.block_count:,}"))
+    facts += known(
+        Row("Account", site.account.key, site.account),
+        Row("File", site.file if site.account == Account.FILES else ""),
+    )
+    return Details(
+        "Site",
+        site.title,
+        [_ESTIMATE] if is_estimate else [],
+        facts,
+        holders.held_by(holders.of_memory_sites(trace, numbers)),
+        stack=site.stack,
+        own_frame=own_frame(site),
+    )
+
+
+def of_process(whole: TraceSet, trace: Trace, time: float) -> Details:
+    figures, memory = (
+        processes.process_json(whole, trace),
+        memory_at(trace, trace.position_at(time)),
+    )
+    sizes = {"Peak RSS": "peak_rss_bytes", "Peak PSS": "peak_pss_bytes"}
+    sizes |= {"Peak live": "peak_live_bytes", "Inherited": "inherited_bytes"}
+    facts = known(
+        *(
+            Row(name, format_bytes(figures[key]) if figures[key] else "")
+            for name, key in sizes.items()
+        ),
+        Row("Parent's pid", str(figures["parent_pid"] or "")),
+        Row("Outcome", trace.info.outcome.value),
+    )
+    accounts = sorted(memory.accounts.items(), key=lambda pair: -pair[1]) if memory else []
+    rows = [Row(account.key, format_bytes(size), account) for account, size in accounts if size]
+    paragraphs = [text for text in (shlex.join(figures["command"]), trace.cause) if text]
+    parts = [Part("RSS at the cursor, by account", rows)]
+    return Details("Process", processes.label(trace), paragraphs, facts, parts=parts)

@@ -1,0 +1,87 @@
+"""The details of a range of time, and of a finding."""
+
+from inspector.analysis import allocations
+from inspector.analysis.accounts import Resident, at_end, memory_at
+from inspector.analysis.breakdown import shares
+from inspector.analysis.details.blocks import share_rows, stack_of
+from inspector.analysis.details.resident import own_frame, resident_size
+from inspector.analysis.details.value import MOST_PARTS, Details, Part, Row, known, moment
+from inspector.analysis.findings import Finding
+from inspector.analysis.resident_changes import account_changes, site_changes
+from inspector.analysis.source_frames import parse_frame
+from inspector.trace.trace import Trace
+from inspector.units import format_bytes, format_moment, format_time, plural
+
+
+def _signed(size: int) -> str:
+    return format_bytes(size, signed=True) if size else "no change"
+
+
+def of_range(
+    trace: Trace, space: str, times: tuple[float, float], positions: tuple[int, int]
+) -> Details:
+    (start, end), (first, last), curve = times, positions, trace.curves[space]
+    before, after = curve.at(first), curve.at(last)
+    made = allocations.made_between(trace, first, last, space)
+    survivors = made[trace.died[made] >= last]
+    ends = [format_moment(time, (end - start) / 1000) for time in times]
+    if not trace.info.has_times:
+        ends = [f"event {position:,}" for position in positions]
+    facts = [Row("From", ends[0]), Row("To", ends[1])]
+    if trace.owners:
+        facts += [
+            Row("Live", _signed(after[0] - before[0])),
+            Row("Reserved", _signed(after[1] - before[1])),
+            Row("Peak live", format_bytes(curve.peak(begin=first, end=last).size)),
+            Row("Allocations", f"{len(made):,}"),
+            Row("Still live at its end", f"{len(survivors):,}"),
+        ]
+    parts = [Part("Made in it and still live", share_rows(shares(trace, survivors)))]
+    earlier, later = memory_at(trace, first), memory_at(trace, last)
+    if space == "host" and earlier and later:
+        facts.append(Row("RSS", _signed(later.rss_bytes - earlier.rss_bytes)))
+        accounts = [Row(a.key, _signed(y - x), a) for a, x, y in account_changes(earlier, later)]
+        sites = [
+            Row(site.title, "≈ " * site.is_estimate + _signed(y - x), site)
+            for site, x, y in site_changes(earlier, later)[:MOST_PARTS]
+        ]
+        parts += [Part("Change by account", accounts), Part("Change by site", sites)]
+    length = format_time(end - start) if trace.info.has_times else plural(last - first, "event")
+    return Details("Range", length, facts=facts, parts=parts)
+
+
+def _resident_sites(trace: Trace, finding: Finding) -> list[Resident]:
+    """A finding names its sites by their titles."""
+    found: dict[str, Resident] = {}
+    for memory in (memory_at(trace, finding.position), at_end(trace)):
+        for site in memory.sites if memory and finding.space == "host" else ():
+            found.setdefault(site.title, site)
+    return [found[name] for name in finding.sites if name in found]
+
+
+def of_finding(trace: Trace, finding: Finding) -> Details:
+    position, block = min(finding.position, trace.event_count), finding.allocation
+    facts = known(
+        Row("Size", format_bytes(finding.bytes) if finding.bytes else ""),
+        Row("Rate", f"{format_bytes(finding.rate[0])} a {finding.rate[1]}" if finding.rate else ""),
+        Row(
+            "Since", "" if finding.since in (None, position) else moment(trace, finding.since or 0)
+        ),
+        Row("Seen", moment(trace, position)),
+        Row("Owner", trace.owners[finding.owner - 1].name if finding.owner else ""),
+    )
+    live = shares(trace, allocations.alive(trace, position, finding.space)) if finding.sites else []
+    named = [share for share in live if share.name in finding.sites]
+    rows, own = share_rows(named), -1
+    resident = [s for s in _resident_sites(trace, finding) if s.title not in {r.name for r in rows}]
+    rows += [Row(site.title, resident_size(site), site) for site in resident[:MOST_PARTS]]
+    if block is not None or named:
+        stack = stack_of(trace, named[0].largest if block is None else block)
+    elif resident:
+        stack, own = list(resident[0].stack), own_frame(resident[0])
+    else:
+        stack = [name for name in finding.sites[:1] if parse_frame(name)]
+    title = f"{finding.severity.title()}: {finding.kind}"
+    parts = [Part("Sites", rows)]
+    notes = ("What was seen", finding.message), ("Next step", finding.next_step)
+    return Details("Finding", title, (), facts, finding.holder, parts, stack, own, notes)

@@ -1,0 +1,121 @@
+"""The whole process in the window: its track, its sites, and several processes."""
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+
+from inspector.trace.columns import MEMORY
+from inspector.trace.trace_set import TraceSet
+from inspector.trace.vocabulary import Account
+from inspector.ui.plots.accounts import account_colour
+from support.censuses import MIB, MS, server_trace
+from support.known_trace import known_trace
+from support.window import grouped_rows
+
+Key = Qt.Key
+# In MiB, from the bottom up: 30 of files, 1 of Allocscope's, 8 of Python objects, 80 of heap,
+# 40 live and 1 unknown.
+LOADING = 60 * MS
+
+
+@pytest.fixture
+def track(user):
+    user.show(server_trace())
+    return user.window.work.process
+
+
+def two_workers():
+    """The second leaks 3 MiB a run. Their PSS is 50 and 70 MiB throughout."""
+    traces = server_trace(0, 40, pid=100), server_trace(3 * MIB, 40, pid=101)
+    memory = np.zeros(4, MEMORY)
+    memory["time"], memory["pid"] = [0, 0, 1000 * MS, 1000 * MS], [100, 101] * 2
+    memory["pss"] = memory["rss"] = [50 * MIB, 70 * MIB] * 2
+    return TraceSet(traces, memory)
+
+
+def test_rss_is_stacked_by_account_in_a_track_of_its_own(user, track):
+    assert user.window.work.memory.graph.view_box.viewRange()[1][1] < 60 * MIB
+    for size, account in ((15, "files"), (85, "heap"), (140, "runtime-live")):
+        colour = user.colour_at(track, track.x_of(LOADING), track.y_of(size * MIB))
+        assert colour == account_colour(account)
+    user.move(track, user.point_at(track, LOADING))
+    lines = track.readout.plain_text.split("\n")
+    assert lines[1] == "RSS\t160.0 MiB" and "heap\t80.0 MiB" in lines
+    user.click(track, track.legend.box_of("heap").center().toPoint())
+    assert track.view_box.viewRange()[1][1] < 120 * MIB
+
+
+def test_a_trace_that_never_measured_its_process_has_no_such_track(user, track):
+    user.show(known_trace())
+    assert not track.isVisible()
+
+
+def test_a_click_or_a_key_selects_an_account_and_leads_to_its_sites(user, track):
+    user.click_size(track, LOADING, 85 * MIB)
+    assert user.details().startswith("Account heap Other blocks from malloc or new.")
+    assert "At the cursor 80.0 MiB Share of RSS 50%" in user.details()
+    user.key(track, Key.Key_Up)
+    assert user.document.subject == Account.HEAP_FREED
+    user.key(track, Key.Key_Down)
+    user.click_time(310 * MS)
+    user.click_link("serve.py:12 in handle")
+    assert (
+        "At the cursor 9.00 MiB Blocks 9 At the RSS peak 0 B At the end 10.0 MiB" in user.details()
+    )
+    assert [track.site.at(ms * MS)[0] // MIB for ms in (90, 110, 310)] == [0, 1, 9]
+
+
+def test_what_is_alive_breaks_down_the_whole_process(user, track):
+    sites = user.view("What is alive")
+    assert (sites.scope.currentText(), sites.total.text()) == ("Whole process", "160.0 MiB of RSS")
+    assert [row[:3] for row in sites.tree.rows()[:2]] == [
+        ["heap", "80.0 MiB", "50.0%"],
+        ["runtime-live", "40.0 MiB", "25.0%"],
+    ]
+    user.choose(sites.moment, "At the end")
+    user.choose(sites.grouping, "By stack")
+    user.settle()
+    names = [row[0] for row in sites.tree.rows()]
+    user.click_row(sites.tree, names.index("serve.py:12 in handle"))
+    assert "innermost first serve.py:12 in handle serve.py:30 in <module>" in user.details()
+    user.choose(sites.scope, "Allocator")
+    user.settle()
+    assert sites.tree.rows() == [["weights", "40.0 MiB", "100.0%", "1"]]
+
+
+def test_all_processes_are_stacked_until_one_is_picked(user):
+    user.show(two_workers())
+    track, picker = user.window.work.process, user.window.work.memory.process
+    names = [entry.text for entry in track.legend.entries]
+    assert names == ["Total PSS 120.0 MiB", "python (pid 100)", "python (pid 101)"]
+    user.click_size(track, 500 * MS, 100 * MIB)
+    assert user.details().startswith("Process python (pid 101) python serve.py")
+    user.click(user.window.selection.details.open)
+    user.settle()
+    assert (user.trace.pid, picker.currentText()) == (101, "python (pid 101)")
+    assert track.legend.entries[0].name == "Process RSS"
+    user.choose(picker, "python (pid 100)")
+    assert user.trace.pid == 100
+    user.choose(picker, "All processes")
+    user.settle()
+    assert track.legend.entries[0].name == "Total PSS"
+
+
+def test_a_finding_of_another_process_leads_to_that_process(user):
+    user.show(two_workers())
+    user.choose(user.window.work.memory.process, "python (pid 100)")
+    findings = user.view("Findings")
+    assert user.trace.pid == 100 and "leak in process 101" in findings.verdict.text()
+    assert "process 101" in findings.list.item(0).text()
+    user.click_row(findings.list, 0)
+    assert user.trace.pid == 101 and "Rate 3.00 MiB a run" in user.details()
+    assert "serve.py:12 in handle" in user.details()
+
+
+def test_compare_names_the_account_and_the_site_that_grew(user):
+    user.show(server_trace(MIB), "before")
+    user.show(server_trace(3 * MIB), "after")
+    sections = grouped_rows(user.view("Compare").table)
+    sizes = ["10.0 MiB", "30.0 MiB", "+20.0 MiB"]
+    assert sections["RSS at the end, by account"] == [["heap", *sizes]]
+    assert sections["RSS at the end, by site"] == [["serve.py:12 in handle (heap)", *sizes]]

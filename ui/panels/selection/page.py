@@ -1,0 +1,102 @@
+"""Details as rich text. All that comes from a trace or a file is escaped."""
+
+from collections.abc import Sequence
+from html import escape
+
+from inspector.analysis.details.value import Details, Row, Target
+from inspector.analysis.source_frames import parse_frame, short_frame
+from inspector.system.source_lines import SourceLines
+
+from ...common import theme
+
+_MOST_FRAMES = 60
+_LONGEST_FRAME = 120
+
+
+class Page:
+    """A link is `target:N`, for a place in `targets`, or `frame:N`, for a place in the stack."""
+
+    def __init__(self, details: Details, source: SourceLines | None, frame: int, note: str) -> None:
+        """`source` belongs to the frame at the place `frame`, and `note` is a remark about it."""
+        self.targets: list[Target] = []
+        self._colours = theme.current()
+        title = f"<p style='margin:0; font-weight:600'>{escape(details.title)}</p>"
+        blocks = [title, *map(self._remark, details.paragraphs), self._table(details.facts, True)]
+        if details.holder:
+            blocks += self._heading("Held by"), self._sentence(details.holder)
+        if source is not None:
+            blocks += self._heading(f"{source.path.name}, line {source.line}"), self._source(source)
+        if note:
+            blocks.append(self._remark(note))
+        for part in details.parts:
+            if part.rows:
+                blocks += self._heading(part.title), self._table(part.rows, False)
+        for heading, text in details.notes:
+            blocks += self._heading(heading), self._sentence(text)
+        if details.stack:
+            blocks += self._heading("Stack, innermost first"), self._stack(details.stack, frame)
+        self.html = "".join(blocks)
+
+    def _remark(self, text: str) -> str:
+        return f"<p style='margin:4px 0 0 0; color:{self._colours.muted.name()}'>{escape(text)}</p>"
+
+    def _heading(self, text: str) -> str:
+        return f"<p style='margin:10px 0 2px 0; font-weight:600'>{escape(text)}</p>"
+
+    def _sentence(self, text: str) -> str:
+        """Names from the program stand between backticks."""
+        pieces = enumerate(map(escape, text.split("`")))
+        words = "".join(f"<b><code>{piece}</code></b>" if at % 2 else piece for at, piece in pieces)
+        return f"<p style='margin:0'>{words}</p>"
+
+    def _link(self, address: str, text: str) -> str:
+        style = f"color:{self._colours.accent.name()}; text-decoration:none"
+        return f"<a href='{address}' style='{style}'>{escape(text)}</a>"
+
+    def _table(self, rows: Sequence[Row], has_labels: bool) -> str:
+        """Either labels with values of any length, or names of any length with short figures."""
+        cells = []
+        for row in rows:
+            name, value = escape(row.name), escape(row.value)
+            is_label = has_labels or (row.target is None and len(row.value) > len(row.name))
+            if row.target is not None:
+                link = self._link(
+                    f"target:{len(self.targets)}", row.value if has_labels else row.name
+                )
+                name, value = (name, link) if has_labels else (link, value)
+                self.targets.append(row.target)
+            left, right = ("nowrap", "normal") if is_label else ("normal", "nowrap")
+            colour = self._colours.muted if row.target is None or has_labels else self._colours.text
+            cells.append(
+                "<table width='100%' cellspacing=0 cellpadding=1><tr>"
+                f"<td style='white-space:{left}; color:{colour.name()}'>{name}</td>"
+                f"<td align=right style='white-space:{right}; padding-left:8px'>{value}</td>"
+                "</tr></table>"
+            )
+        return "<p style='margin:0; font-size:4px'>&nbsp;</p>" * has_labels + "".join(cells)
+
+    def _source(self, source: SourceLines) -> str:
+        colours, rows = self._colours, []
+        for number, text in source.lines:
+            is_own = number == source.line
+            shade = theme.mix(colours.reserved, 0.3) if is_own else theme.mix(colours.raised, 0.4)
+            rows.append(
+                f"<tr bgcolor='{shade.name()}'><td align=right width=1 "
+                f"style='white-space:nowrap; color:{colours.muted.name()}; padding-right:6px'>"
+                f"<small><code>{number}</code></small></td><td width='100%' "
+                f"style='white-space:pre-wrap'><small><code>{escape(text)}</code></small></td></tr>"
+            )
+        return f"<table width='100%' cellspacing=0 cellpadding=1>{''.join(rows)}</table>"
+
+    def _stack(self, stack: Sequence[str], chosen: int) -> str:
+        lines = []
+        for at in list(reversed(range(len(stack))))[:_MOST_FRAMES]:
+            text = short_frame(stack[at])
+            text = text if len(text) <= _LONGEST_FRAME else f"{text[:_LONGEST_FRAME]}…"
+            if at == chosen:
+                shown = f"<b>{escape(text)}</b>"
+            else:
+                shown = self._link(f"frame:{at}", text) if parse_frame(stack[at]) else escape(text)
+            lines.append(f"<p style='margin:0 0 0 12px; text-indent:-12px'>{shown}</p>")
+        rest = len(stack) - _MOST_FRAMES
+        return "".join(lines) + (self._remark(f"and {rest:,} more frames") if rest > 0 else "")

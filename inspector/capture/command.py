@@ -1,6 +1,8 @@
 """What the user asked to run: a script or module for Allocscope's own Python, or any command."""
 
+import itertools
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,8 @@ from pathlib import Path
 from inspector.errors import InputError
 from inspector.system.executables import is_other_than_python
 
+_ASSIGNMENT = re.compile(r"\w+=")
+
 
 @dataclass(frozen=True)
 class Command:
@@ -17,46 +21,55 @@ class Command:
     executable: Path
     title: str
     uses_own_python: bool = False
+    folder: str = ""  # where it starts; empty for the current folder
 
 
-def _title(arguments: Sequence[str]) -> str:
+def _title(arguments: Sequence[str], folder: str) -> str:
     """For `python serve.py` or `node serve.js`, the script's name. It never holds an argument."""
     name, *rest = Path(arguments[0]).name, *arguments[1:]
+    if name == "env" and (command := list(itertools.dropwhile(_ASSIGNMENT.match, rest))):
+        return name if command[0].startswith("-") else _title(command, folder)
     if name.startswith(("python", "node")) or name in ("sh", "bash"):
         for word, following in zip(rest, [*rest[1:], ""], strict=False):
             if word == "-m" and following:
                 return following
             if word in ("-c", "-e") or not word.startswith("-"):
-                return Path(word).name if os.path.isfile(word) else name  # noqa: PTH113
+                return Path(word).name if os.path.isfile(Path(folder, word)) else name  # noqa: PTH113
     return name
 
 
-def _is_for_own_python(word: str, is_after_dashes: bool) -> bool:
-    path = Path(word)
+def _which(word: str, folder: str) -> str | None:
+    return shutil.which(os.path.join(folder, word) if "/" in word else word)  # noqa: PTH118
+
+
+def _is_for_own_python(word: str, is_after_dashes: bool, folder: str) -> bool:
+    path = Path(folder, word)
     if word == "-m":
         return True
-    if not os.path.exists(word) or is_other_than_python(path):  # noqa: PTH110
+    if not os.path.exists(path) or is_other_than_python(path):  # noqa: PTH110
         return False
-    return not is_after_dashes or shutil.which(word) is None
+    return not is_after_dashes or _which(word, folder) is None
 
 
-def parse_command(words: Sequence[str]) -> Command:
+def parse_command(words: Sequence[str], folder: str = "") -> Command:
     """`words` are a script, `-m` and a module, or `--` and a command, and then its arguments."""
     is_after_dashes = list(words[:1]) == ["--"]
     words = words[is_after_dashes:]
     if not words or not words[0] or list(words) == ["-m"]:
         raise InputError("Name a program: allocscope run -- COMMAND, or allocscope run SCRIPT.py.")
-    first = words[0]
-    if _is_for_own_python(first, is_after_dashes):
-        title = words[1] if first == "-m" else Path(first).absolute().name
-        return Command((sys.executable, *words), Path(sys.executable), title, True)
-    if found := shutil.which(first):
-        return Command(tuple(words), Path(found), _title(words))
-    if not os.path.exists(first):  # noqa: PTH110
+    if folder and not os.path.isdir(folder):  # noqa: PTH112
+        raise InputError(f"Cannot start in {folder}: there is no such folder.")
+    first, path = words[0], Path(folder, words[0])
+    if _is_for_own_python(first, is_after_dashes, folder):
+        title = words[1] if first == "-m" else path.absolute().name
+        return Command((sys.executable, *words), Path(sys.executable), title, True, folder)
+    if found := _which(first, folder):
+        return Command(tuple(words), Path(found), _title(words, folder), folder=folder)
+    if not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"Cannot run {first}: there is no such file or command.")
-    if not os.access(first, os.X_OK):
+    if not os.access(path, os.X_OK):
         raise InputError(f"Cannot run {first}: it is not executable. Try: chmod +x {first}")
-    return Command((f"./{first}", *words[1:]), Path(first), _title(words))
+    return Command((f"./{first}", *words[1:]), path, _title(words, folder), folder=folder)
 
 
 def other_environment_warning(command: Command) -> str:

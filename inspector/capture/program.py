@@ -36,7 +36,9 @@ class SupervisedProgram(SupervisedProcess):
         keep: int | None,
         shares_terminal: bool,
         environment: Mapping[str, str],
+        stored: dict[str, Any],
     ) -> None:
+        """`stored` goes into each trace, to say how the program was started."""
         super().__init__()
         self.after_poll: Callable[[], None] = lambda: None
         self._command, path = command, self.scratch.recording
@@ -49,8 +51,9 @@ class SupervisedProgram(SupervisedProcess):
         versions = {"Allocscope": product_version()}
         origin_ns, started_at_ns = time.monotonic_ns(), time.time_ns()
         info = Info(
-            _text(command.title),
+            as_text(command.title),
             Evidence.REAL_RUNTIME,
+            program=stored,
             versions=versions,
             machine=machine_kind(),
             started_at_ns=started_at_ns,
@@ -58,8 +61,8 @@ class SupervisedProgram(SupervisedProcess):
         is_preloadable = not why_not_preloadable(command.executable)
         if is_preloadable:
             environment = with_library(environment, options, path)
-        self.spawn(command.arguments, environment, shares_terminal=shares_terminal)
-        first = Process(self.process.pid, os.getpid(), tuple(map(_text, command.arguments)))
+        self.spawn(command.arguments, environment, (), shares_terminal, command.folder)
+        first = Process(self.process.pid, os.getpid(), tuple(map(as_text, command.arguments)))
         folder.write_launch(path, folder.Launch(info, origin_ns, first))
         self._watcher = Watcher(path, keep, options.children)
         if not is_preloadable:
@@ -182,6 +185,6 @@ class SupervisedProgram(SupervisedProcess):
         self._watcher.running = {}
 
 
-def _text(argument: str) -> str:
+def as_text(argument: str) -> str:
     """An argument may hold bytes that are not UTF-8."""
     return os.fsencode(argument).decode(errors="replace")

@@ -49,6 +49,7 @@ class SupervisedProcess(ABC):
         environment: Mapping[str, str],
         descriptors: Sequence[int] = (),
         shares_terminal: bool = False,
+        folder: str = "",
     ) -> None:
         self._has_own_group = not shares_terminal
         with (self.scratch.path / "log").open("wb") as log:
@@ -59,6 +60,7 @@ class SupervisedProcess(ABC):
                     command,
                     pass_fds=[*descriptors, *(_inherited() if shares_terminal else ())],
                     env=environment,
+                    cwd=folder or None,
                     start_new_session=self._has_own_group,
                     **({} if shares_terminal else streams),
                 )

@@ -62,5 +62,6 @@ def without_paths(trace: Trace) -> Trace:
         remarks=tuple(map(clean, info.remarks)),
         unobserved=tuple(map(clean, info.unobserved)),
         process=process,
+        program=None,
         workload=info.workload and workload,
     )

@@ -74,6 +74,7 @@ class Info(msgspec.Struct, frozen=True):
     outcome: Outcome = Outcome.RUNNING
     cause: str = ""
     workload: dict[str, Any] | None = None
+    program: dict[str, Any] | None = None  # the command, folder and options of `allocscope run`
     versions: dict[str, str] = {}
     machine: str = ""
     started_at_ns: int = 0  # CLOCK_REALTIME at time zero

@@ -1,9 +1,8 @@
 """Names workloads and programs by what tells them apart, such as "line 11"."""
 
-import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from inspector import runtimes
 from inspector.runtimes.mode_effects import ModeContext
@@ -11,6 +10,7 @@ from inspector.runtimes.modes import combine, short_name
 from inspector.runtimes.settings import Setting, Value
 from inspector.units import exact_size, plural
 from inspector.workloads.program import Program
+from inspector.workloads.typed_command import command_text
 from inspector.workloads.workload import Workload
 from inspector.workloads.writing import as_text, formatted
 
@@ -58,12 +58,20 @@ def _workload_traits(workload: Workload) -> Traits:
 
 
 def _program_traits(program: Program) -> Traits:
-    own = 2 if program.command[0] == "-m" else 1
+    words = program.command[program.command[0] == "--" :]
+    # The title names a script or module, so the arguments are the words after that.
+    own = next((n for n, w in enumerate(words, 1) if w.endswith(".py")), 1)
+    own = words.index("-m") + 2 if "-m" in words[:2] else own
     return {
-        "program": shlex.join(program.command[:own]),
-        "arguments": shlex.join(program.command[own:]) or "no arguments",
+        "program": command_text(words[:own]),
+        "arguments": command_text(words[own:]) if words[own:] else "no arguments",
+        "folder": f"in {Path(program.folder).absolute()}",
+        "heap": f"heap {program.heap}",
+        "python_objects": "Python objects" if program.python_objects else "no Python objects",
         "numpy": "NumPy arrays" if program.numpy else "no NumPy arrays",
         "stacks": "Python stacks" if program.stacks else "no Python stacks",
+        "no_children": "first process only" if program.no_children else "all processes",
+        "keep": f"latest {program.keep:,} events" if program.keep else "all events",
     }
 
 

@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QApplication
 
 from inspector.ui.common.dialogs import Button
-from inspector.ui.shell.forms import ScriptDialog
+from inspector.ui.shell.forms import ProgramDialog
 from support.known_trace import known_trace
 
 SERVE = 'runtime = "tensorrt"\npool = "best-fit"\nruns = 2'
@@ -64,26 +64,64 @@ def test_a_script_is_described_and_repeated_with_its_arguments_and_options(user)
     script = user.folder / "my script.py"
     script.write_text("import sys, numpy\nkept = numpy.ones(5 << 20, 'u1')\nprint(sys.argv[1:])")
     user.hit("Ctrl+R")
-    dialog = user.window.findChild(ScriptDialog)
+    dialog = user.window.findChild(ProgramDialog)
     user.click(dialog.go)
-    assert dialog.isVisible() and "Choose a script" in dialog.problem.text()
-    user.type(dialog.program_form.command, str(script))
-    user.type(dialog.program_form.arguments, "'a b' c")
+    assert dialog.isVisible() and "Type a command" in dialog.problem.text()
+    user.type(dialog.program_form.command, f"'{script}' 'a b' c")
     user.tick(dialog.program_form.switches["numpy"])
     user.click(dialog.go)
     user.wait()
     assert "['a b', 'c']" in user.view("Log").log.toPlainText()
     setup, form = user.window.setup, user.window.setup.program_form
-    assert form.isVisible() and form.command.text() == str(script)
+    assert form.isVisible() and form.command.text() == f"'{script}' 'a b' c"
     user.click(setup.copy_button)
     assert QApplication.clipboard().text() == f"allocscope run --numpy '{script}' 'a b' c"
-    user.type(form.arguments, "d")
+    user.type(form.command, f"'{script}' d")
     repeat(user)
     assert "['d']" in user.view("Log").log.toPlainText()
     assert user.trace.owner_states()[0].peak_live_allocation_bytes >= 5 << 20
     assert titles(user)[1:] == ["my script.py · 'a b' c", "my script.py · d"]
     user.click(setup.new_button)
     assert setup.status.text() == "F5 runs your change: a new workload."
+
+
+def test_any_command_runs_in_its_folder_and_its_saved_file_asks_before_it_runs_again(user):
+    (user.folder / "start").write_text('#!/bin/sh\necho "$MODE $1" >> ran\n')
+    (user.folder / "start").chmod(0o755)
+    user.click(user.window.start_page.card("Run a program…"))
+    dialog = user.window.findChild(ProgramDialog)
+    form = dialog.program_form
+    user.type(form.command, "./start > log")
+    user.click(dialog.go)
+    assert "type: sh -c './start > log'" in dialog.problem.text()
+    user.type(form.command, "MODE=fast ./start 'a > b'")
+    user.type(form.folder, str(user.folder))
+    user.choose(form.heap, "off")
+    user.tick(form.switches["python_objects"])
+    user.click(dialog.go)
+    assert "cannot be off" in dialog.problem.text()
+    user.tick(form.switches["python_objects"])
+    user.click(dialog.go)
+    user.wait()
+    ran, setup = user.folder / "ran", user.window.setup
+    assert ran.read_text() == "fast a > b\n"
+    assert setup.status.text() == "This run is on screen. F5 repeats it."
+    user.choose(setup.program_form.heap, "every block")
+    repeat(user)
+    assert titles(user) == ["start · heap off", "start · heap all"]
+    user.will_pick(user.folder / "saved.allocs")
+    user.press("save")
+    user.wait()
+    user.open(source=user.folder / "saved.allocs")
+    user.click(setup.copy_button)
+    assert QApplication.clipboard().text() == (
+        f"cd {user.folder} && allocscope run --heap all -- env MODE=fast ./start 'a > b'"
+    )
+    user.hit("F5")
+    assert len(user.workspace.entries) == 3
+    user.click(QApplication.activeModalWidget().go)
+    user.wait()
+    assert ran.read_text() == 3 * "fast a > b\n"
 
 
 def test_a_trace_that_cannot_be_repeated_says_so_and_starts_nothing_else(user):

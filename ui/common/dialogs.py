@@ -49,6 +49,11 @@ def choose_to_open(parent: QWidget, title: str, kinds: str) -> Path | None:
     return Path(name) if name else None
 
 
+def choose_folder(parent: QWidget, title: str) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title)
+    return Path(name) if name else None
+
+
 def choose_to_save(parent: QWidget, title: str, stem: str, kinds: dict[str, str]) -> Path | None:
     """`kinds` has a description for each suffix. A name without one gets the chosen kind's."""
     filters = {f"{text} (*{suffix})": suffix for suffix, text in kinds.items()}

@@ -100,7 +100,7 @@ class Commands(QObject):
             steer("pause" if self.actions["pause"].isChecked() else "resume")
 
         self.add(menu, "run", "&Run", "F5", window.run)
-        self.add(menu, "script", "Run a s&cript…", "Ctrl+R", window.run_script)
+        self.add(menu, "program", "Run a pro&gram…", "Ctrl+R", window.ask_for_program)
         self.add(menu, "set_up", "Set &up a workload", "Ctrl+N", window.set_up)
         self.add(menu, "bench", "Lifecycle &bench", "Ctrl+B", window.open_bench)
         menu.addSeparator()

@@ -50,12 +50,15 @@ class FormDialog(QDialog):
             self.accept()
 
 
-class ScriptDialog(FormDialog):
+class ProgramDialog(FormDialog):
     def __init__(
         self, parent: QWidget, offered: Program | None, start: Callable[[Program], object]
     ) -> None:
-        summary = "Your program runs unchanged. What it prints appears in the Log tab."
-        super().__init__(parent, "Run a script", summary, "Run")
+        summary = (
+            "Any program runs unchanged, and the processes that it starts are recorded too. "
+            "What it prints appears in the Log tab."
+        )
+        super().__init__(parent, "Run a program", summary, "Run")
         self._start, self.program_form = start, ProgramForm()
         self.form.addRow(self.program_form)
         if offered is not None:

@@ -26,7 +26,7 @@ from ..panels.snapshots import SnapshotList
 from ..state.workspace import Entry, Workspace
 from . import docks
 from .files import Files
-from .forms import ScriptDialog
+from .forms import ProgramDialog
 from .recovery import RecoveryBar
 from .start_page import StartPage
 from .status import StatusBar
@@ -65,7 +65,7 @@ class Frame(QMainWindow):
         self.setStatusBar(self.status)
         self._shown: Entry | None = None
         self.files.workload_opened.connect(self.run)
-        self.files.script_opened.connect(self.run_script)
+        self.files.script_opened.connect(self.ask_for_program)
         self.snapshots.comparison_asked.connect(self._compare_snapshots)
         workspace.changed.connect(self._refresh)
         self._refresh()
@@ -142,6 +142,11 @@ class Frame(QMainWindow):
                 self.bench.repeat(chosen)
                 return self.bench.entry
             if isinstance(chosen, Program):
+                shown = self.workspace.current
+                if source is None and shown is not None and shown.opened_from is not None:
+                    # Anyone may have written that file, so the user sees its command first.
+                    ProgramDialog(self, chosen, self.run).open()
+                    return None
                 return self.workspace.start(chosen.title, chosen.launch, chosen)
             self.setup.load(chosen)  # so that it is there to be corrected if it cannot start
             return self.workspace.start(chosen.title, lambda: launch(chosen), chosen)
@@ -167,11 +172,11 @@ class Frame(QMainWindow):
         self.setup.load(workload)
         self.set_up()
 
-    def run_script(self, script: str = "") -> None:
+    def ask_for_program(self, script: str = "") -> None:
         """Asks for a program. It offers the latest one again, unless `script` names another."""
         sources = (entry.source for entry in reversed(self.workspace.entries))
         latest = next((source for source in sources if isinstance(source, Program)), None)
-        ScriptDialog(self, Program((script,)) if script else latest, self.run).open()
+        ProgramDialog(self, Program((script,)) if script else latest, self.run).open()
 
     def _compare_snapshots(self, *numbers: int) -> None:
         self.work.open_view("Compare")

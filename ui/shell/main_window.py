@@ -44,7 +44,11 @@ class MainWindow(Frame):
                     "An .onnx, .ort, .mnn or .engine file. Or drop it here.",
                     self.files.choose_model,
                 ),
-                ("Run a script…", "Your own Python program, unchanged.", self.run_script),
+                (
+                    "Run a program…",
+                    "Any command or Python script, unchanged, with all its processes.",
+                    self.ask_for_program,
+                ),
                 (
                     "Open a file…",
                     "A snapshot file, a PyTorch snapshot or a workload.",

@@ -71,6 +71,16 @@ def write(field: Field, text: str) -> None:
         field.setCursorPosition(0)
 
 
+def dots(name: str, choose: Changed) -> QToolButton:
+    """The small button beside a field that opens a dialog."""
+    browse = QToolButton()
+    browse.setText("…")
+    browse.setAccessibleName(name)
+    browse.setToolTip(tip(name))
+    browse.clicked.connect(lambda: choose())
+    return browse
+
+
 def browse_button(field: Field, what: str, kinds: str) -> QToolButton:
     """It puts the path of a file that the user picks into `field`."""
 
@@ -78,12 +88,7 @@ def browse_button(field: Field, what: str, kinds: str) -> QToolButton:
         if path := dialogs.choose_to_open(field, f"Choose the {what}", kinds):
             write(field, str(path))
 
-    browse = QToolButton()
-    browse.setText("…")
-    browse.setAccessibleName(f"Choose the {what}")
-    browse.setToolTip(tip(browse.accessibleName()))
-    browse.clicked.connect(choose)
-    return browse
+    return dots(f"Choose the {what}", choose)
 
 
 class Form(QFormLayout):

@@ -1,5 +1,6 @@
 """Set-up describes what is on screen, and says so when the user has changed it since."""
 
+import shlex
 from pathlib import Path
 
 from PySide6.QtGui import QGuiApplication
@@ -30,7 +31,11 @@ def _why_no_form(entry: Entry) -> str:
         return "The actions of the lifecycle bench are on screen. F5 repeats them on a new owner."
     if entry.trace is not None and entry.trace.evidence == Evidence.IMPORTED:
         return "Another tool recorded this file, so Allocscope cannot run it again."
-    return "This trace does not say how it was started, so Allocscope cannot run it again."
+    process = entry.trace.info.process if entry.trace else None
+    text = "This trace does not say how it was started, so Allocscope cannot run it again."
+    if process is not None and process.command:
+        text += f"\n\nIts process was: {shlex.join(process.command)}"
+    return text
 
 
 class SetupPanel(QWidget):

@@ -1,6 +1,8 @@
-"""The form for the user's own program."""
+"""The form for the user's own program, with the options of `allocscope run`."""
 
+import os
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +10,32 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from inspector.errors import InputError
+from inspector.units import parse_count
 from inspector.workloads.program import Program
+from inspector.workloads.typed_command import command_text, command_words
 
-from ...common.widgets import column, tip
+from ...common import dialogs
+from ...common.help_line import HelpLine
+from ...common.widgets import column, label, tip
 from . import fields
-from .fields import Form
+from .fields import Choice, Form
 
+_HEAP_MODES = {"sampled": "sampled (default)", "all": "every block", "off": "off"}
 _SWITCHES = {
-    "numpy": ("Record NumPy arrays", "Show NumPy's arrays as the allocations of an owner."),
-    "stacks": ("Record Python stacks", "Name each allocation by the Python lines that made it."),
+    "python_objects": (
+        "Small Python objects",
+        "Finds the lines that make strings, lists and other small objects. The program is slower.",
+    ),
+    "numpy": ("NumPy's arrays", "Records each NumPy array exactly, as an allocation."),
+    "stacks": ("Python stacks", "Names each of a runtime's allocations by its Python lines."),
+    "no_children": ("Only the first process", "Leaves out the processes that the program starts."),
 }
-
-
-def _split(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError:
-        raise InputError(f"A quote or a backslash is not closed in: {text}") from None
+_HINTS = {
+    "Command": "What you would type in a terminal. A script alone runs in Allocscope's Python.",
+    "Folder": "The folder in which the program starts.",
+    "Heap": "Which of malloc's blocks get a stack. Every block is exact, but slower than a sample.",
+    "Events to keep": "Keeps only this many of the latest events. Totals stay exact.",
+}
 
 
 class ProgramForm(QWidget):
@@ -32,38 +43,70 @@ class ProgramForm(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.command = fields.entry("serve.py, -m module, or a command", self.edited.emit)
-        self.arguments = fields.entry("none", self.edited.emit)
+        changed: Callable[[], object] = self.edited.emit
+        self._loaded: Program | None = None
+        self.command = fields.entry("python serve.py --workers 2", changed)
+        self.folder = fields.entry(str(Path.cwd()), changed)
+        self.heap = Choice(list(_HEAP_MODES.values()), changed)
+        self.keep = fields.entry("all", changed)
+        self.help_line = HelpLine("What the option does", lines=3)
+        self.help_line.set_resting_text(_HINTS["Command"])
+        what, how = Form(), Form()
+        what.add_wide("Command", self.command, fields.dots("Choose a program", self._choose_file))
+        what.add_wide("Folder", self.folder, fields.dots("Choose a folder", self._choose_folder))
+        how.add("Heap", self.heap)
+        how.add("Events to keep", self.keep)
+        for field in (self.command, self.folder, self.heap, self.keep):
+            self._explain(field, _HINTS[field.accessibleName()])
         self.switches: dict[str, QCheckBox] = {}
-        form = Form()
-        browse = fields.browse_button(self.command, "script", "Python scripts (*.py)")
-        form.add_wide("Script", self.command, browse)
-        form.add_wide("Arguments", self.arguments)
         for name, (title, hint) in _SWITCHES.items():
             switch = self.switches[name] = QCheckBox(title)
-            switch.setToolTip(tip(hint))
+            self._explain(switch, hint)
             switch.toggled.connect(self.edited)
-        self.setLayout(column(form, *self.switches.values(), spacing=6))
+        heading, switches = label("What to record", "heading"), self.switches.values()
+        self.setLayout(column(what, heading, how, *switches, self.help_line, spacing=6))
+
+    def _explain(self, control: QWidget, hint: str) -> None:
+        control.setAccessibleDescription(hint)
+        control.setToolTip(tip(hint))
+        self.help_line.explain(control)
+
+    def _choose_file(self) -> None:
+        if path := dialogs.choose_to_open(self, "Choose a program", "Python scripts (*.py)"):
+            fields.write(self.command, shlex.quote(str(path)))
+
+    def _choose_folder(self) -> None:
+        if path := dialogs.choose_folder(self, "Choose the folder to start in"):
+            fields.write(self.folder, str(path))
 
     def load(self, program: Program) -> None:
         self.blockSignals(True)
-        own = 2 if program.command[0] in ("-m", "--") else 1
-        fields.write(self.command, " ".join(program.command[:own]))
-        fields.write(self.arguments, shlex.join(program.command[own:]))
+        self._loaded = program
+        fields.write(self.command, command_text(program.command))
+        fields.write(self.folder, program.folder)
+        fields.write(self.heap, _HEAP_MODES[program.heap])
+        fields.write(self.keep, str(program.keep or ""))
         for name, switch in self.switches.items():
             switch.setChecked(getattr(program, name))
         self.blockSignals(False)
         self.edited.emit()
 
+    def _words(self) -> tuple[str, ...]:
+        text, loaded = fields.read(self.command), self._loaded
+        if loaded is not None and text == command_text(loaded.command):
+            return loaded.command  # with its `--`, and any bytes that a field cannot hold
+        return command_words(text)
+
     def program(self) -> Program:
         """Raises InputError."""
-        text = fields.read(self.command)
-        if not text:
-            raise InputError("Choose a script, or type -m and a module.")
-        start = text.split() if text.startswith(("-m ", "-- ")) else [str(Path(text).expanduser())]
-        switches: dict[str, Any] = {
-            name: switch.isChecked() for name, switch in self.switches.items()
-        }
-        program = Program((*start, *_split(fields.read(self.arguments))), **switches)
+        folder, keep = fields.read(self.folder), fields.read(self.keep)
+        folder = folder and os.path.expanduser(folder)  # noqa: PTH111 (Path raises on ~nobody)
+        options: dict[str, Any] = {name: box.isChecked() for name, box in self.switches.items()}
+        try:
+            options["keep"] = parse_count(keep) if keep else None
+        except InputError as error:
+            raise InputError(f"Events to keep: {error}") from None
+        options["heap"] = list(_HEAP_MODES)[self.heap.currentIndex()]
+        program = Program(self._words(), folder=folder, **options)
         program.check()
         return program

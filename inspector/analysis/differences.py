@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from inspector.analysis.accounts import Memory, at_end, at_peak, memory_at
 from inspector.analysis.compare import Row, compare, compare_moments, row_texts
-from inspector.analysis.resident_changes import account_changes, site_changes
+from inspector.analysis.memory_changes import change_row, outline
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes, plural
 
 _MOST_ROWS = 100
+_MOST_SITES = 8  # of each account
 _HEADLINE = {
     "peak_live_bytes": "peak live",
     "peak_reserved_bytes": "peak reserved",
@@ -37,10 +37,6 @@ class Differences:
     summary: str
     sides: tuple[str, str]
     sections: list[Section]
-
-
-def _row(name: str, before: int | None, after: int | None) -> Row:
-    return {"name": name, "a": before, "b": after, "change": (after or 0) - (before or 0)}
 
 
 def _texts(rows: Iterable[Row]) -> list[list[str]]:
@@ -71,13 +67,9 @@ def _summary(lead: str, exact: list[str], resident: list[str], is_same: bool) ->
     return f"{text} in live or reserved bytes; {', '.join(resident)}." if resident else f"{text}."
 
 
-def _resident_sections(when: str, before: Memory, after: Memory) -> list[Section]:
-    accounts = [_row(account.key, *sizes) for account, *sizes in account_changes(before, after)]
-    sites = [
-        _row(f"{site.title} ({site.account.key}{', estimated' * site.is_estimate})", *sizes)
-        for site, *sizes in site_changes(before, after)
-    ]
-    return _changed(f"RSS{when}, by account", accounts) + _changed(f"RSS{when}, by site", sites)
+def _resident(title: str, found: dict[str, list[Row]]) -> list[Section]:
+    """Each account that changed, with its sites under it."""
+    return _changed(title, outline(found, most_sites=_MOST_SITES))
 
 
 def between_runs(first: TraceSet, second: TraceSet) -> Differences:
@@ -94,9 +86,8 @@ def between_runs(first: TraceSet, second: TraceSet) -> Differences:
     sections.append(Section(["Totals"], _texts(data["totals"])))
     for key, title in _RUN_SECTIONS.items():
         sections += _changed(title, data[key])
-    for when, find in ((" at its peak", at_peak), (" at the end", at_end)):
-        if (before := find(first.main)) and (after := find(second.main)):
-            sections += _resident_sections(when, before, after)
+    sections += _resident("RSS at its peak, by account and site", data["at_peak_rss"])
+    sections += _resident("RSS at the end, by account and site", data["at_end"])
     summary = _summary("From A to B", list(changes.values()), resident, is_same)
     return Differences(summary, ("A", "B"), sections)
 
@@ -107,7 +98,8 @@ def between_moments(
     data = compare_moments(trace, *positions, space)
     before, after = (trace.curves[space].at(position) for position in positions)
     totals = [
-        _row(name, *pair) for name, *pair in zip(("live", "reserved"), before, after, strict=True)
+        change_row(name, *pair)
+        for name, *pair in zip(("live", "reserved"), before, after, strict=True)
     ]
     sections = [Section(["Totals"], _texts(totals))]
     for key, is_before, is_after in (("new", 0, 1), ("freed", 1, 0), ("kept", 1, 1)):
@@ -115,16 +107,16 @@ def between_moments(
         title = f"{key.title()}: {plural(part['count'], 'block')}"
         sizes = [(title, part["bytes"]), *((s["site"], s["bytes"]) for s in part["sites"])]
         rows = [
-            _row(name, size * is_before or None, size * is_after or None) for name, size in sizes
+            change_row(name, size * is_before or None, size * is_after or None)
+            for name, size in sizes
         ]
         sections += [Section(row_texts(rows[0]), _texts(rows[1:]))] * bool(part["count"])
     exact, resident = [_change(row["name"], row) for row in totals if row["change"]], []
-    earlier, later = (memory_at(trace, position) for position in positions)
-    if space == "host" and earlier and later:
-        rss = _row("RSS", earlier.rss_bytes, later.rss_bytes)
+    if space == "host" and (accounts := data["resident"]["accounts"]):
+        rss = change_row("RSS", *(sum(row[side] for row in accounts) for side in "ab"))
         resident = [_change("RSS", rss)] if rss["change"] else []
         sections[0].rows.append(row_texts(rss))
-        sections += _resident_sections("", earlier, later)
+        sections += _resident("RSS, by account and site", data["resident"])
     is_same = not (data["new"]["count"] or data["freed"]["count"])
     summary = _summary(f"From {names[0]} to {names[1]}", exact, resident, is_same)
     return Differences(summary, names, sections)

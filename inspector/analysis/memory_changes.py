@@ -21,7 +21,7 @@ _LEAST_SITE_BYTES = 64 << 10
 _SAMPLE_BYTES = 128 << 10  # the heap sampler takes one sample in about this many
 
 
-def _row(name: str, before: int | None, after: int | None) -> Row:
+def change_row(name: str, before: int | None, after: int | None) -> Row:
     return {"name": name, "a": before, "b": after, "change": (after or 0) - (before or 0)}
 
 
@@ -42,14 +42,14 @@ def changes(first: Memory | None, second: Memory | None) -> dict[str, list[Row]]
     is_alike = first.trace.info.heap == second.trace.info.heap
     in_both = {key[1] for key in a} & {key[1] for key in b}
     sites = [
-        _row(key[0], a.get(key), b.get(key))
+        change_row(key[0], a.get(key), b.get(key))
         | {"account": key[1].key, "is_estimate": key in estimated}
         for key, size in (a | b).items()
         if size >= _LEAST_SITE_BYTES and (is_alike or key[1] in in_both)
     ]
     return {
         "accounts": [
-            _row(each.key, first.accounts[each], second.accounts[each]) for each in Account
+            change_row(each.key, first.accounts[each], second.accounts[each]) for each in Account
         ],
         "sites": sorted(sites, key=lambda row: -abs(row["change"])),
     }

@@ -117,5 +117,15 @@ def test_compare_names_the_account_and_the_site_that_grew(user):
     user.show(server_trace(3 * MIB), "after")
     sections = grouped_rows(user.view("Compare").table)
     sizes = ["10.0 MiB", "30.0 MiB", "+20.0 MiB"]
-    assert sections["RSS at the end, by account"] == [["heap", *sizes]]
-    assert sections["RSS at the end, by site"] == [["serve.py:12 in handle (heap)", *sizes]]
+    assert sections["RSS at the end, by account and site"] == [
+        ["heap", *sizes],
+        ["  serve.py:12 in handle", *sizes],
+    ]
+
+
+def test_a_range_names_the_account_and_the_site_that_grew_in_it(user, track):
+    user.drag(track, 110 * MS, 310 * MS, Qt.KeyboardModifier.ShiftModifier)
+    assert track.describe_range(user.trace, *user.document.time_range) == "RSS +8.00 MiB"
+    assert user.details().endswith("heap +8.00 MiB RSS by site serve.py:12 in handle +8.00 MiB")
+    user.click_link("serve.py:12 in handle")
+    assert user.details().startswith("Site serve.py:12 in handle")

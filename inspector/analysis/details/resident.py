@@ -6,23 +6,19 @@ from inspector.analysis import holders, processes
 from inspector.analysis.accounts import Memory, Resident, at_end, at_peak, memory_at
 from inspector.analysis.censuses import censuses
 from inspector.analysis.details.value import MOST_PARTS, Details, Part, Row, known
+from inspector.analysis.memory_report import MEANINGS
 from inspector.analysis.source_frames import parse_frame
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes
 
-MEANINGS = {
-    Account.RUNTIME_LIVE: "Blocks that a runtime has asked its allocator for and not yet freed.",
-    Account.RUNTIME_CACHED: "What the runtimes' allocators keep for reuse, beyond the live blocks.",
-    Account.HEAP: "Other blocks from malloc or new.",
-    Account.HEAP_FREED: "Pages that the program has freed, but that malloc has not given back.",
-    Account.PYTHON_OBJECTS: "Python's small objects. Run with --python-objects for their lines.",
-    Account.MAPPINGS: "Other memory that was mapped without a file.",
-    Account.FILES: "Libraries and mapped files. Other processes may share these pages.",
-    Account.STACKS: "The stacks of threads.",
-    Account.ALLOCSCOPE: "All that recording itself costs.",
-    Account.UNKNOWN: "The rest of RSS, which no other account explains.",
+_HINTS = {
+    Account.RUNTIME_CACHED: "Run › Sweep the settings finds a setting that gives it back.",
+    Account.HEAP_FREED: "malloc_trim(0) gives most of it back.",
+    Account.PYTHON_OBJECTS: "Record with --python-objects to get their lines.",
+    Account.FILES: "The kernel can drop these pages, and processes share them.",
+    Account.ALLOCSCOPE: "The program does not use this when it runs alone.",
 }
 _DERIVED = "This trace has only totals for the process, so the accounts are approximate."
 _ESTIMATE = "A figure with ≈ is an estimate."
@@ -47,7 +43,8 @@ def of_account(trace: Trace, account: Account, position: int) -> Details:
     facts.insert(1, Row("Share of RSS", f"{now.accounts[account] / max(now.rss_bytes, 1):.0%}"))
     facts.append(Row("Highest", format_bytes(int(censuses(trace).of(account).max(initial=0)))))
     sites = [Row(s.title, resident_size(s), s) for s in now.sites_of(account)[: 2 * MOST_PARTS]]
-    paragraphs = [MEANINGS[account], *([_DERIVED] if now.is_derived else [])]
+    meaning = f"{MEANINGS[account][0].upper()}{MEANINGS[account][1:]}. {_HINTS.get(account, '')}"
+    paragraphs = [meaning.strip(), *([_DERIVED] if now.is_derived else [])]
     parts = [Part("Largest sites at the cursor", sites)]
     return Details("Account", account.key, paragraphs, facts, parts=parts)
 

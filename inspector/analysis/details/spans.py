@@ -1,20 +1,37 @@
 """The details of a range of time, and of a finding."""
 
 from inspector.analysis import allocations
-from inspector.analysis.accounts import Resident, at_end, memory_at
+from inspector.analysis.accounts import Memory, Resident, at_end, memory_at
 from inspector.analysis.breakdown import shares
 from inspector.analysis.details.blocks import share_rows, stack_of
 from inspector.analysis.details.resident import own_frame, resident_size
 from inspector.analysis.details.value import MOST_PARTS, Details, Part, Row, known, moment
 from inspector.analysis.findings import Finding
-from inspector.analysis.resident_changes import account_changes, site_changes
+from inspector.analysis.memory_changes import changes
 from inspector.analysis.source_frames import parse_frame
 from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes, format_moment, format_time, plural
 
 
 def _signed(size: int) -> str:
     return format_bytes(size, signed=True) if size else "no change"
+
+
+def _resident_parts(earlier: Memory, later: Memory) -> list[Part]:
+    found, by_key = changes(earlier, later), {account.key: account for account in Account}
+    by_title = {(site.title, site.account.key): site for site in earlier.sites + later.sites}
+    accounts = [
+        Row(row["name"], _signed(row["change"]), by_key[row["name"]])
+        for row in sorted(found["accounts"], key=lambda row: -abs(row["change"]))
+        if row["change"]
+    ]
+    sites = [
+        Row(row["name"], "≈ " * row["is_estimate"] + _signed(row["change"]), site)
+        for row in found["sites"][:MOST_PARTS]
+        if row["change"] and (site := by_title[row["name"], row["account"]])
+    ]
+    return [Part("RSS by account", accounts), Part("RSS by site", sites)]
 
 
 def of_range(
@@ -40,12 +57,7 @@ def of_range(
     earlier, later = memory_at(trace, first), memory_at(trace, last)
     if space == "host" and earlier and later:
         facts.append(Row("RSS", _signed(later.rss_bytes - earlier.rss_bytes)))
-        accounts = [Row(a.key, _signed(y - x), a) for a, x, y in account_changes(earlier, later)]
-        sites = [
-            Row(site.title, "≈ " * site.is_estimate + _signed(y - x), site)
-            for site, x, y in site_changes(earlier, later)[:MOST_PARTS]
-        ]
-        parts += [Part("Change by account", accounts), Part("Change by site", sites)]
+        parts += _resident_parts(earlier, later)
     length = format_time(end - start) if trace.info.has_times else plural(last - first, "event")
     return Details("Range", length, facts=facts, parts=parts)
 

@@ -65,22 +65,26 @@ def _segments(trace: Trace, begin: int) -> Events:
     return Events.from_rows(rows)
 
 
+def _frames(site: Site) -> tuple[str, ...]:
+    return site.path[: len(site.path) - len([part for part in site.node.split("/") if part])]
+
+
 def site_text(site: Site) -> str:
-    """A string that, as an event's site, gives the same name."""
-    frames = site.path[: len(site.path) - len([part for part in site.node.split("/") if part])]
-    return "\n".join(filter(None, (*frames, site.node)))
+    """One string that, as an event's site, gives the same name."""
+    return "\n".join(filter(None, (*_frames(site), site.node)))
 
 
 def _carried(trace: Trace, ids: Ints, builder: TraceBuilder) -> Events:
     """Each with its site and, where it has one, its place."""
     born, found = trace.born[ids], attribution(trace)
     numbers = found.of_events(born)
-    texts = np.array([0, *(builder.intern(site_text(site)) for site in found.sites)])
+    texts = [("\n".join(_frames(s)), s.node and f"{s.op_type}\n{s.node}") for s in found.sites]
+    marks = np.array([list(map(builder.intern, pair)) for pair in texts], np.int64).reshape(-1, 2)
     places = allocations.follower(trace, born, Kind.PLACE)
     rows = trace.events[np.column_stack((born, born, places)).ravel()]
     rows.kind[0::3], rows.ref[0::3] = Kind.CARRIED, np.arange(len(ids))
-    rows.kind[1::3], rows.ref[1::3] = Kind.SITE, texts[numbers + 1]
-    rows.size[1::3] = rows.detail[1::3] = 0
+    rows.kind[1::3], rows.detail[1::3] = Kind.SITE, 0
+    rows.ref[1::3], rows.size[1::3] = marks[numbers].T
     return rows[np.column_stack((born, born, places)).ravel() >= 0]
 
 
@@ -176,7 +180,7 @@ def _copy_spans(trace: Trace, ids: Ints, times: tuple[int, int], builder: TraceB
     """A node that was inferred from an earlier run gets a span of no length, so that it stays."""
     spans = trace.spans
     builder.spans.extend(spans[(spans["end"] >= times[0]) & (spans["start"] <= times[1])])
-    if not len(spans) or not len(ids):
+    if not len(ids) or not any(owner.has_early_spans_only for owner in trace.owners):
         return
     found, events = attribution(trace), trace.events[trace.born[ids]]
     numbers = found.of_events(trace.born[ids])

@@ -57,7 +57,7 @@ def record(
     try:
         with (
             trimmed(scratch.recording, keep),
-            _recording(scratch.recording, target.stem, Recording(stacks, scratch.path), numpy),
+            _recording(scratch.recording, target.stem, Recording(stacks), numpy),
         ):
             try:
                 yield

@@ -35,6 +35,10 @@ def capture_path() -> bytes | None:
 def _begin_phase(name: str, is_run: bool, shapes: str, line: str, owner: Owner | None) -> int: ...
 
 
+@function("journal_begin_run")
+def _begin_run(shapes: str, line: str, owner: Owner | None) -> int: ...
+
+
 @function("journal_end_phase")
 def _end_phase(phase: int) -> None: ...
 
@@ -112,6 +116,17 @@ def marked(
     """Makes the block a phase. A run is one inference call, which analysis compares with others."""
     _sample_now()
     handle = _begin_phase(name, is_run, shapes, line, owner)
+    try:
+        yield
+    finally:
+        _sample_now()
+        _end_phase(handle)
+
+
+@contextlib.contextmanager
+def marked_run(shapes: str, line: str, owner: Owner | None) -> Iterator[None]:
+    """Makes the block a program's next run. The engine numbers them, for native callers too."""
+    handle = _begin_run(shapes, line, owner)
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """Native owners: an allocator's backend, policy, ledger and counters."""
 
+import json
 import operator
 import weakref
 from collections.abc import Callable
@@ -101,6 +102,7 @@ def _create(
     largest_request: int,
     fail_at: int,
     handler: object,
+    facts: str,
 ) -> Owner: ...
 
 
@@ -112,13 +114,16 @@ def create_owner(
     runtime: str = "",
     line: int = 0,
     policy: "Policy | None" = None,
+    **facts: object,
 ) -> Owner:
+    """The `facts` are fields of the trace's `OwnerInfo` that say how a runtime allocates."""
     rules = (policy.budget, policy.largest_request, policy.fail_at) if policy else (0, 0, 0)
     budget, largest_request, fail_at = (rule or 0 for rule in rules)
     if isinstance(backend, str):
         backend = create_backend(backend, pool, budget)
     handler = policy.ask_handler if policy and policy.handler is not None else None
-    return _create(backend, name, runtime, line, budget, largest_request, fail_at, handler)
+    members = json.dumps(facts)[1:-1]
+    return _create(backend, name, runtime, line, budget, largest_request, fail_at, handler, members)
 
 
 def unsigned(name: str, value: int, bits: int = 64) -> int:

@@ -84,10 +84,10 @@ class Job:
         for remark in remarks_on_inactive(self.runtime.modes, context):
             journal.remark(remark)
 
-    def create_owner(self, name: str, backend: str | Backend, line: int = 0) -> Owner:
+    def create_owner(self, name: str, backend: str | Backend, line: int = 0, **facts: Any) -> Owner:
         pool, runtime = self.pool, self.runtime.name
         return create_owner(
-            name, backend, pool=pool, runtime=runtime, line=line, policy=self.policy
+            name, backend, pool=pool, runtime=runtime, line=line, policy=self.policy, **facts
         )
 
     def idle(self) -> None:

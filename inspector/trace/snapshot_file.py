@@ -197,8 +197,20 @@ def _read_table(
     return table
 
 
+def _from_version_1(owner: OwnerInfo) -> OwnerInfo:
+    """Version 1 left these facts to be told from the runtime's name."""
+    facts: dict[str, dict[str, Any]] = {
+        "onnxruntime": {"allocates_by_node": True, "has_early_spans_only": True},
+        "numpy": {"default_site": "NumPy arrays"},
+    }
+    return msgspec.structs.replace(owner, **facts.get(owner.runtime, {}))
+
+
 def _read_traces(reader: tables.Reader, manifest: _Manifest, progress: Progress) -> TraceSet:
     processes = manifest.processes
+    if manifest.format_version == 1:
+        for process in processes:
+            process.owners[:] = map(_from_version_1, process.owners)
     shares = _shares(progress, [process.event_count for process in processes])
     traces = [
         _read_trace(reader, _folder(number), process, share)

@@ -23,6 +23,12 @@ class OwnerInfo(msgspec.Struct, frozen=True):
     line: ApiLine | None = None
     budget: Bytes | None = None
     infers_segments: bool = False
+    # Its session takes its weights while it is created. A run then allocates for one node after
+    # another, and only the run's outputs outlive it.
+    allocates_by_node: bool = False
+    # Only its first runs have spans, and no allocation names its node itself.
+    has_early_spans_only: bool = False
+    default_site: str = ""  # of its allocations that have no other
 
 
 @dataclass(frozen=True, slots=True)

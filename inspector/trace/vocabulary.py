@@ -61,7 +61,7 @@ TEXT_IN_REF = (
     Kind.PHASE_END,
     Kind.NOTE,
 )
-TEXT_IN_SIZE = (Kind.LEASE_BEGIN, Kind.PHASE_BEGIN)
+TEXT_IN_SIZE = (Kind.SITE, Kind.LEASE_BEGIN, Kind.PHASE_BEGIN)
 
 # In an allocation's `detail`: reserved bytes move with it. The other bits are its stream.
 DIRECT = 0x80

@@ -68,6 +68,8 @@ struct BackendTraits {
   bool is_readable = false;      // its addresses are host memory
   bool is_sampled = false;       // `device_used` has an answer
   bool infers_segments = false;  // its segments are deduced, not known
+  // It is a runtime's own allocator, whose error for an impossible size the program expects.
+  bool refuses_by_itself = false;
 };
 
 // Where bytes come from. Thread-safe, and never called under the journal's lock.

@@ -57,6 +57,7 @@ void Journal::start(const std::string& path, const Capture& capture) {
     const Guard guard(lock_);
     recorder_ = std::move(recorder);
     ++generation_;
+    run_count_ = 0;
     allocation_count_ = segment_count_ = owner_count_ = 0;
     if (is_captured) write({Kind::note, 0, text(capture.first_note)}, 0);
     for (const auto& [id, owner] : unreleased_) owner->announce();
@@ -112,6 +113,10 @@ uint64_t Journal::begin_phase(const PhaseStart& phase) {
         has_owner ? phase.owner->number_ : 0);
   if (line != 0) write({Kind::site, 0, line}, 0);
   return (uint64_t{generation_} << kGenerationShift) | static_cast<uint64_t>(name);
+}
+
+uint64_t Journal::begin_run(std::string_view shapes, std::string_view line, const Owner* owner) {
+  return begin_phase({"run " + std::to_string(++run_count_), true, shapes, line, owner});
 }
 
 void Journal::end_phase(uint64_t phase) {

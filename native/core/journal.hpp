@@ -42,6 +42,8 @@ class Journal {
 
   // A phase of an earlier recording is ignored by `end_phase`.
   uint64_t begin_phase(const PhaseStart& phase);
+  // The phase of an inference call. They are numbered from 1 in each recording.
+  uint64_t begin_run(std::string_view shapes, std::string_view line, const Owner* owner);
   void end_phase(uint64_t phase);
   // Hands JSON to the reader.
   void note(std::string_view json);
@@ -64,6 +66,16 @@ class Journal {
   // The site of this thread's allocations until it is set again. Empty for none.
   void set_site(std::string_view site);
 
+  // While it lives, this thread's requests are those of a graph node: an op type, a line break and
+  // a name. Empty text is no node.
+  class InNode {
+   public:
+    explicit InNode(std::string_view node) { this_thread().node = node; }
+    InNode(const InNode&) = delete;
+    InNode& operator=(const InNode&) = delete;
+    ~InNode() { this_thread().node = {}; }
+  };
+
  private:
   friend class Owner;
   friend class Sampler;
@@ -73,6 +85,7 @@ class Journal {
     uint16_t number = 0;
     uint32_t site_generation = 0;
     int64_t site = 0;
+    std::string_view node{};
   };
 
   Journal();
@@ -91,8 +104,10 @@ class Journal {
     }
     recorder_->write(event, owner, thread.number);
     const bool takes_site = event.kind == Kind::allocate || event.kind == Kind::refuse;
-    if (takes_site && thread.site_generation == generation_) [[unlikely]] {
-      recorder_->write({Kind::site, 0, thread.site}, owner, thread.number);
+    const bool has_site = thread.site_generation == generation_;
+    if (takes_site && (has_site || !thread.node.empty())) [[unlikely]] {
+      recorder_->write({Kind::site, 0, has_site ? thread.site : 0, intern(thread.node)}, owner,
+                       thread.number);
     }
   }
   int64_t text(std::string_view value) { return recorder_ ? recorder_->text(value) : 0; }
@@ -105,6 +120,7 @@ class Journal {
   uint32_t generation_ = 0;  // counts recordings
   uint32_t owner_count_ = 0;
   int64_t segment_count_ = 0;
+  std::atomic<uint64_t> run_count_ = 0;
   uint64_t last_handle_ = 0;  // of a lease
   int64_t ledger_bytes_ = 0;
   std::vector<Owner*> every_owner_;

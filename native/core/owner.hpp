@@ -22,6 +22,8 @@ struct OwnerOptions {
   Handler handler{};
   // Otherwise the live allocations hold a lease, and release waits for them.
   bool frees_leftovers = false;
+  // What the reader must know of how its runtime allocates, as members of a JSON object.
+  std::string facts{};
 };
 
 struct Outcome {

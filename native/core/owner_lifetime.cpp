@@ -37,7 +37,8 @@ std::string Owner::description() const {
          ",\"space\":" + json_string(space) +
          ",\"line\":" + (options_.line == 0 ? "null" : to_string(options_.line)) +
          ",\"budget\":" + (options_.rules.budget == 0 ? "null" : to_string(options_.rules.budget)) +
-         ",\"infers_segments\":" + (traits.infers_segments ? "true" : "false") + "}";
+         ",\"infers_segments\":" + (traits.infers_segments ? "true" : "false") +
+         (options_.facts.empty() ? "" : ",") + options_.facts + "}";
 }
 
 // Tells a recording of an owner that may be older than it: all that it holds, then its counters.

@@ -65,7 +65,9 @@ Outcome Owner::allocate_guarded(const Request& request) {
 Outcome Owner::take(const Request& request, uint64_t promised) {
   Block block;
   try {
-    if (request.size > kMostBytes) throw Refusal(ALLOCSCOPE_OUT_OF_MEMORY, "no memory is so large");
+    if (request.size > kMostBytes && !backend_->traits().refuses_by_itself) {
+      throw Refusal(ALLOCSCOPE_OUT_OF_MEMORY, "no memory is so large");
+    }
     block = backend_->allocate(request);
     const Guard guard(journal_.lock_);
     if (is_closing_) throw Refusal(ALLOCSCOPE_RELEASED, released().reason);

@@ -63,9 +63,8 @@ int64_t Recorder::text(std::string_view value) {
 int64_t Recorder::intern(std::string_view value) {
   if (value.empty()) return 0;
   if (interned_.size() >= kMostInterned) interned_.clear();
-  const auto [entry, is_new] = interned_.try_emplace(std::string(value));
-  if (is_new) entry->second = text(value);
-  return entry->second;
+  const auto found = interned_.find(value);
+  return found != interned_.end() ? found->second : interned_[std::string(value)] = text(value);
 }
 
 void Recorder::close() {

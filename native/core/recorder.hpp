@@ -87,7 +87,10 @@ class Recorder {
   bool has_stopped_ = false;
   size_t chunk_bytes_;  // of the next chunk
   int64_t text_count_ = 0;
-  std::unordered_map<std::string, int64_t> interned_;
+  struct TextHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  std::unordered_map<std::string, int64_t, TextHash, std::equal_to<>> interned_;
 };
 
 }  // namespace allocscope

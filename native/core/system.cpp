@@ -20,6 +20,8 @@
 
 #include "core/proc_files.hpp"
 
+extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier)
+
 namespace allocscope::sys {
 namespace {
 
@@ -85,6 +87,47 @@ void exit_on_hangup(int descriptor) {
     }
     if ((watched.revents & POLLNVAL) == 0) _exit(1);  // else the program closed it itself
   }).detach();
+}
+
+bool is_readable(const void* address) {
+  // The kernel reads the new mask before it finds that -1 is no way to change one.
+  const auto word = reinterpret_cast<uintptr_t>(address) & ~uintptr_t{7};
+  const int program_errno = errno;
+  const bool is_read =
+      word != 0 && syscall(SYS_rt_sigprocmask, -1, word, nullptr, 8) != 0 && errno == EINVAL;
+  errno = program_errno;
+  return is_read;
+}
+
+size_t stack_bytes_above(const void* address) {
+  struct Bounds {
+    uintptr_t low = 0, high = 0;
+  };
+  static thread_local const Bounds stack = [] {
+    Bounds found;
+    if (thread_id() == process_id()) {
+      // Asking about the first thread would open /proc/self/maps. After a fork it may be another.
+      constexpr uintptr_t kDeepest = 64 << 20;
+      const auto high = reinterpret_cast<uintptr_t>(__libc_stack_end);
+      if (high - reinterpret_cast<uintptr_t>(&found) < kDeepest)
+        return Bounds{high - kDeepest, high};
+    }
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return found;
+    void* low = nullptr;
+    size_t size = 0;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    return Bounds{reinterpret_cast<uintptr_t>(low), reinterpret_cast<uintptr_t>(low) + size};
+  }();
+  const auto at = reinterpret_cast<uintptr_t>(address);
+  return at >= stack.low && at < stack.high ? stack.high - at : 0;
+}
+
+void keep_loaded(const void* address) {
+  Dl_info library{};
+  if (dladdr(address, &library) != 0)
+    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 void* open_library(const char* name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }

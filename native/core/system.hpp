@@ -22,6 +22,12 @@ void sleep_ns(int64_t duration);
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 // Ends this process as soon as the other end of a pipe closes, whatever its threads are doing.
 void exit_on_hangup(int descriptor);
+// Whether the byte at this address can be read, without the fault that reading it might raise.
+bool is_readable(const void* address);
+// How much of this thread's stack lies above an address in it. It is 0 for any other address.
+size_t stack_bytes_above(const void* address);
+// Keeps the library that holds this address from being unloaded.
+void keep_loaded(const void* address);
 // Null if there is none. A library stays loaded until the process ends.
 void* open_library(const char* name);
 void* find_symbol(void* library, const char* name);

@@ -42,7 +42,8 @@ allocscope_owner* allocscope_private_owner_create(allocscope_backend* backend, c
                                                   const char* runtime, int64_t line,
                                                   uint64_t budget, uint64_t largest_request,
                                                   uint64_t fail_at,
-                                                  allocscope_python_object* handler);
+                                                  allocscope_python_object* handler,
+                                                  const char* facts);
 /* These two return the address, or the negated status of a refusal. */
 int64_t allocscope_private_owner_allocate(allocscope_owner* owner, uint64_t size,
                                           uint64_t alignment, int64_t stream);
@@ -73,6 +74,8 @@ bool allocscope_private_journal_is_recording(void);
 const char* allocscope_private_capture_path(void);
 uint64_t allocscope_private_journal_begin_phase(const char* name, bool is_run, const char* shapes,
                                                 const char* line, allocscope_owner* owner);
+uint64_t allocscope_private_journal_begin_run(const char* shapes, const char* line,
+                                              allocscope_owner* owner);
 void allocscope_private_journal_end_phase(uint64_t phase);
 void allocscope_private_journal_note(const char* json);
 void allocscope_private_journal_sample(int64_t metric, int64_t ref, int64_t value);
@@ -138,16 +141,34 @@ int64_t allocscope_private_tensorrt_attachment_target(allocscope_owner* owner);
 void allocscope_private_tensorrt_detach(allocscope_owner* owner);
 void allocscope_private_tensorrt_drain(allocscope_owner* owner);
 
-/* ---- ONNX Runtime. See adapters/ort/environment.hpp. ---- */
+/* ---- ONNX Runtime. See adapters/ort/session.hpp. ---- */
 
-bool allocscope_private_ort_is_connected(void);
-/* `config` is OrtArenaCfg's keys and values, between spaces. */
-allocscope_backend* allocscope_private_ort_new_arena(const char* config);
-allocscope_backend* allocscope_private_ort_new_plain_backend(void);
-/* The owner of the environment's allocator, or null if it has none. */
-allocscope_owner* allocscope_private_ort_shared_owner(void);
-/* Null unregisters. */
-int64_t allocscope_private_ort_register(allocscope_owner* owner);
+typedef struct allocscope_ort_creation allocscope_ort_creation;
+typedef struct allocscope_ort_lease allocscope_ort_lease;
+
+/* Takes a sample session and its options, which have loaded this library as one of custom
+ * operators. See adapters/python/ort_module.hpp. Sessions need this to have succeeded. */
+int64_t allocscope_private_ort_connect(allocscope_python_object* options,
+                                       allocscope_python_object* session, int64_t mark);
+/* For a session that has loaded its model. It returns whether the program had asked already. */
+bool allocscope_private_ort_ask_for_owner(allocscope_python_object* session);
+const char* allocscope_private_ort_name_file(const char* path);
+const char* allocscope_private_ort_name_bytes(const char* bytes, uint64_t size);
+allocscope_ort_creation* allocscope_private_ort_begin_creation(bool names_nodes);
+void allocscope_private_ort_end_creation(allocscope_ort_creation* creation);
+/* `config` is OrtArenaCfg's entries as KEY=VALUE, between spaces. */
+allocscope_backend* allocscope_private_ort_usual_backend(allocscope_ort_creation* creation,
+                                                         bool has_arena, const char* config);
+allocscope_ort_lease* allocscope_private_ort_use_usual_owner(allocscope_ort_creation* creation,
+                                                             const char* name, bool joins_shared,
+                                                             bool has_arena);
+allocscope_ort_lease* allocscope_private_ort_use_owner(allocscope_ort_creation* creation,
+                                                       allocscope_owner* owner, const char* name);
+allocscope_owner* allocscope_private_ort_lease_owner(allocscope_ort_lease* lease);
+void allocscope_private_ort_end_lease(allocscope_ort_lease* lease);
+/* A request for shrinkage without the CPU's arena. */
+const char* allocscope_private_ort_other_arenas(const char* arenas);
+void allocscope_private_ort_note_other_provider(const char* provider);
 
 #ifdef __cplusplus
 }

@@ -24,9 +24,9 @@ const char* check_census(const Event& event, size_t site_count) {
 const char* check_other(const Event& event, uint32_t owner, const Known& known) {
   const auto is_text = [&](int64_t value) { return static_cast<uint64_t>(value) < known.texts; };
   switch (event.kind) {
-    case Kind::site:
     case Kind::phase_end:
     case Kind::note: return is_text(event.ref) ? nullptr : "it names an unknown string";
+    case Kind::site:
     case Kind::phase_begin:
       return is_text(event.ref) && is_text(event.size) ? nullptr : "it names an unknown string";
     case Kind::sample: return nullptr;

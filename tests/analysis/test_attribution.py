@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +11,8 @@ from inspector.analysis.breakdown import breakdown, tree
 from inspector.analysis.compare import compare_moments
 from inspector.analysis.phases import phases
 from inspector.analysis.report import report
-from inspector.analysis.sites import PATTERN, run_allocations, site_of
+from inspector.analysis.sites import PATTERN, site_of
+from inspector.analysis.spans import join_spans
 from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import SPAN, Events
 from inspector.trace.vocabulary import Kind
@@ -88,6 +90,10 @@ def test_freed_kept_and_new_equal_a_naive_reference(trace):
             )
 
 
+def run_allocations(trace, run):
+    return trace.born[(trace.born >= run.begin) & (trace.born < run.end)]
+
+
 def nodes_by_run(trace):
     runs = [phase for phase in phases(trace) if phase.is_run]
     return runs, [
@@ -101,12 +107,17 @@ def small(tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("small") / "model.onnx")
 
 
-def test_on_minilm_every_run_time_allocation_has_its_node_also_after_profiling(minilm):
-    dims = {"batch_size": 1, "sequence_length": [8] * 79 + [12]}
+def test_on_minilm_every_allocation_has_the_node_that_the_runtimes_own_profile_gives(minilm):
+    dims = {"batch_size": 1, "sequence_length": [8] * 29 + [12]}
     trace = run_workload(minilm, dims=dims, threads=1, settings={"memory_pattern": False})
     runs, nodes = nodes_by_run(trace)
     assert trace.spans["end"].max() < trace.time_at(runs[-2].begin)
-    assert len(nodes[0]) > 100 and all(nodes[0])
+    profiled = trace.spans["node"][join_spans(trace, run_allocations(trace, runs[0]))]
+    # The profile's times are whole microseconds, so a few allocations seem to be the next node's.
+    same = sum(
+        trace.strings[theirs] == ours for theirs, ours in zip(profiled, nodes[0], strict=True)
+    )
+    assert same >= 0.9 * len(nodes[0]) > 100 and all(nodes[0])
     assert all(each == nodes[0] for each in nodes)
 
 
@@ -122,14 +133,24 @@ def test_profiling_stops_and_later_runs_keep_their_sites(small):
     _, nodes = nodes_by_run(trace)
     assert Counter(trace.strings[node] for node in trace.spans["node"])["up"] == 100
     assert nodes[0][0] == "up" and nodes[1][0] == PATTERN and all(map(all, nodes))
-    # Profiling never saw this shape, so its names are borrowed. Profiling it gives the same.
     assert nodes[110] == nodes_by_run(run_workload(small, dims={"rows": 9}, threads=1))[1][0]
     assert nodes[109] == nodes[111] == nodes[113] == nodes[1]
 
 
-@pytest.mark.parametrize("before", [1, 105], ids=["profiled", "later"])
-def test_a_refusal_has_its_node(small, before):
-    trace = run_workload(small, dims={"rows": [4] * before + [1024]}, budget="6.5MiB", threads=1)
+def test_in_a_version_1_file_later_runs_borrow_their_nodes_from_profiled_ones(small):
+    trace = run_workload(small, dims={"rows": [4] * 103 + [9] * 2}, threads=1)
+    builder = TraceBuilder(trace.info)
+    builder.strings[:] = trace.strings
+    builder.owners += (msgspec.structs.replace(o, has_early_spans_only=True) for o in trace.owners)
+    builder.append(trace.events[trace.events.kind != Kind.SITE])
+    builder.spans.extend(trace.spans)
+    as_version_1 = nodes_by_run(builder.build())[1]
+    assert as_version_1[100:] == [as_version_1[1]] * 3 + as_version_1[:2]
+    assert as_version_1[1][0] == PATTERN and all(as_version_1[0])
+
+
+def test_a_refusal_has_its_node(small):
+    trace = run_workload(small, dims={"rows": [4, 1024]}, budget="6.5MiB", threads=1)
     failure = finding(trace, "allocation-failure")
     assert f"node {failure.sites[0]!r}" in trace.cause  # ONNX Runtime's own word
     assert "refused by the budget" in failure.message

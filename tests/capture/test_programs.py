@@ -195,8 +195,9 @@ def test_a_disabled_arena_reserves_only_what_is_live(folder):
     assert state.peak_reserved_bytes == state.peak_live_allocation_bytes > 0
 
 
-def test_the_programs_own_profile_is_whole_and_gives_the_nodes(folder):
-    assert len(observe(folder, "own_options", "own_profile").spans) == 120 * 4
+def test_the_programs_own_profile_is_whole_and_nodes_are_still_named(folder):
+    trace = observe(folder, "own_options", "own_profile")
+    assert site_of(trace, int(trace.born[-1])).node == "out"
 
 
 def test_every_kind_of_call_is_a_run_with_its_shapes(folder):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,11 +23,12 @@ from support.recording import recording  # noqa: E402
 def observed(policy=None):
     owners = []
 
-    def make_owner(name, has_arena):
-        owners.append(create_owner(name, sessions.default_backend(has_arena, {}), policy=policy))
-        return owners[-1]
+    class Watch(sessions.Watch):
+        def lease(self, creation, name, joins_shared, has_arena):
+            owners.append(create_owner(name, creation.usual_backend(has_arena, {}), policy=policy))
+            return creation.use_owner(owners[-1], name)
 
-    with sessions.watching(sessions.Watch(make_owner, lambda _: contextlib.nullcontext())):
+    with sessions.watching(Watch()):
         yield owners
 
 
@@ -112,7 +112,7 @@ def test_a_refusal_raises_and_the_next_run_is_correct():
         assert np.array_equal(session.run(None, feed(8)), open_session().run(None, feed(8)))
 
 
-@pytest.mark.parametrize("version", ["1.22.1", "1.9.0"])
-def test_an_onnx_runtime_before_1_23_is_refused(version):
-    with pytest.raises(InputError, match=rf"{version} is too old.*1\.23.*pip install"):
-        environment.connect(SimpleNamespace(__version__=version))
+@pytest.mark.parametrize("version", ["1.19.2", "1.9.0"])
+def test_an_onnx_runtime_before_1_20_is_refused(version):
+    with pytest.raises(InputError, match=rf"{version} is too old.*1\.20.*pip install"):
+        environment.check_version(version)

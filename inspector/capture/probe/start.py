@@ -47,7 +47,7 @@ class _Probe:
             if self._hooks is None:
                 load = _run_file("private_imports")["PrivateImporter"](_PACKAGE).load
                 recording = load("inspector.runtimes.observing.recording")
-                program = recording.Recording(STACKS, RECORDING_FOLDER, supervised=True)
+                program = recording.Recording(STACKS, supervised=True)
                 self._hooks = load("inspector.capture.probe.hooking").Hooks(program)
             self._hooks.install(module)
 

@@ -27,7 +27,7 @@ def _stop_observing() -> None: ...
 @functools.cache
 def _owner() -> Owner:
     """One for the process, because arrays outlive any recording."""
-    return create_owner("NumPy", _create_backend(), runtime="numpy")
+    return create_owner("NumPy", _create_backend(), runtime="numpy", default_site="NumPy arrays")
 
 
 def _mark_site(is_before: int) -> int:

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+_OUR_FILES = (__file__.rsplit("/", 3)[0] + "/", contextlib.__file__)
+
 
 @contextlib.contextmanager
 def replaced(holder: object, name: str, value: object) -> Iterator[None]:
@@ -51,13 +53,21 @@ def _is_stand_in(kind: type) -> bool:
 def overrides(original: Any) -> Callable[[Callable[..., Any]], Any]:
     """For a method that overrides `original`, a method in C that takes no keyword arguments.
 
-    A call with keywords goes to the original, so that the error is the original's.
+    A call with keywords goes to the original, so that the error is the original's. An error's
+    traceback has none of our frames.
     """
 
     def decorate(override: Callable[..., Any]) -> Any:
         @functools.wraps(original)
         def method(*arguments: Any, **keywords: Any) -> Any:
-            return original(*arguments, **keywords) if keywords else override(*arguments)
+            try:
+                return original(*arguments, **keywords) if keywords else override(*arguments)
+            except BaseException as error:
+                entry = error.__traceback__
+                while entry and entry.tb_frame.f_code.co_filename.startswith(_OUR_FILES):
+                    entry = entry.tb_next
+                error.__traceback__ = entry
+                raise
 
         return method
 

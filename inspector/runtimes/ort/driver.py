@@ -16,6 +16,8 @@ from inspector.runtimes.job import Job, StoppedError
 from inspector.runtimes.models import model_file
 from inspector.runtimes.modes import SessionMode
 from inspector.runtimes.ort import sessions, tuning
+from inspector.runtimes.ort.environment import Creation, Lease
+from inspector.runtimes.ort.profile import Profile
 from inspector.runtimes.protocol import ModelInput
 from inspector.trace.vocabulary import Evidence
 
@@ -73,42 +75,67 @@ def inputs(job: Job) -> list[ModelInput]:
         raise _unreadable(path, error) from None
 
 
+class _WorkloadWatch(sessions.Watch):
+    """Gives the session an owner with the workload's backend and policy."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._config = job, _arena_config(job.settings)
+        self.names_nodes = SessionMode.Session_Release not in job.modes
+        self.owners: list[Owner] = []
+
+    def phase(self, name: str) -> sessions.Context:
+        return self._job.phase(name)
+
+    def lease(self, creation: Creation, name: str, joins_shared: bool, has_arena: bool) -> Lease:
+        job = self._job
+        is_usual = job.backend in ("", "arena")
+        backend = creation.usual_backend(has_arena, self._config) if is_usual else job.backend
+        self.owners.append(job.create_owner(job.title, backend, allocates_by_node=True))
+        return creation.use_owner(self.owners[-1], job.title)
+
+    def cannot_observe(self, error: InputError) -> None:
+        raise error
+
+
 def run(job: Job) -> None:
-    path, config = model_file(job.model), _arena_config(job.settings)
-    owners: list[Owner] = []
-
-    def make_owner(name: str, has_arena: bool) -> Owner:
-        is_theirs = job.backend in ("", "arena")
-        backend = sessions.default_backend(has_arena, config) if is_theirs else job.backend
-        owners.append(job.create_owner(name, backend))
-        return owners[-1]
-
-    session = None
+    path, watch, options = model_file(job.model), _WorkloadWatch(job), _options(job)
+    session = profile = None
     kept: list[Any] = []
     plans = _plan_outputs(job, path) if SessionMode.Session_Output_User in job.modes else []
-    profiles = None if SessionMode.Session_Release in job.modes else job.recording.parent
-    watch = sessions.Watch(make_owner, job.phase, profiles=profiles, name=job.title)
     with sessions.watching(watch):
         job.begin(Evidence.REAL_RUNTIME, {"ONNX Runtime": ort.__version__})
         job.remark_on_inactive_modes()
-        if profiles is None:
-            journal.remark("Session_Release records no node spans, so allocations have no node.")
+        if watch.names_nodes:
+            options.enable_profiling = True
+            options.profile_file_prefix = str(job.recording.with_name("profile"))
+        else:
+            journal.remark("Session_Release records no nodes, so allocations have no node.")
         try:
-            session = _open(path, _options(job))
-            _serve(job, session, owners[0], plans, kept)
+            session = _open(path, options)
+            profile = Profile(session, watch.owners[0]) if watch.names_nodes else None
+            _serve(job, session, watch.owners[0], plans, kept, profile)
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # they hold the session
-            was_refused = any(state_of(owner).diagnostic for owner in owners)
+            was_refused = any(state_of(owner).diagnostic for owner in watch.owners)
             if session or was_refused or isinstance(error, StoppedError | InputError):
                 raise
             raise _unreadable(path, error) from None
         finally:
+            if profile:
+                profile.finish()
             with job.phase("release"):
                 kept.clear()
                 del session
 
 
-def _serve(job: Job, session: Any, owner: Owner, plans: list[Plan], kept: list[Any]) -> None:
+def _serve(
+    job: Job,
+    session: Any,
+    owner: Owner,
+    plans: list[Plan],
+    kept: list[Any],
+    profile: Profile | None,
+) -> None:
     if job.settings["arena"] and 0 < job.settings["arena_limit"] < state_of(owner).reserved_bytes:
         journal.remark(
             "The arena limit has no effect: the weights alone exceed it, and ONNX Runtime then "
@@ -129,6 +156,8 @@ def _serve(job: Job, session: Any, owner: Owner, plans: list[Plan], kept: list[A
             job.outputs(outputs)
             kept += outputs if job.settings["keep_outputs"] else []
             del outputs
+        if profile:
+            profile.count_run()
 
 
 def _plan_outputs(job: Job, path: Path) -> list[Plan]:

@@ -1,61 +1,133 @@
-"""Puts an owner where ONNX Runtime looks for an allocator while it creates a session."""
+"""The native session logic, which Python's sessions share with those of native hosts.
+
+See native/adapters/ort/session.hpp.
+"""
 
 import contextlib
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+import onnxruntime as ort
+
 from inspector.engine.backends import Backend
-from inspector.engine.library import Checked, function
+from inspector.engine.library import Checked, Handle, blocking, function
+from inspector.engine.locks import fork_safe_lock
 from inspector.engine.owner import Owner
-from inspector.errors import InputError
+from inspector.errors import InputError, first_line
 
-OLDEST = (1, 23)
-# There is one environment, and a session keeps whatever is registered as it is created.
-_LOCK = threading.RLock()
-
-
-@function("ort_is_connected")
-def _is_connected() -> bool: ...
-
-
-@function("ort_new_arena")
-def new_arena(config: str) -> Backend: ...
+OLDEST = (1, 20)
+# An ONNX model whose only input is its output.
+_SAMPLE_MODEL = bytes.fromhex(
+    "0808 4202100d 3a19 120167 5a090a017812040a020801 62090a017812040a020801"
+)
+_MARK = 0x5A11C05C
+_LOG_FATAL_ONLY = 4
+_CONNECTING = fork_safe_lock()
+_is_connected = False
 
 
-@function("ort_new_plain_backend")
-def new_plain_backend() -> Backend: ...
+class Lease(Handle):
+    """A session's claim on its owner. End it after the session is destroyed."""
+
+    @property
+    @function("ort_lease_owner")
+    def owner(self) -> Owner: ...
+
+    @blocking("ort_end_lease")
+    def end(self) -> None: ...
 
 
-@function("ort_shared_owner")
-def _shared_owner() -> Owner | None: ...
+class Creation(Handle):
+    """The turn of one session to be created. It gets whichever owner is chosen here."""
+
+    def usual_backend(self, has_arena: bool, config: dict[str, int]) -> Backend:
+        """What the session would have had alone. `config` is the entries of an OrtArenaCfg."""
+        return self._usual_backend(has_arena, " ".join(f"{k}={v}" for k, v in config.items()))
+
+    @blocking("ort_usual_backend")
+    def _usual_backend(self, has_arena: bool, config: str) -> Backend: ...
+
+    @blocking("ort_use_usual_owner")
+    def use_usual_owner(self, name: str, joins_shared: bool, has_arena: bool, /) -> Lease: ...
+
+    @blocking("ort_use_owner")
+    def use_owner(self, owner: Owner, name: str, /) -> Lease: ...
 
 
-@function("ort_register")
-def _register(owner: Owner | None) -> Checked: ...
+@function("ort_connect")
+def _connect(options: object, session: object, mark: int) -> Checked: ...
 
 
-def connect(ort: Any) -> None:
-    if tuple(int(part) for part in ort.__version__.split(".")[:2]) < OLDEST:
-        raise InputError(
-            f"ONNX Runtime {ort.__version__} is too old to take an allocator from Python. "
-            "Allocscope needs 1.23 or later: pip install --upgrade onnxruntime"
-        )
-    if not _is_connected():
-        ort.SessionOptions().register_custom_ops_library("liballocscope.so")
+@function("ort_ask_for_owner")
+def ask_for_owner(session: object, /) -> bool:
+    """For a session that has loaded its model. True if the program asked for a shared allocator."""
+
+
+@function("ort_name_file")
+def name_file(path: bytes, /) -> str: ...
+
+
+@function("ort_name_bytes")
+def name_bytes(model: bytes, size: int, /) -> str: ...
+
+
+@function("ort_other_arenas")
+def without_cpu(arenas: str, /) -> str:
+    """A request for shrinkage, less the CPU's arena. Later arenas are kept able to shrink."""
+
+
+@function("ort_note_other_provider")
+def note_other_provider(provider: str, /) -> None: ...
+
+
+@blocking("ort_begin_creation")
+def _begin_creation(names_nodes: bool) -> Creation: ...
+
+
+@blocking("ort_end_creation")
+def _end_creation(creation: Creation) -> None: ...
 
 
 @contextlib.contextmanager
-def registered(make_owner: Callable[[], Owner], joins: bool) -> Iterator[tuple[Owner, bool]]:
-    """Gives the owner that a session created inside will use, and whether it is a shared one.
+def creating(names_nodes: bool) -> Iterator[Creation]:
+    creation = _begin_creation(names_nodes)
+    try:
+        yield creation
+    finally:
+        _end_creation(creation)
 
-    A session `joins` if the program itself asked for the environment's allocator.
+
+def check_version(version: str) -> None:
+    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST:
+        raise InputError(
+            f"ONNX Runtime {version} is too old to be observed. "
+            "Allocscope needs 1.20 or later: pip install --upgrade onnxruntime"
+        )
+
+
+check_version(ort.__version__)  # before other modules look for what an older release lacks
+
+
+def connect(session_class: Any, program_options: Any) -> None:
+    """Meets ONNX Runtime through a sample session, once.
+
+    It waits for the program's first session, because until then the program may still configure
+    the environment, such as its global thread pools.
     """
-    with _LOCK:
-        shared = _shared_owner()
+    global _is_connected
+    with _CONNECTING:
+        if _is_connected:
+            return
+        options = ort.SessionOptions()
+        options.log_severity_level, options.log_verbosity_level = _LOG_FATAL_ONLY, _MARK
+        options.intra_op_num_threads = 1
+        if not getattr(program_options, "use_per_session_threads", True):
+            options.use_per_session_threads, options.intra_op_num_threads = False, 0
         try:
-            owner = shared if joins and shared is not None else make_owner()
-            _register(owner)
-            yield owner, owner == shared
-        finally:
-            _register(shared)
+            options.register_custom_ops_library("liballocscope.so")
+            _connect(options, session_class(options, _SAMPLE_MODEL, False, False), _MARK)
+        except Exception as error:
+            raise InputError(
+                f"ONNX Runtime {ort.__version__} cannot be observed: {first_line(error)}."
+            ) from None
+        _is_connected = True

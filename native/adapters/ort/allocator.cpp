@@ -7,6 +7,7 @@
 
 #include "adapters/c_api.hpp"
 #include "adapters/ort/arena.hpp"
+#include "core/fork_safe_mutex.hpp"
 
 namespace allocscope::ort {
 namespace {
@@ -19,7 +20,10 @@ struct Allocator {
   OnRefusal on_refusal{};
   Api api{};
   const OrtMemoryInfo* info = nullptr;
+  const NodeFinder* nodes = nullptr;
 };
+
+thread_local Owner* last_to_free_null = nullptr;
 
 const Allocator& self(const OrtAllocator* allocator) {
   return *reinterpret_cast<const Allocator*>(allocator);
@@ -32,17 +36,24 @@ const Allocator& self(const OrtAllocator* allocator) {
                            " bytes: " + last_error());
 }
 
-void* allocate(OrtAllocator* allocator, const Request& request) {
-  const Outcome outcome = self(allocator).owner->allocate(request);
-  if (outcome.status != ALLOCSCOPE_OK && self(allocator).on_refusal == OnRefusal::raise) {
-    raise(request.size);
-  }
+// It is inlined so that the return address is the one into ONNX Runtime.
+[[gnu::always_inline]] inline void* allocate(OrtAllocator* allocator, const Request& request) {
+  const Allocator& it = self(allocator);
+  std::string buffer;
+  const Journal::InNode node(
+      it.nodes == nullptr ? "" : it.nodes->describe(__builtin_return_address(0), buffer));
+  const Outcome outcome = it.owner->allocate(request);
+  if (outcome.status != ALLOCSCOPE_OK && it.on_refusal == OnRefusal::raise) raise(request.size);
   return to_pointer(outcome.address);
+}
+
+void give_back(OrtAllocator* allocator, void* memory) {
+  if (memory == nullptr) last_to_free_null = self(allocator).owner;
+  self(allocator).owner->free(to_address(memory));
 }
 
 OrtStatus* get_stats(const OrtAllocator* allocator, OrtKeyValuePairs** out) {
   Owner& owner = *self(allocator).owner;
-  last_asked() = &owner;
   auto* arena = dynamic_cast<ArenaBackend*>(&owner.backend());
   if (const Owner::Busy busy(owner); busy && arena != nullptr) return arena->stats(out);
   const Api& api = self(allocator).api;
@@ -61,7 +72,7 @@ allocscope_ort_members members_for(const Api& api) {
   return {
       .version = kApiVersion,
       .Alloc = [](OrtAllocator* it, size_t size) { return allocate(it, {size, kAlignment}); },
-      .Free = [](OrtAllocator* it, void* memory) { self(it).owner->free(to_address(memory)); },
+      .Free = give_back,
       .Info = [](const OrtAllocator* it) { return self(it).info; },
       .Reserve =
           [](OrtAllocator* it, size_t size) {
@@ -87,20 +98,26 @@ const OrtMemoryInfo* info_for(const Api& api, int device) {
 
 }  // namespace
 
-Owner*& last_asked() {
-  static thread_local Owner* owner = nullptr;
-  return owner;
+Owner* owner_behind(OrtAllocator* allocator) {
+  last_to_free_null = nullptr;
+  members(allocator).Free(allocator, nullptr);
+  return last_to_free_null;
 }
 
-OrtAllocator* allocator_for(Owner& owner, const OrtApi* api, OnRefusal on_refusal) {
-  static std::mutex mutex;
+OrtAllocator* allocator_for(Owner& owner, const OrtApi* api, OnRefusal on_refusal,
+                            const NodeFinder* nodes) {
+  static auto& mutex = *new ForkSafeMutex;
   static auto& made = *new std::map<std::tuple<Owner*, const OrtApi*, OnRefusal>, Allocator>;
   const std::lock_guard guard(mutex);
   Allocator& allocator = made[{&owner, api, on_refusal}];
   if (allocator.owner == nullptr) {
     const Api table(api);
-    allocator = {members_for(table), &owner, on_refusal, table,
-                 table ? info_for(table, owner.backend().traits().device) : nullptr};
+    allocator = {members_for(table),
+                 &owner,
+                 on_refusal,
+                 table,
+                 table ? info_for(table, owner.backend().traits().device) : nullptr,
+                 nodes};
   }
   return reinterpret_cast<OrtAllocator*>(&allocator);
 }

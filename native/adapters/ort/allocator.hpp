@@ -1,6 +1,7 @@
 #pragma once
 
 #include "adapters/ort/api.hpp"
+#include "adapters/ort/node_finder.hpp"
 #include "core/owner.hpp"
 
 namespace allocscope::ort {
@@ -12,11 +13,12 @@ enum class OnRefusal : uint8_t {
 };
 
 // An OrtAllocator over `owner`. Like the owner it is never destroyed, and asking again with the
-// same arguments gives the same one.
-OrtAllocator* allocator_for(Owner& owner, const OrtApi* api, OnRefusal on_refusal);
+// same arguments gives the same one. With `nodes`, each request is given the node that makes it.
+OrtAllocator* allocator_for(Owner& owner, const OrtApi* api, OnRefusal on_refusal,
+                            const NodeFinder* nodes = nullptr);
 
-// The owner that last answered GetStats on this thread. It tells our allocators from others'
-// when ONNX Runtime hands one back inside wrappers of its own.
-Owner*& last_asked();
+// The owner of an allocator that ONNX Runtime hands back inside wrappers of its own, or null if it
+// is not one of ours.
+Owner* owner_behind(OrtAllocator* allocator);
 
 }  // namespace allocscope::ort

@@ -1,15 +1,21 @@
 #include "adapters/ort/arena.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 #include <vector>
+
+#include "core/journal.hpp"
 
 namespace allocscope::ort {
 namespace {
 
 Address take(OrtAllocator* allocator, const Request& request) {
-  const auto function = request.is_lasting ? members(allocator).Reserve : members(allocator).Alloc;
+  const bool reserves = request.is_lasting && members(allocator).Reserve != nullptr;
+  const auto function = reserves ? members(allocator).Reserve : members(allocator).Alloc;
   void* memory = nullptr;
   try {
     memory = function(allocator, request.size);
@@ -27,6 +33,21 @@ Address take(OrtAllocator* allocator, const Request& request) {
   return to_address(memory);
 }
 
+std::atomic<int> arenas_with_helper = 0;
+
+// For an arena without statistics. A region is one block from malloc, which may have added up to a
+// page or two: the size that was asked, or else a power of two.
+int64_t size_of_new_region(Address base, const Request& request) {
+  constexpr uint64_t kArenaUnit = 256;
+  constexpr uint64_t kMostPadding = 8192;
+  if (request.is_lasting) return static_cast<int64_t>(request.size);
+  const uint64_t usable = malloc_usable_size(to_pointer(base));
+  const uint64_t asked = round_up(request.size, kArenaUnit);
+  const uint64_t doubled = std::bit_floor(usable);
+  if (doubled >= asked && usable - doubled < kMostPadding) return static_cast<int64_t>(doubled);
+  return static_cast<int64_t>(usable - asked < kMostPadding ? asked : usable & ~(kMostPadding - 1));
+}
+
 }  // namespace
 
 std::exception_ptr& arena_failure() {
@@ -34,22 +55,49 @@ std::exception_ptr& arena_failure() {
   return failure;
 }
 
-ArenaBackend::ArenaBackend(std::unique_ptr<HelperSession> helper)
+ArenaBackend::ArenaBackend(Api api, Api::Object arena, std::unique_ptr<HelperSession> helper,
+                           Facts facts)
     : Backend({.name = "arena",
                .most_alignment = kAlignment,
-               .is_direct = false,
+               .is_direct = !facts.has_statistics && !facts.is_unused,
                .is_readable = true,
-               .infers_segments = true}),
-      helper_(std::move(helper)) {}
+               .infers_segments = true,
+               .refuses_by_itself = true}),
+      api_(api),
+      arena_(std::move(arena)),
+      facts_(facts),
+      helper_(std::move(helper)) {
+  arenas_with_helper += helper_ != nullptr;
+}
+
+int ArenaBackend::helper_count() { return arenas_with_helper; }
+
+void ArenaBackend::drop_helper() {
+  const std::lock_guard guard(mutex_);
+  arenas_with_helper -= helper_ != nullptr;
+  helper_.reset();
+}
+
+int64_t ArenaBackend::reported_total() const {
+  if (!facts_.has_statistics) return placed_;
+  OrtKeyValuePairs* values = nullptr;
+  api_.check(stats(&values));
+  const char* text = api_.call<const char*>(Fn::GetKeyValue, values, "TotalAllocated");
+  const int64_t bytes = text == nullptr ? 0 : std::strtoll(text, nullptr, 10);
+  api_.call(Fn::ReleaseKeyValuePairs, values);
+  return bytes;
+}
 
 Block ArenaBackend::allocate(const Request& request) {
   const std::lock_guard guard(mutex_);
   // A shared arena may have been in use before it was wrapped.
-  if (!std::exchange(is_counted_, true)) reconcile(helper_->reserved_bytes());
-  const Address address = take(helper_->allocator(), request);
+  if (!std::exchange(is_counted_, true)) reconcile(reported_total());
+  const Address address = take(arena(), request);
+  if (traits().is_direct) return {address, request.size};  // nothing can be known of its regions
   auto region = region_of(address);
   if (region == regions_.end()) {
-    const int64_t total = helper_->reserved_bytes();
+    const int64_t total =
+        facts_.has_statistics ? reported_total() : placed_ + size_of_new_region(address, request);
     const int64_t growth = total - placed_ - unplaced_;
     if (growth < static_cast<int64_t>(request.size)) {
       reconcile(total);
@@ -58,6 +106,7 @@ Block ArenaBackend::allocate(const Request& request) {
     const auto size = static_cast<uint64_t>(growth);
     region = regions_.emplace(address, Region{size, 0, request.is_lasting}).first;
     placed_ += growth;
+    if (first_region_ == 0 && !request.is_lasting) first_region_ = address;
     reservations().reserve(address, size);
   }
   ++region->second.blocks;
@@ -66,7 +115,7 @@ Block ArenaBackend::allocate(const Request& request) {
 
 void ArenaBackend::free(const Block& block, Stream /*stream*/) {
   const std::lock_guard guard(mutex_);
-  members(helper_->allocator()).Free(helper_->allocator(), to_pointer(block.address));
+  members(arena()).Free(arena(), to_pointer(block.address));
   const auto region = region_of(block.address);
   if (region != regions_.end() && --region->second.blocks == 0 && region->second.is_lasting) {
     drop(region);
@@ -79,8 +128,18 @@ void ArenaBackend::copy(Address to, Address from, uint64_t size) {
 
 void ArenaBackend::trim() {
   const std::lock_guard guard(mutex_);
+  if (!helper_) {
+    if (!arena_) return;
+    Journal::instance().note(
+        R"({"remark":"An arena was not shrunk as asked, because its session was made when 64 others existed and before the program first asked for shrinkage."})");
+    return;
+  }
   helper_->shrink();
-  const int64_t total = helper_->reserved_bytes();
+  drop_emptied_regions();
+}
+
+void ArenaBackend::drop_emptied_regions() {
+  const int64_t total = reported_total();
   std::vector<Regions::iterator> empty;
   for (auto region = regions_.begin(); region != regions_.end(); ++region) {
     if (region->second.blocks == 0) empty.push_back(region);
@@ -89,20 +148,25 @@ void ArenaBackend::trim() {
   std::sort(empty.begin(), empty.end(),
             [](auto a, auto b) { return a->second.size > b->second.size; });
   for (const auto region : empty) {
-    if (placed_ + unplaced_ - static_cast<int64_t>(region->second.size) >= total) drop(region);
+    const bool is_gone =
+        facts_.has_statistics
+            ? placed_ + unplaced_ - static_cast<int64_t>(region->second.size) >= total
+            : !facts_.keeps_first_region || region->first != first_region_;
+    if (is_gone) drop(region);
   }
-  reconcile(total);
+  if (facts_.has_statistics) reconcile(total);
 }
 
 void ArenaBackend::release() {
+  drop_helper();
   const std::lock_guard guard(mutex_);
-  helper_.reset();
+  arena_.reset();
   while (!regions_.empty()) drop(regions_.begin());
   reconcile(0);
 }
 
 OrtStatus* ArenaBackend::stats(OrtKeyValuePairs** out) const {
-  return members(helper_->allocator()).GetStats(helper_->allocator(), out);
+  return members(arena()).GetStats(arena(), out);
 }
 
 ArenaBackend::Regions::iterator ArenaBackend::region_of(Address address) {
@@ -129,13 +193,14 @@ void ArenaBackend::reconcile(int64_t total) {
   if (change < 0) reservations().unreserve(0, static_cast<uint64_t>(-change));
 }
 
-PlainBackend::PlainBackend(const Api& api)
+PlainBackend::PlainBackend(Api::Object allocator)
     : Backend({.name = "host",
                .most_alignment = kAlignment,
                .is_stateless = true,
-               .is_readable = true}) {
-  api.must(Fn::GetAllocatorWithDefaultOptions, &allocator_);
-}
+               .is_readable = true,
+               .refuses_by_itself = true}),
+      object_(std::move(allocator)),
+      allocator_(static_cast<OrtAllocator*>(object_.get())) {}
 
 Block PlainBackend::allocate(const Request& request) {
   return {take(allocator_, {request.size}), request.size};

@@ -7,6 +7,7 @@
 
 #include "adapters/ort/helper_session.hpp"
 #include "core/backend.hpp"
+#include "core/fork_safe_mutex.hpp"
 
 namespace allocscope::ort {
 
@@ -19,7 +20,17 @@ std::exception_ptr& arena_failure();
 // is the first of the new region. So regions can be inferred, and the total is asked for rarely.
 class ArenaBackend final : public Backend {
  public:
-  explicit ArenaBackend(std::unique_ptr<HelperSession> helper);
+  struct Facts {
+    bool has_statistics;      // from ONNX Runtime 1.23 on
+    bool is_unused;           // nothing has been allocated from it yet
+    bool keeps_first_region;  // when it shrinks, as one that grows by doubling does
+  };
+
+  // Without a helper it cannot shrink.
+  ArenaBackend(Api api, Api::Object arena, std::unique_ptr<HelperSession> helper, Facts facts);
+  // How many arenas have a helper.
+  static int helper_count();
+  void drop_helper();
 
   Block allocate(const Request& request) override;
   void free(const Block& block, Stream stream) override;
@@ -36,12 +47,19 @@ class ArenaBackend final : public Backend {
   };
   using Regions = std::map<Address, Region>;
 
+  [[nodiscard]] OrtAllocator* arena() const { return static_cast<OrtAllocator*>(arena_.get()); }
+  [[nodiscard]] int64_t reported_total() const;
+  void drop_emptied_regions();
   Regions::iterator region_of(Address address);
   void drop(Regions::iterator region);
   // Makes the reported bytes equal `total`, with bytes of unknown place.
   void reconcile(int64_t total);
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
+  Api api_;
+  Api::Object arena_;
+  Facts facts_;
+  Address first_region_ = 0;
   std::unique_ptr<HelperSession> helper_;
   Regions regions_;
   int64_t placed_ = 0;
@@ -49,17 +67,18 @@ class ArenaBackend final : public Backend {
   bool is_counted_ = false;
 };
 
-// ONNX Runtime's plain CPU allocator, which a session uses when its arena is off.
+// An allocator that is no arena: ONNX Runtime's plain one, or one that the program has registered.
 class PlainBackend final : public Backend {
  public:
-  explicit PlainBackend(const Api& api);
+  explicit PlainBackend(Api::Object allocator);
 
   Block allocate(const Request& request) override;
   void free(const Block& block, Stream stream) override;
   void copy(Address to, Address from, uint64_t size) override;
 
  private:
-  OrtAllocator* allocator_ = nullptr;
+  Api::Object object_;
+  OrtAllocator* allocator_;
 };
 
 }  // namespace allocscope::ort

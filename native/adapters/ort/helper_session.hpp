@@ -10,16 +10,13 @@ class HelperSession {
  public:
   HelperSession(Api api, void* environment);
 
-  [[nodiscard]] OrtAllocator* allocator() const {
-    return static_cast<OrtAllocator*>(allocator_.get());
-  }
-  [[nodiscard]] int64_t reserved_bytes() const;
+  // It keeps the allocator alive, also after this session has ended.
+  [[nodiscard]] Api::Object allocator() const;
   void shrink() const;
 
  private:
   Api api_;
   Api::Object session_;
-  Api::Object allocator_;
 };
 
 }  // namespace allocscope::ort

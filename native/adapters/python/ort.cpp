@@ -1,36 +1,113 @@
-// The ONNX Runtime functions of allocscope_private.h.
-#include <sstream>
+// The ONNX Runtime of allocscope_private.h.
+#include <cstdlib>
 
-#include "adapters/ort/environment.hpp"
+#include "adapters/ort/session.hpp"
 #include "adapters/private_api.hpp"
+#include "adapters/python/ort_module.hpp"
+
+namespace allocscope::ort {
+namespace {
+
+Runtime* module_runtime = nullptr;
+const PythonModule* module = nullptr;
+
+SessionCreation& unwrap_creation(allocscope_ort_creation* creation) {
+  return *reinterpret_cast<SessionCreation*>(creation);
+}
+
+template <class Make>
+allocscope_ort_lease* hand_over_lease(Make make) noexcept {
+  return or_else<allocscope_ort_lease*>(
+      nullptr, [&] { return reinterpret_cast<allocscope_ort_lease*>(make().release()); });
+}
+
+}  // namespace
+}  // namespace allocscope::ort
 
 using namespace allocscope;
+using namespace allocscope::ort;
 
-bool allocscope_private_ort_is_connected() { return ort::is_connected(); }
+// The module hands its API to a library of custom operators.
+extern "C" OrtStatus* RegisterCustomOps(void* /*options*/, const void* api_base) {
+  attempt([&] { module_runtime = Runtime::of(*static_cast<const ApiBase*>(api_base)); });
+  return nullptr;
+}
 
-allocscope_backend* allocscope_private_ort_new_arena(const char* config) {
+int64_t allocscope_private_ort_connect(allocscope_python_object* options,
+                                       allocscope_python_object* session, int64_t mark) {
+  return attempt([&] {
+    if (module_runtime == nullptr) throw std::runtime_error("it did not give its C API");
+    module = new PythonModule(*module_runtime, options, session, static_cast<int32_t>(mark));
+  });
+}
+
+bool allocscope_private_ort_ask_for_owner(allocscope_python_object* session) {
+  return or_else(false, [&] {
+    return ask_for_registered_allocator(module->runtime().api(), module->options_of(session));
+  });
+}
+
+const char* allocscope_private_ort_name_file(const char* path) {
+  return returned_text([&] { return name_of_model_file(path); });
+}
+
+const char* allocscope_private_ort_name_bytes(const char* bytes, uint64_t size) {
+  return returned_text([&] { return name_of_model_bytes({bytes, size}); });
+}
+
+allocscope_ort_creation* allocscope_private_ort_begin_creation(bool names_nodes) {
+  return or_else<allocscope_ort_creation*>(nullptr, [&] {
+    auto* creation = new SessionCreation(module->runtime(), module->environment(), names_nodes);
+    return reinterpret_cast<allocscope_ort_creation*>(creation);
+  });
+}
+
+void allocscope_private_ort_end_creation(allocscope_ort_creation* creation) {
+  delete &unwrap_creation(creation);
+}
+
+allocscope_backend* allocscope_private_ort_usual_backend(allocscope_ort_creation* creation,
+                                                         bool has_arena, const char* config) {
   return hand_over_backend([&] {
     std::map<std::string, size_t> entries;
-    std::istringstream words(config);
-    for (std::string key; words >> key;) words >> entries[key];
-    return ort::new_arena(entries);
+    for (char* rest = const_cast<char*>(config); *rest != 0;) {
+      const char* equals = std::strchr(rest, '=');
+      const std::string key(static_cast<const char*>(rest), equals);
+      entries[key] = std::strtoull(equals + 1, &rest, 10);
+      rest += *rest == ' ';
+    }
+    return unwrap_creation(creation).usual_backend(has_arena, entries);
   });
 }
 
-allocscope_backend* allocscope_private_ort_new_plain_backend() {
-  return hand_over_backend(ort::new_plain_backend);
+allocscope_ort_lease* allocscope_private_ort_use_usual_owner(allocscope_ort_creation* creation,
+                                                             const char* name, bool joins_shared,
+                                                             bool has_arena) {
+  return hand_over_lease(
+      [&] { return unwrap_creation(creation).use_usual_owner(name, joins_shared, has_arena); });
 }
 
-allocscope_owner* allocscope_private_ort_shared_owner() {
-  return or_else<allocscope_owner*>(nullptr, [] {
-    ort::Registered found = ort::find_registered();
-    if (!found.foreign) return wrap(found.ours);
-    // The program's own arena cannot be registered again, so its wrapper stays for good.
-    return wrap(&Owner::create({"shared arena", "onnxruntime"}, std::move(found.foreign)));
+allocscope_ort_lease* allocscope_private_ort_use_owner(allocscope_ort_creation* creation,
+                                                       allocscope_owner* owner, const char* name) {
+  return hand_over_lease([&] { return unwrap_creation(creation).use_owner(unwrap(owner), name); });
+}
+
+allocscope_owner* allocscope_private_ort_lease_owner(allocscope_ort_lease* lease) {
+  return wrap(&reinterpret_cast<SessionLease*>(lease)->owner());
+}
+
+void allocscope_private_ort_end_lease(allocscope_ort_lease* lease) {
+  delete reinterpret_cast<SessionLease*>(lease);
+}
+
+const char* allocscope_private_ort_other_arenas(const char* arenas) {
+  Runtime::expect_shrinkage();
+  return returned_text([&] {
+    const Shrinkage shrinkage(arenas);
+    return shrinkage.of_cpu ? shrinkage.of_others : arenas;
   });
 }
 
-int64_t allocscope_private_ort_register(allocscope_owner* owner) {
-  return attempt(
-      [&] { owner == nullptr ? ort::unregister() : ort::register_owner(unwrap(owner)); });
+void allocscope_private_ort_note_other_provider(const char* provider) {
+  attempt([&] { note_other_provider(provider); });
 }

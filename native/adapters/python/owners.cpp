@@ -50,14 +50,16 @@ int64_t allocscope_private_cuda_device_count() { return cuda::device_count(); }
 allocscope_owner* allocscope_private_owner_create(allocscope_backend* backend, const char* name,
                                                   const char* runtime, int64_t line,
                                                   uint64_t budget, uint64_t largest_request,
-                                                  uint64_t fail_at, python::Object* handler) {
+                                                  uint64_t fail_at, python::Object* handler,
+                                                  const char* facts) {
   return or_else<allocscope_owner*>(nullptr, [&] {
     return wrap(&Owner::create({.name = name,
                                 .runtime = runtime,
                                 .line = static_cast<int>(line),
                                 .rules = {budget, largest_request, fail_at},
                                 .handler = handler_from(handler),
-                                .frees_leftovers = line != 0},
+                                .frees_leftovers = line != 0,
+                                .facts = facts},
                                take_over(backend)));
   });
 }

@@ -1,0 +1,137 @@
+#include "adapters/ort/session.hpp"
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <set>
+
+#include "adapters/c_api.hpp"
+#include "adapters/ort/arena.hpp"
+#include "core/fork_safe_mutex.hpp"
+#include "core/json.hpp"
+
+namespace allocscope::ort {
+namespace {
+
+// The first of the choices that no other model has, or the one that this model was given before.
+std::string unique_name(const std::string& model, const std::string& name,
+                        const std::string& longer) {
+  struct Names {
+    ForkSafeMutex mutex;
+    std::map<std::string, std::string> by_model;
+    std::set<std::string> taken;
+  };
+  static Names& names = *new Names;
+  const std::lock_guard guard(names.mutex);
+  const auto [entry, is_new] = names.by_model.try_emplace(model);
+  const std::string numbered = longer + " #" + std::to_string(names.by_model.size());
+  for (const std::string& choice : {name, longer, numbered}) {
+    if (entry->second.empty() && names.taken.insert(choice).second) entry->second = choice;
+  }
+  return entry->second;
+}
+
+std::string last_parts(std::string_view path, int count) {
+  size_t start = path.size();
+  for (; count > 0 && start != std::string_view::npos && start > 0; --count) {
+    start = path.rfind('/', start - 1);
+  }
+  return std::string(path.substr(start + 1));  // from 0 where there are no more slashes
+}
+
+}  // namespace
+
+std::string name_of_model_file(const char* path) {
+  std::array<char, PATH_MAX> resolved{};
+  const char* model = realpath(path, resolved.data()) == nullptr ? path : resolved.data();
+  return unique_name(model, last_parts(path, 1), last_parts(path, 2));
+}
+
+std::string name_of_model_bytes(std::string_view bytes) {
+  // A few hundred pieces tell models apart, and leave the pages of a mapped one mostly untouched.
+  constexpr size_t kPieces = 256;
+  constexpr size_t kPieceBytes = 256;
+  size_t hash = bytes.size();
+  for (size_t at = 0; at < bytes.size(); at += std::max(kPieceBytes, bytes.size() / kPieces)) {
+    hash = (hash * 31) + std::hash<std::string_view>{}(bytes.substr(at, kPieceBytes));
+  }
+  return unique_name(std::to_string(hash), "model", "model");
+}
+
+bool ask_for_registered_allocator(const Api& api, void* options) {
+  std::array<char, 8> value{};
+  size_t size = value.size();
+  auto* absent = api.call<OrtStatus*>(Fn::GetSessionConfigEntry, options, kUseEnvAllocators,
+                                      value.data(), &size);
+  if (absent != nullptr) api.call(Fn::ReleaseStatus, absent);
+  const bool has_asked = absent == nullptr && std::string_view(value.data()) == "1";
+  if (!has_asked) api.must(Fn::AddSessionConfigEntry, options, kUseEnvAllocators, "1");
+  return has_asked;
+}
+
+SessionLease::SessionLease(Owner& owner, std::string_view name, bool is_shared)
+    : owner_(owner), lease_(owner.begin_lease(ALLOCSCOPE_SESSION, name)), is_shared_(is_shared) {}
+
+SessionLease::~SessionLease() {
+  owner_.end_lease(lease_);
+  if (is_shared_) return;
+  // Kept outputs may hold the arena for longer than the environment, which a helper needs, lives.
+  if (auto* arena = dynamic_cast<ArenaBackend*>(&owner_.backend())) arena->drop_helper();
+  owner_.dispose();
+}
+
+SessionCreation::SessionCreation(Runtime& runtime, void* environment, bool names_nodes)
+    : runtime_(runtime),
+      turn_(runtime),
+      environment_(environment),
+      names_nodes_(names_nodes),
+      shared_(runtime.take_shared_owner(environment)) {
+  Journal& journal = Journal::instance();
+  journal.note("{\"versions\":{\"ONNX Runtime\":" + json_string(runtime.version()) + "}}");
+  if (names_nodes && !runtime.prepare_node_names(environment)) {
+    journal.note(
+        R"({"remark":"In this build of ONNX Runtime, allocations cannot be given their nodes."})");
+  }
+}
+
+SessionCreation::~SessionCreation() {
+  attempt([&] { runtime_.register_owner(environment_, shared_, names_nodes_); });
+}
+
+std::unique_ptr<Backend> SessionCreation::usual_backend(
+    bool has_arena, const std::map<std::string, size_t>& config) const {
+  return has_arena ? runtime_.new_arena(environment_, config) : runtime_.new_plain_backend();
+}
+
+std::unique_ptr<SessionLease> SessionCreation::use_usual_owner(const std::string& name,
+                                                               bool joins_shared, bool has_arena) {
+  if (joins_shared && shared_ != nullptr) return use_owner(*shared_, name);
+  return use_owner(Owner::create({.name = name, .runtime = "onnxruntime", .facts = kOwnerFacts},
+                                 usual_backend(has_arena)),
+                   name);
+}
+
+std::unique_ptr<SessionLease> SessionCreation::use_owner(Owner& owner, std::string_view name) {
+  auto lease = std::make_unique<SessionLease>(owner, name, &owner == shared_);
+  runtime_.register_owner(environment_, &owner, names_nodes_);
+  return lease;
+}
+
+Shrinkage::Shrinkage(std::string_view arenas) {
+  while (!arenas.empty()) {
+    const std::string_view arena = arenas.substr(0, arenas.find(';'));
+    arenas.remove_prefix(std::min(arenas.size(), arena.size() + 1));
+    if (arena == "cpu" || arena == "cpu:0") {
+      of_cpu = true;
+    } else {
+      of_others.append(of_others.empty() ? "" : ";").append(arena);
+    }
+  }
+}
+
+void note_other_provider(std::string_view provider) {
+  Journal::instance().unobserved("The memory of ONNX Runtime's " + std::string(provider) +
+                                 " was not observed: only the CPU's allocator is.");
+}
+
+}  // namespace allocscope::ort

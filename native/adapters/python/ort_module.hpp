@@ -1,0 +1,29 @@
+// The ONNX Runtime inside the `onnxruntime` Python module, which exports no C API.
+#pragma once
+
+#include "adapters/ort/runtime.hpp"
+
+namespace allocscope::ort {
+
+// Python can neither copy a SessionOptions nor take an entry out of one, so the program's own must
+// not be given ours. A session copies its options when it loads its model, and reads them later,
+// when it is initialised. In between, that copy is changed. A sample session shows where it lies.
+class PythonModule {
+ public:
+  // `options` and `session` are the sample's Python objects, and `mark` is the verbosity level that
+  // its options have. Throws if they are not laid out as expected.
+  PythonModule(Runtime& runtime, const void* options, const void* session, int32_t mark);
+
+  [[nodiscard]] Runtime& runtime() const { return runtime_; }
+  [[nodiscard]] void* environment() const { return environment_; }
+  // The session's own copy of its options, as an OrtSessionOptions that holds entries.
+  [[nodiscard]] void* options_of(const void* session) const;
+
+ private:
+  Runtime& runtime_;
+  void* environment_ = nullptr;  // never released: outputs are freed up to the end of the process
+  size_t session_word_ = 0;      // in the module's holder of a session
+  size_t options_offset_ = 0;    // in bytes, in the session
+};
+
+}  // namespace allocscope::ort

@@ -1,0 +1,34 @@
+"""Recording leaves a program's errors, objects, descriptors and memory as they would be alone."""
+
+import sys
+
+import pytest
+
+from support.preloaded import alone_and_observed
+from support.programs import PROGRAMS, write_model
+
+pytest.importorskip("onnxruntime")
+
+
+@pytest.mark.parametrize(
+    ("way", "owner_count"),
+    [("errors", 3), ("shared_options", 9), ("run_options", 1), ("many_sessions", 1100)],
+)
+def test_the_program_sees_no_difference(tmp_path, way, owner_count):
+    write_model(tmp_path / "model.onnx")
+    command = sys.executable, PROGRAMS / "sensitive.py", way
+    trace, alone, observed = alone_and_observed(tmp_path, *command)
+    ours = ("Saved ", "allocscope: ")
+    assert [
+        line for line in observed.splitlines() if not line.startswith(ours)
+    ] == alone.splitlines()
+    assert len(trace.owners) == owner_count
+    assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "observed.allocs"}
+
+
+def test_peak_rss_rises_by_at_most_8_mib_and_a_steady_loop_stays_flat(tmp_path, minilm):
+    command = sys.executable, PROGRAMS / "minilm.py", minilm, 100, 8
+    _, *printed = alone_and_observed(tmp_path, *command)
+    (peak_alone, _), (peak, growth) = (map(int, text.splitlines()[0].split()) for text in printed)
+    assert peak - peak_alone <= 8 << 10
+    assert growth <= 2 << 10

@@ -5,10 +5,11 @@ import pytest
 from PySide6.QtCore import Qt
 
 from inspector.trace.columns import MEMORY
+from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Account
 from inspector.ui.plots.accounts import account_colour
-from support.censuses import MIB, MS, server_trace
+from support.censuses import MIB, MS, CensusWriter, server_trace
 from support.known_trace import known_trace
 from support.window import grouped_rows
 
@@ -48,6 +49,22 @@ def test_rss_is_stacked_by_account_in_a_track_of_its_own(user, track):
 def test_a_trace_that_never_measured_its_process_has_no_such_track(user, track):
     user.show(known_trace())
     assert not track.isVisible()
+
+
+def test_a_program_with_no_runtime_has_the_process_track_in_the_lead(user):
+    made = CensusWriter()
+    site = made.site(Account.HEAP, "/app/load.py:3 in read")
+    for size in (5, 40, 10):
+        made.census({site: size * MIB})
+    user.show(made.trace())
+    user.workspace.annotate(snapshots=(OwnerSnapshot("warm", 30 * MS, 0),))
+    work = user.window.work
+    assert not work.memory.graph.isVisible() and not work.leases.isVisible()
+    assert work.process.legend.entries[0].text == "Process RSS 40.0 MiB"
+    assert work.process.axes["bottom"].isVisible()
+    assert user.details().endswith("by account heap 40.0 MiB")
+    user.click(work.process, work.process.markers[0].box.center().toPoint())
+    assert user.document.cursor_time == 30 * MS
 
 
 def test_a_click_or_a_key_selects_an_account_and_leads_to_its_sites(user, track):

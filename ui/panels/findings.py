@@ -7,6 +7,7 @@ from PySide6.QtCore import QModelIndex, QRect, QSize, Qt
 from PySide6.QtGui import QFont, QPainter
 from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
+from inspector.analysis.coverage import unobserved
 from inspector.analysis.findings import Finding, Severity, findings, gravity
 from inspector.analysis.verdict import Verdict, verdict
 from inspector.trace.trace import Trace
@@ -59,6 +60,7 @@ class _Delegate(QStyledItemDelegate):
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
+    unobserved: list[str]
     own: list[Finding]  # of the process on screen
     rows: list[tuple[Finding, int, str]]  # with its process's index, and words that name it
 
@@ -69,7 +71,12 @@ def _judge(whole: TraceSet, shown: Trace) -> Judgement:
         for number, trace in enumerate(whole.traces)
         for finding in findings(trace)
     ]
-    return Judgement(verdict(whole), findings(shown), sorted(rows, key=lambda row: gravity(row[0])))
+    return Judgement(
+        verdict(whole),
+        unobserved(whole),
+        findings(shown),
+        sorted(rows, key=lambda row: gravity(row[0])),
+    )
 
 
 class FindingsPanel(Panel[Judgement]):
@@ -94,7 +101,8 @@ class FindingsPanel(Panel[Judgement]):
         self.nothing = label("There are no findings.", "muted")
         self.nothing.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._rows: list[tuple[Finding, int, str]] = []
-        top = column(self.verdict, margin=12)
+        self.unobserved = label(role="muted", wraps=True)
+        top = column(self.verdict, self.unobserved, margin=12, spacing=2)
         self.set_content(column(top, (self.list, 1), (self.nothing, 1)))
 
     def _reveal(self, index: QModelIndex) -> None:
@@ -112,6 +120,8 @@ class FindingsPanel(Panel[Judgement]):
         if value.own != self.document.findings:
             self.document.set_findings(value.own)
         self.verdict.setText(value.verdict.sentence)
+        self.unobserved.setText(" ".join(value.unobserved))
+        self.unobserved.setVisible(bool(value.unobserved))
         self.list.setVisible(bool(value.rows))
         self.nothing.setVisible(not value.rows)
         if value.rows != self._rows:

@@ -8,7 +8,7 @@ from inspector.trace.trace import Trace
 from ..common.widgets import column
 from ..plots.bands import BandPlot
 from ..state.document import Document
-from .panel import Panel
+from .panel import NO_ALLOCATIONS, Panel
 
 
 class LifetimesPanel(Panel[Bands]):
@@ -28,4 +28,4 @@ class LifetimesPanel(Panel[Bands]):
 
     def present(self, trace: Trace, value: Bands) -> str | None:
         self.plot.show_bands(value)
-        return None if len(trace.born) else "Nothing has been allocated yet."
+        return None if len(trace.born) else NO_ALLOCATIONS

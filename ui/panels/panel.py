@@ -15,6 +15,7 @@ from ..common.widgets import holding, label
 from ..state.document import Document
 
 V = TypeVar("V")
+NO_ALLOCATIONS = "No runtime has allocated anything in this process."
 
 
 class Panel(QWidget, Generic[V]):

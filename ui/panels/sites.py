@@ -22,7 +22,7 @@ from ..common.widgets import Table, column, combo, label, row, set_choices
 from ..plots.flame import ANNOTATION, FlameGraph
 from ..state.document import Document
 from ..state.selection import Site
-from .panel import Panel
+from .panel import NO_ALLOCATIONS, Panel
 
 ALLOCATOR, PROCESS = "Allocator", "Whole process"
 _PEAK, _CURSOR, _END = "At the peak", "At the cursor", "At the end"
@@ -120,7 +120,7 @@ class SitesPanel(Panel[Branch | None]):
 
     def present(self, trace: Trace, value: Branch | None) -> str | None:
         if value is None or not (len(trace.born) or self.scope.count() > 1):
-            return "Nothing has been allocated yet."
+            return NO_ALLOCATIONS
         if value != self._root:
             self._root, size = value, format_bytes(value.bytes)
             is_resident = isinstance(value, ResidentBranch)

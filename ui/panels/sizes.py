@@ -11,7 +11,7 @@ from inspector.units import format_bytes, plural
 from ..common.widgets import column, combo, label, row
 from ..plots.histogram import Bars
 from ..state.document import Document
-from .panel import Panel
+from .panel import NO_ALLOCATIONS, Panel
 from .scope import Scope
 
 
@@ -38,4 +38,4 @@ class SizesPanel(Panel[list[Bucket]]):
         self.bars.show_buckets(value, shows_bytes=self.measure.currentText() == "Bytes")
         count, size = sum(b.count for b in value), sum(b.bytes for b in value)
         self.total.setText(f"{plural(count, 'allocation')}, {format_bytes(size)}")
-        return None if len(trace.born) else "Nothing has been allocated yet."
+        return None if len(trace.born) else NO_ALLOCATIONS

@@ -7,14 +7,11 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
-from inspector.analysis.findings import Finding
-from inspector.analysis.phases import phase_at
 from inspector.analysis.plot_data.envelope import Band, column_edges, envelope
 from inspector.analysis.plot_data.stacking import Layer
 from inspector.analysis.totals import budget, peak_position
-from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace
-from inspector.units import format_bytes, format_time
+from inspector.units import format_bytes
 
 from ..common import theme
 from ..state.document import Document
@@ -22,25 +19,20 @@ from . import markers
 from .drawing import write_over
 from .filling import fill_band
 from .legend import Entry
-from .severity import heading
-from .timeline import Timeline
+from .marked import MarkedTimeline
 
 LIVE, RESERVED, THE_REST = "Live", "Reserved", "the rest"
 
 
-class MemoryGraph(Timeline):
+class MemoryGraph(MarkedTimeline):
     empty_text = "Memory over time appears here once a run starts or a file is opened."
-    lines_above = 1.2  # for the phases
 
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Allocator graph")
         self.setMinimumHeight(130)
         self.layers: list[Layer] = []  # of live bytes, when they are stacked
-        self.markers: list[markers.Marker] = []
         self._bands: dict[str, Band] = {}  # in the order of painting
         self._layer_tops: Any = []
-        document.findings_changed.connect(self.refresh)
-        document.snapshots_changed.connect(self.refresh)
 
     def hideable(self) -> list[str]:
         return [LIVE, RESERVED]
@@ -50,7 +42,7 @@ class MemoryGraph(Timeline):
         if trace is None:
             return ()
         has_several = document.traces is not None and len(document.traces.traces) > 1
-        process = f" in {trace.pid}" if has_several else ""
+        process = f" of pid {trace.pid}" if has_several else ""
         live, reserved = map(format_bytes, trace.curves[document.space].at(document.position))
         entries = [
             Entry(f"Allocator{process}", is_title=True),
@@ -77,12 +69,10 @@ class MemoryGraph(Timeline):
         # A budget far above the curves would flatten them, so it is then only named.
         is_near = limit < (4 if document.view == document.extent else 1.25) * highest
         self.fit_sizes(0 if layers else lowest, max(highest, limit if is_near else 0))
-        self.markers = markers.place_markers(self, trace)
 
     def draw_trace(self, painter: QPainter, trace: Trace) -> None:
         colours, x, bottom = theme.current(), self.columns(), self.area.bottom()
         looks = {LIVE: (colours.live, 0.42), RESERVED: (colours.reserved, 0.22)}
-        markers.draw_phases(self, painter, trace)
         for name, (_, high) in self._bands.items():
             is_stacked = name == LIVE and self.layers
             fill = _layer_colour(None) if is_stacked else theme.mix(*looks[name])
@@ -100,7 +90,7 @@ class MemoryGraph(Timeline):
         if limit := budget(trace, self.document.space):
             self._draw_budget(painter, limit)
         self._draw_selected(painter, trace)
-        markers.draw_markers(self, painter, self.markers)
+        super().annotate_trace(painter, trace)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         markers.draw_refusals(self, painter, trace)
         self._draw_peak(painter, trace)
@@ -153,55 +143,19 @@ class MemoryGraph(Timeline):
                 write_over(painter, box.topLeft(), text, colour)
                 break
 
-    def _marked_at(self, point: QPointF) -> Finding | OwnerSnapshot | None:
-        return next((m.subject for m in self.markers if m.box.contains(point)), None)
+    def change_between(self, trace: Trace, start: float, end: float) -> str:
+        curve, ends = trace.curves[self.document.space], self.document.range_positions or (0, 0)
+        before, after = (curve.at(position)[0] for position in ends)
+        return f"live {format_bytes(after - before, signed=True)}"
 
-    def _go_to(self, subject: Finding | OwnerSnapshot) -> None:
-        if isinstance(subject, Finding):
-            self.document.reveal(subject)
-        else:
-            self.document.go_to_snapshot(subject)
-
-    def select_at(self, point: QPointF, trace: Trace) -> None:
-        if subject := self._marked_at(point):
-            self._go_to(subject)
-        else:
-            super().select_at(point, trace)
-
-    def step(self, way: int, trace: Trace) -> None:
-        """To the next finding or snapshot in time."""
-        marked = sorted(markers.marked_times(self, trace), key=lambda pair: pair[0])[::way]
-        subjects, now = [subject for _, subject in marked], self.document.cursor_time
-        is_on_one = (now, self.document.subject) in marked
-        first = subjects.index(self.document.subject) + 1 if is_on_one else 0  # type: ignore[arg-type]
-        for time, subject in marked[first:]:
-            if way * (time - now) > 0 or (time == now and isinstance(subject, Finding)):
-                self._go_to(subject)
-                return
-
-    def describe_range(self, trace: Trace, start: float, end: float) -> str:
-        first, last = self.document.range_positions or (0, 0)
-        before, after = (trace.curves[self.document.space].at(at)[0] for at in (first, last))
-        length = format_time(end - start) if trace.info.has_times else f"{last - first:,} events"
-        return f"{length} · live {format_bytes(after - before, signed=True)}"
-
-    def describe(self, point: QPointF, trace: Trace) -> str:
-        subject = self._marked_at(point)
-        if isinstance(subject, Finding):
-            return f"{heading(subject)}\n{subject.message}"
-        time = subject.time_ns if subject else self.time_of(point.x())
+    def values_at(self, point: QPointF, time: float, trace: Trace) -> list[str]:
         position, space = trace.position_at(time), self.document.space
-        live, reserved = trace.curves[space].at(position)
-        phase = phase_at(trace, position)
-        lines = [subject.name] if subject else []
-        lines.append(self.format_time(time) + (f", in {phase.name}" if phase else ""))
-        lines += filter(None, (phase.shapes, phase.source_line) if phase else ())
-        lines += [f"{LIVE}\t{format_bytes(live)}", f"{RESERVED}\t{format_bytes(reserved)}"]
-        at = np.array(position)
-        lines += [f"{layer.name}\t{format_bytes(int(layer.at(at)))}" for layer in self.layers]
+        sizes = [*zip((LIVE, RESERVED), trace.curves[space].at(position), strict=True)]
+        sizes += [(layer.name, int(layer.at(np.array(position)))) for layer in self.layers]
         refused = markers.refusals(trace, space)
         near = refused[np.abs(self.x_of(trace.events.time[refused]) - point.x()) < 8]
-        return "\n".join([*lines, *(f"✕ Refused: {trace.text(at)}" for at in near[:3].tolist())])
+        reasons = [f"✕ Refused: {trace.text(index)}" for index in near[:3].tolist()]
+        return [f"{name}\t{format_bytes(size)}" for name, size in sizes] + reasons
 
 
 def _layer_colour(number: int | None) -> QColor:

@@ -2,8 +2,7 @@
 
 from concurrent.futures import Future
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QToolButton, QWidget
+from PySide6.QtWidgets import QComboBox, QSizePolicy, QToolButton, QWidget
 
 from inspector.analysis.plot_data.stacking import Layer, layers
 from inspector.analysis.processes import label
@@ -24,8 +23,6 @@ def _tool(text: str, hint: str, is_checkable: bool = False) -> QToolButton:
 
 
 class MemoryPane(QWidget):
-    box_zoom_toggled = Signal(bool)
-
     def __init__(self, document: Document) -> None:
         super().__init__()
         self.document = document
@@ -43,10 +40,9 @@ class MemoryPane(QWidget):
         self.stacking.setToolTip(tip("Split the live bytes among the largest owners or sites."))
         self.stacking.currentIndexChanged.connect(self._restack)
         self.box_zoom = _tool("Box zoom", "Drag a box to zoom to it. Ctrl+drag does too.", True)
-        self.box_zoom.toggled.connect(self.box_zoom_toggled)
         self.follow = _tool("Follow", "Keep up with the newest events.", is_checkable=True)
         self.follow.clicked.connect(document.follow)
-        self.peak = _tool("Peak", "Put the cursor on the peak of live bytes.")
+        self.peak = _tool("Peak", "Put the cursor on the peak of live bytes, or else of RSS.")
         self.peak.clicked.connect(document.go_to_peak)
         self.fit = _tool("Fit", "Show the whole trace.")
         self.fit.clicked.connect(document.fit)
@@ -60,6 +56,13 @@ class MemoryPane(QWidget):
         for signal in (document.trace_changed, document.cursor_changed, document.view_changed):
             signal.connect(self._show_following)
         self._list_choices()
+
+    def show_graph(self, is_shown: bool) -> None:
+        """Without the graph, the controls remain for the other tracks."""
+        for widget in (self.graph, self.stacking):
+            widget.setVisible(is_shown)
+        policy = QSizePolicy.Policy.Preferred if is_shown else QSizePolicy.Policy.Fixed
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, policy)
 
     def _restack(self) -> None:
         document, by = self.document, self.stacking.currentText().removeprefix("By ")

@@ -175,7 +175,8 @@ class Plot(pg.PlotWidget):
         if (entries := self.legend_entries()) != self.legend.entries or self._margins is None:
             self.legend.show(entries, self.font(), self.width() - 12)
         top = self.legend.height + 3 + round(self.lines_above * self.line_height)
-        margins = 0 if "left" in self.axes else 8, top, 16, 0 if "bottom" in self.axes else 6
+        has_x_axis = self.plotItem.getAxis("bottom").isVisible()
+        margins = 0 if "left" in self.axes else 8, top, 16, 0 if has_x_axis else 6
         if margins != self._margins:
             self._margins = margins
             self.plotItem.layout.setContentsMargins(*margins)

@@ -20,16 +20,16 @@ from ..state.selection import Process
 from .accounts import account_colour
 from .filling import fill_band
 from .legend import Entry
-from .timeline import Timeline
+from .marked import MarkedTimeline
 
 _LEAST_NAMED_SHARE = 0.01  # smaller layers are left to the readout, which lists them all
 
 
-class ProcessTrack(Timeline):
+class ProcessTrack(MarkedTimeline):
     empty_text = "The memory of the whole process appears here, split into accounts."
 
-    def __init__(self, document: Document, has_time_axis: bool = False) -> None:
-        super().__init__(document, "Process graph", has_time_axis=has_time_axis)
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "Process graph")
         self.setMinimumHeight(84)
         self.stack: Stack | None = None
         self._subject: object = None
@@ -104,7 +104,8 @@ class ProcessTrack(Timeline):
             Entry(stack.names[n], self.colour(n), is_hidden=stack.names[n] in self.hidden)
             for n in self._named
         )
-        return [Entry(stack.title, value=format_bytes(total), is_title=True), *layers]
+        when = [Entry("at", value=self.format_time(self.document.cursor_time))] * self.is_leading
+        return [Entry(stack.title, value=format_bytes(total), is_title=True), *layers, *when]
 
     def _shown(self, stack: Stack) -> Any:
         return np.array([name not in self.hidden for name in stack.names])
@@ -169,18 +170,17 @@ class ProcessTrack(Timeline):
             at = numbers.index(selected) - way if selected in numbers else 0
             self._select(numbers[max(0, min(at, len(numbers) - 1))])
 
-    def describe_range(self, trace: Trace, start: float, end: float) -> str:
+    def change_between(self, trace: Trace, start: float, end: float) -> str:
         if self.stack is None or not len(self.stack.times):
             return ""
         change = int(self.stack.at(end).sum() - self.stack.at(start).sum())
         return f"{self.stack.measure} {format_bytes(change, signed=True)}"
 
-    def describe(self, point: QPointF, trace: Trace) -> str:
+    def values_at(self, point: QPointF, time: float, trace: Trace) -> list[str]:
         if self.stack is None or not len(self.stack.times):
-            return ""
-        stack, time = self.stack, self.time_of(point.x())
-        sizes = stack.at(time).tolist()
-        layers = [f"{n}\t{format_bytes(s)}" for n, s in zip(stack.names, sizes, strict=True) if s]
-        total = f"{stack.measure}\t{format_bytes(sum(sizes))}"
-        site = [f"{self.site.title}\t{format_bytes(self.site.at(time)[0])}"] if self.site else []
-        return "\n".join([self.format_time(time), total, *layers[::-1], *site])
+            return []
+        layers = [*zip(self.stack.names, self.stack.at(time).tolist(), strict=True)]
+        sizes = [(self.stack.measure, sum(size for _, size in layers))]
+        sizes += [(name, size) for name, size in reversed(layers) if size]
+        sizes += [(self.site.title, self.site.at(time)[0])] if self.site else []
+        return [f"{name}\t{format_bytes(size)}" for name, size in sizes]

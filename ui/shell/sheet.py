@@ -44,8 +44,9 @@ class _Sheet(QWidget):
 
     def add_total(self) -> None:
         document = self._document()
-        self._add(ProcessTrack(document, has_time_axis=True), 240)
+        self._add(ProcessTrack(document), 240)
         document.show(self._whole)
+        document.go_to_peak()
 
     def add_process(self, trace: Trace) -> None:
         if len(self._whole.traces) > 1:
@@ -55,7 +56,8 @@ class _Sheet(QWidget):
             if trace.owners or not is_measured(self._whole, trace, space):
                 self._add(MemoryGraph(document), 340)
             if is_measured(self._whole, trace, space):
-                self._add(ProcessTrack(document, has_time_axis=not trace.owners), 220)
+                self._add(track := ProcessTrack(document), 220)
+                track.set_leading(not trace.owners)
             document.show(self._whole)
             document.choose_process(self._whole.traces.index(trace))
             document.choose_space(space)
@@ -68,12 +70,13 @@ class _Sheet(QWidget):
 
 
 def draw_graphs(whole: TraceSet, path: Path) -> None:
-    """The graphs of each process that has an owner, the main one first."""
+    """The graphs of each process, the main one first."""
     _application = QApplication.instance() or QApplication(["allocscope"])
     qInstallMessageHandler(lambda *_: None)
     theme.apply("light")
     sheet, main = _Sheet(whole), whole.main
-    traces = [main, *(trace for trace in whole.traces if trace is not main and trace.owners)]
+    traces = [main, *(trace for trace in whole.traces if trace is not main)]
+    traces.sort(key=lambda trace: trace is not main and not trace.owners)
     caption = f"{main.info.title} · {main.evidence}"
     if len(whole.traces) > 1 and whole.peak_pss_bytes:
         caption += f" · {len(whole.traces):,} processes, {format_bytes(whole.peak_pss_bytes)} PSS"

@@ -2,6 +2,7 @@
 
 from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar, QWidget
 
+from inspector.analysis.accounts import at_peak
 from inspector.analysis.totals import totals
 from inspector.trace.vocabulary import Evidence
 from inspector.units import format_bytes, plural
@@ -82,11 +83,14 @@ class StatusBar(QStatusBar):
         parts = []
         if trace is not None:
             figures = totals(trace, space)
-            parts = [
-                trace.info.outcome.capitalize(),
-                plural(figures.allocation_count, "allocation"),
-                f"peak {format_bytes(figures.peak_live_bytes)} live",
-                f"{format_bytes(figures.peak_reserved_bytes)} reserved",
-                plural(trace.event_count, "event"),
-            ]
+            parts = [trace.info.outcome.capitalize()]
+            if trace.owners:
+                parts += [
+                    plural(figures.allocation_count, "allocation"),
+                    f"peak {format_bytes(figures.peak_live_bytes)} live",
+                    f"{format_bytes(figures.peak_reserved_bytes)} reserved",
+                ]
+            if memory := at_peak(trace):
+                parts.append(f"peak RSS {format_bytes(memory.rss_bytes)}")
+            parts.append(plural(trace.event_count, "event"))
         self.summary.setText(" · ".join(parts))

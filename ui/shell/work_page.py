@@ -80,8 +80,8 @@ class WorkPage(QWidget):
         document.trace_changed.emit()  # a trace may have been opened before this page was built
 
     def showEvent(self, event: QShowEvent) -> None:
-        if not event.spontaneous():
-            self.memory.graph.setFocus()  # so that the arrow keys work at once
+        if not event.spontaneous():  # so that the arrow keys work at once
+            (self.process if self.process.is_leading else self.memory.graph).setFocus()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._arrange()
@@ -114,9 +114,10 @@ class WorkPage(QWidget):
         """For each part. A track that has nothing to show, or is beside the point, gets 0."""
         document, view, whole = self._workspace.document, self.tabs.currentWidget(), self.height()
         trace = document.trace
-        has_owners = trace is None or bool(trace.owners)
         has_process = self.has_process
-        shares = [31 if has_owners else 1, (19 if has_owners else 34) * has_process, 0, 42]
+        # A workload is about to make an owner, so its graphs do not wait for that.
+        has_owners = not (trace and has_process) or bool(trace.owners or trace.info.workload)
+        shares = [31 * has_owners, (21 if has_owners else 40) * has_process, 0, 40]
         leases = min(self.leases.height_for(most_rows=9), whole // 5) * has_owners
         is_about_other_runs = view is self.experiments or (
             view is self.compare and self.compare.other_run is not None
@@ -128,10 +129,10 @@ class WorkPage(QWidget):
             has_graph = view is self.findings
             shares, leases = [has_graph * has_owners, has_graph * (not has_owners), 0, 1], 0
         elif self._enlarged is not None:
-            is_process = self._enlarged is self.process and has_process
+            is_process = has_process and (self._enlarged is self.process or not has_owners)
             shares, leases = [int(not is_process), int(is_process), 0, 0], 0
         elif is_about_other_runs:
-            shares, leases = [1, 0 if has_owners else shares[1], 0, 100], 0
+            shares, leases = [has_owners, not has_owners, 0, 100], 0
         heights = [share and max(1, (whole - leases) * share // sum(shares)) for share in shares]
         heights[self._parts.index(self.leases)] = leases
         return heights
@@ -142,6 +143,10 @@ class WorkPage(QWidget):
             self._heights = heights
             for part, height in zip(self._parts, heights, strict=True):
                 part.setVisible(height > 0)
+            has_graph, has_track = (height > 0 for height in heights[:2])
+            self.memory.setVisible(has_graph or has_track)
+            self.memory.show_graph(has_graph)
+            self.process.set_leading(not has_graph)
             if self._is_arranging:
                 self.splitter.setSizes(heights)
 

@@ -2,6 +2,7 @@
 
 from PySide6.QtCore import QObject, Signal
 
+from inspector.analysis.accounts import at_peak
 from inspector.analysis.findings import Finding
 from inspector.analysis.moments import snapshot_position, time_span
 from inspector.analysis.totals import main_space, peak_position, totals
@@ -10,7 +11,7 @@ from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 
 from .background import BackgroundPool
-from .selection import Allocation, Subject, TimeRange
+from .selection import Allocation, Process, Subject, TimeRange
 
 NARROWEST_NS = 200
 
@@ -198,8 +199,18 @@ class Document(QObject):
             self._place_cursor(snapshot_position(self.trace, snapshot), snapshot.time_ns)
 
     def go_to_peak(self) -> None:
-        if self.trace is not None:
-            self.go_to(peak_position(self.trace, self.space))
+        """Of live bytes. Where no runtime allocated any, it is that of the process track."""
+        trace, traces = self.trace, self.traces
+        if trace is None or traces is None:
+            return
+        if len(trace.born):
+            self.go_to(peak_position(trace, self.space))
+        elif self.shows_all_processes and len(traces.memory):
+            times, sizes = traces.total_pss
+            time = int(times[sizes.argmax()])
+            self._place_cursor(trace.position_at(time), time)
+        else:
+            self.go_to(memory.position if (memory := at_peak(trace)) else trace.event_count)
 
     def select_range(self, times: tuple[float, float] | None) -> None:
         self.time_range = times
@@ -230,6 +241,13 @@ class Document(QObject):
             self.select(self.owner, None, subject)
         elif allocation < len(trace.born):
             self.select(int(trace.events.owner[trace.born[allocation]]), allocation, subject)
+
+    @property
+    def shown_subject(self) -> Subject | None:
+        """With nothing selected, a process that has no owner to describe is described itself."""
+        if self.subject is None and self.traces and self.trace and not self.trace.owners:
+            return Process(self.traces.traces.index(self.trace))
+        return self.subject
 
     @property
     def shown_owner(self) -> int:

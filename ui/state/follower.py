@@ -3,6 +3,7 @@
 import threading
 import time
 
+from inspector.analysis.accounts import at_peak
 from inspector.analysis.leases import lives
 from inspector.analysis.phases import phase_edges
 from inspector.analysis.totals import main_space, peak_position
@@ -19,6 +20,7 @@ def precomputed(traces: TraceSet) -> TraceSet:
         peak_position(trace, main_space(trace))
         phase_edges(trace)
         lives(trace)
+        at_peak(trace)
     _ = traces.main, traces.total_pss
     return traces
 

@@ -37,7 +37,7 @@ class Shown:
 
 def _describer(document: Document, trace: Trace) -> Callable[[], Details] | None:
     position, times, ends = document.position, document.time_range, document.range_positions
-    match subject := document.subject:
+    match subject := document.shown_subject:
         case Allocation() if subject.id < len(trace.born):
             return partial(blocks.of_allocation, trace, subject.id)
         case Site():
@@ -100,7 +100,11 @@ class DetailsPanel(Panel[Shown | None]):
         self.set_content(column(top, (self.text, 1)))
 
     def plan(self, trace: Trace) -> Callable[[], Shown | None]:
-        subject, entry, choice = self.document.subject, self._workspace.current, self._chosen_frame
+        subject, entry, choice = (
+            self.document.shown_subject,
+            self._workspace.current,
+            self._chosen_frame,
+        )
         describe = _describer(self.document, trace)
         chosen = choice[1] if choice and choice[0] is subject else None
         folders = [str(entry.path.parent)] if entry and entry.path else []
@@ -118,7 +122,10 @@ class DetailsPanel(Panel[Shown | None]):
         if value is None:
             return self.empty_text
         self.kind.setText(value.details.kind)
-        self.open.setVisible(isinstance(value.subject, Process))
+        self.open.setVisible(
+            isinstance(value.subject, Process) and self.document.shows_all_processes
+        )
+        self.back.setVisible(bool(trace.owners))
         page = Page(value.details, value.source, value.frame, value.note)
         self._targets = page.targets
         if page.html != self._html:
@@ -133,13 +140,14 @@ class DetailsPanel(Panel[Shown | None]):
         return None
 
     def _open_process(self) -> None:
-        if isinstance(subject := self.document.subject, Process):
+        subject = self.document.shown_subject
+        if isinstance(subject, Process) and self.document.shows_all_processes:
             self.document.choose_process(subject.number)
 
     def _follow_link(self, url: QUrl) -> None:
         number = int(url.path())
         if url.scheme() == "frame":
-            self._chosen_frame = self.document.subject, number
+            self._chosen_frame = self.document.shown_subject, number
             self.refresh()
             return
         target = self._targets[number]

@@ -18,4 +18,4 @@ class SelectionPane(QStackedWidget):
             signal.connect(self._switch)
 
     def _switch(self) -> None:
-        self.setCurrentWidget(self.owner_state if self._document.subject is None else self.details)
+        self.setCurrentWidget(self.details if self._document.shown_subject else self.owner_state)

@@ -18,8 +18,11 @@ file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS preload/*.cpp)
 add_library(allocscope_preload SHARED $<TARGET_OBJECTS:engine> ${preload_sources})
 set_target_properties(allocscope_preload PROPERTIES NO_SONAME ON)
 target_link_options(allocscope_preload PRIVATE -Wl,-soname,liballocscope.so)
-# Its assembly names a function, which link-time optimisation would not see.
-set_source_files_properties(preload/ort_entry.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
+# The library's own `new` and `delete` are not those that it gives the program.
+target_link_options(allocscope_preload PRIVATE -Wl,--wrap=_Znwm,--wrap=_ZdlPv,--wrap=_ZdlPvm)
+# Link-time optimisation would not see that, nor that the first file's assembly names a function.
+set_source_files_properties(preload/ort_entry.cpp preload/heap/operators.cpp PROPERTIES
+                            COMPILE_OPTIONS -fno-lto)
 if(SKBUILD_STATE STREQUAL "editable")
   get_filename_component(package ../inspector ABSOLUTE)
   set_source_files_properties(preload/python.cpp PROPERTIES COMPILE_DEFINITIONS

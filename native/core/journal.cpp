@@ -25,8 +25,10 @@ Journal::Journal() {
         instance().control_.lock();
         instance().sampler_.stop_thread(0);
         instance().lock_.lock();
+        if (HeapSource* heap = instance().sampler_.heap()) heap->before_fork();
       },
       [] {
+        if (HeapSource* heap = instance().sampler_.heap()) heap->after_fork(false);
         instance().lock_.unlock();
         instance().sampler_.stop_thread(kPauseAfterForkNs);
         instance().control_.unlock();
@@ -34,6 +36,7 @@ Journal::Journal() {
       [] {
         // The file is the parent's.
         Journal& journal = instance();
+        if (HeapSource* heap = journal.sampler_.heap()) heap->after_fork(true);
         journal.capture_header_ = nullptr;
         journal.capture_path_.clear();
         journal.recorder_.reset();
@@ -68,7 +71,7 @@ void Journal::start(const std::string& path, const Capture& capture) {
 void Journal::stop() {
   const std::lock_guard control(control_);
   if (!is_recording()) return;
-  sampler_.sample();
+  sampler_.sample(CensusReason::end);
   sampler_.end();
   const Guard guard(lock_);
   recorder_->close();
@@ -142,6 +145,24 @@ void Journal::sample(Metric metric, int64_t ref, int64_t value) {
 void Journal::sample_now() {
   const std::lock_guard control(control_);
   sampler_.sample_if_due();
+}
+
+void Journal::use_heap(HeapSource& heap) {
+  const std::lock_guard control(control_);
+  sampler_.use_heap(heap);
+}
+
+void Journal::take_census(CensusReason reason) {
+  const std::lock_guard control(control_);
+  if (is_recording()) sampler_.sample(reason);
+}
+
+void Journal::visit_heap_blocks(const std::function<void(const HeapBlock&, int64_t)>& visit) {
+  const std::lock_guard control(control_);
+  if (sampler_.heap() == nullptr) return;
+  for (const HeapBlock& block : sampler_.heap()->blocks()) {
+    visit(block, sampler_.number_of(block.site));
+  }
 }
 
 int64_t Journal::now() {

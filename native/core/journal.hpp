@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -51,6 +52,14 @@ class Journal {
   void unobserved(std::string_view cause);
   void sample(Metric metric, int64_t ref, int64_t value);
   void sample_now();
+  void use_heap(HeapSource& heap);
+  // Takes a census now, however much it costs.
+  void take_census(CensusReason reason);
+  // Calls `visit(block, number)` for each tracked heap block, with its site's number or 0.
+  void visit_heap_blocks(const std::function<void(const HeapBlock&, int64_t)>& visit);
+  // These two may be called from inside malloc or free.
+  void sample_in_passing(int64_t now_ns) { sampler_.sample_in_passing(now_ns); }
+  void before_release(uint64_t bytes) { sampler_.before_release(bytes); }
   // There is something to watch: starts the sampler's thread if it is not running. It never waits.
   void wake_sampler() {
     if (sampler_.is_asleep()) [[unlikely]] {
@@ -76,6 +85,22 @@ class Journal {
     ~InNode() { this_thread().node = {}; }
   };
 
+  static HeapLabels& heap_labels() { return this_thread().heap_labels; }
+
+  // While it lives, what this thread takes from the heap is an owner's.
+  class ForOwner {
+   public:
+    explicit ForOwner(const MemorySite* site)
+        : label_(heap_labels().owner), outer_(std::exchange(label_, site)) {}
+    ForOwner(const ForOwner&) = delete;
+    ForOwner& operator=(const ForOwner&) = delete;
+    ~ForOwner() { label_ = outer_; }
+
+   private:
+    const MemorySite*& label_;
+    const MemorySite* outer_;
+  };
+
  private:
   friend class Owner;
   friend class Sampler;
@@ -86,6 +111,7 @@ class Journal {
     uint32_t site_generation = 0;
     int64_t site = 0;
     std::string_view node{};
+    HeapLabels heap_labels{};
   };
 
   Journal();

@@ -16,12 +16,15 @@ class Ledger {
     int64_t id = 0;
   };
 
+  // A collision is a mispredicted branch, so a table stays sparse while it has fewer slots than
+  // this.
+  explicit Ledger(size_t sparse_slots = 1 << 14) : sparse_slots_(sparse_slots) {}
+
   [[nodiscard]] int64_t bytes() const {
     return static_cast<int64_t>(slots_.size() * sizeof(Entry));
   }
-  // A collision is a mispredicted branch, so a table stays sparse while that costs little memory.
   [[nodiscard]] bool is_full() const {
-    return count_ * (slots_.size() < kSparseSlots ? 16 : 3) >= slots_.size();
+    return count_ * (slots_.size() < sparse_slots_ ? 16 : 3) >= slots_.size();
   }
 
   void grow() {
@@ -73,6 +76,14 @@ class Ledger {
     return std::find(freed_.begin(), freed_.end(), address) != freed_.end();
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    if (count_ == 0) return;
+    for (const Entry& entry : slots_) {
+      if (entry.block.address != 0) visit(entry);
+    }
+  }
+
   // Oldest first. The pointers last until the next change.
   std::vector<Entry*> entries() {
     std::vector<Entry*> found;
@@ -84,7 +95,6 @@ class Ledger {
   }
 
  private:
-  static constexpr size_t kSparseSlots = 1 << 14;
   static constexpr size_t kRemembered = 256;
 
   [[nodiscard]] size_t home(Address address) const {
@@ -94,6 +104,7 @@ class Ledger {
 
   std::vector<Entry> slots_;
   size_t count_ = 0;
+  size_t sparse_slots_;
   int shift_ = 0;
   size_t free_count_ = 0;
   std::vector<Address> freed_;

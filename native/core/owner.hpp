@@ -95,6 +95,7 @@ class Owner final : public Reservations {
 
  private:
   friend class Journal;
+  friend class Sampler;
   using Guard = Journal::Guard;
 
   struct Lease {
@@ -113,6 +114,7 @@ class Owner final : public Reservations {
   Outcome allocate_guarded(const Request& request);
   Outcome take(const Request& request, uint64_t promised);
   allocscope_status give_back(Address address, Stream stream);
+  void look_for_peak(Address address);
   void tell_handler_of_free(Address address, Stream stream);
   Outcome refuse(const Verdict& verdict, uint64_t size);
   Outcome refuse_unknown(Address address);
@@ -129,6 +131,7 @@ class Owner final : public Reservations {
     journal_.write(event, number_);
   }
   void announce();
+  [[nodiscard]] OwnerMemory memory() const;
   void write_place(Address address);
   Event lease_event(Lease& lease);
   uint64_t add_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent);
@@ -142,6 +145,7 @@ class Owner final : public Reservations {
   bool is_plain_;
   uint8_t direct_;
   bool is_closing_ = false;
+  std::atomic<bool> has_large_blocks_ = false;  // that go straight back to the host
   uint32_t generation_ = 0;
   uint32_t number_ = 0;
   uint64_t most_alignment_;
@@ -158,6 +162,8 @@ class Owner final : public Reservations {
   uint64_t allocations_lease_ = 0;
   std::vector<uintptr_t> streams_;
   std::string diagnostic_;
+  MemorySite live_site_{Account::runtime_live};
+  MemorySite cached_site_{Account::runtime_cached};
 };
 
 }  // namespace allocscope

@@ -21,7 +21,8 @@ Owner& Owner::create(OwnerOptions options, std::unique_ptr<Backend> backend) {
   Journal& journal = owner->journal_;
   const Guard guard(journal.lock_);
   journal.every_owner_.push_back(owner);
-  owner->id_ = journal.every_owner_.size();
+  owner->id_ = owner->live_site_.owner_id = owner->cached_site_.owner_id =
+      journal.every_owner_.size();
   journal.unreleased_[owner->id_] = owner;
   owner->announce();
   return *owner;
@@ -72,6 +73,23 @@ void Owner::announce() {
       tell(set_counter(offset, actual[field]));
     }
   }
+}
+
+OwnerMemory Owner::memory() const {
+  OwnerMemory memory{.live_site = &live_site_,
+                     .cached_site = direct_ == 0 ? &cached_site_ : nullptr,
+                     .reserved_bytes = state_.reserved_bytes};
+  ledger_.for_each([&](const Ledger::Entry& entry) {
+    if (entry.block.size < kSmallestMeasured) {
+      memory.small_bytes += static_cast<int64_t>(entry.block.size);
+    } else {
+      memory.blocks.push_back({entry.block.address, entry.block.size, &live_site_});
+    }
+  });
+  for (const auto& [base, segment] : segments_) {
+    memory.segments.push_back({base, segment.size, &cached_site_});
+  }
+  return memory;
 }
 
 Event Owner::lease_event(Lease& lease) {
@@ -139,7 +157,7 @@ void Owner::release() {
       emit({Kind::leftover, direct_, entry->id, static_cast<int64_t>(entry->block.size)});
     }
     journal_.ledger_bytes_ -= ledger_.bytes();
-    ledger_ = {};
+    ledger_ = Ledger();
   }
   for (const Block& block : leftovers) backend_->free(block, {});
   backend_->release();

@@ -10,6 +10,8 @@ namespace {
 // Far beyond any machine, and low enough that rounding up and summing cannot overflow.
 constexpr uint64_t kMostBytes = uint64_t{1} << 56;
 
+constexpr uint64_t kLargeBlock = 1 << 20;
+
 Verdict released() { return {ALLOCSCOPE_RELEASED, "the owner is already released"}; }
 
 allocscope_request without_pointers(const Request& request) {
@@ -68,7 +70,10 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
     if (request.size > kMostBytes && !backend_->traits().refuses_by_itself) {
       throw Refusal(ALLOCSCOPE_OUT_OF_MEMORY, "no memory is so large");
     }
-    block = backend_->allocate(request);
+    {
+      const Journal::ForOwner label(direct_ == 0 ? &cached_site_ : &live_site_);
+      block = backend_->allocate(request);
+    }
     const Guard guard(journal_.lock_);
     if (is_closing_) throw Refusal(ALLOCSCOPE_RELEASED, released().reason);
     if (ledger_.is_full()) [[unlikely]] {
@@ -82,6 +87,9 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
     emit({Kind::allocate, detail_of(request.stream), id, static_cast<int64_t>(block.size)});
     ledger_.insert({block, id});
     if (!segments_.empty()) write_place(block.address);
+    if (block.size >= kLargeBlock) [[unlikely]] {
+      has_large_blocks_ = direct_ != 0 && backend_->traits().is_readable;
+    }
     return {block.address};
   } catch (const std::exception& error) {
     if (block.address != 0) backend_->free(block, request.stream);
@@ -101,6 +109,9 @@ allocscope_status Owner::free(Address address, Stream stream) {
 }
 
 allocscope_status Owner::give_back(Address address, Stream stream) {
+  if (has_large_blocks_.load(std::memory_order_relaxed)) [[unlikely]] {
+    look_for_peak(address);
+  }
   Block block;
   bool may_release = false;
   {
@@ -116,6 +127,15 @@ allocscope_status Owner::give_back(Address address, Stream stream) {
   backend_->free(block, stream);
   if (may_release) settle();
   return ALLOCSCOPE_OK;
+}
+
+// The heap sampler does not track an owner's blocks, and so does not see them go.
+void Owner::look_for_peak(Address address) {
+  uint64_t size = 0;
+  update_counters([&](auto&&...) {
+    if (const Ledger::Entry* entry = ledger_.find(address)) size = entry->block.size;
+  });
+  journal_.before_release(size);
 }
 
 void Owner::tell_handler_of_free(Address address, Stream stream) {

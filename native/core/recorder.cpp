@@ -7,7 +7,7 @@ namespace allocscope {
 namespace {
 // Chunks start small because most processes write little, and stay small because they are resident.
 constexpr size_t kFirstChunkBytes = size_t{64} << 10;
-constexpr size_t kLargestChunkBytes = size_t{512} << 10;
+constexpr size_t kLargestChunkBytes = size_t{256} << 10;
 // Past this the table starts afresh: a string may then have two numbers, but memory is bounded.
 constexpr size_t kMostInterned = 1 << 16;
 }  // namespace

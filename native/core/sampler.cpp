@@ -1,5 +1,6 @@
 #include "core/sampler.hpp"
 
+#include <cerrno>
 #include <chrono>
 #include <system_error>
 
@@ -8,40 +9,57 @@
 
 namespace allocscope {
 namespace {
-constexpr auto kInterval = std::chrono::milliseconds(10);
-constexpr auto kGuestInterval = std::chrono::milliseconds(25);
-constexpr int64_t kSecondNs = 1'000'000'000;
-// mallinfo2 walks the free lists under malloc's locks, which is slow on a fragmented heap. So a
-// sample buys a pause of this many times its cost, with some credit for a burst of phases.
+constexpr int64_t kMillisecondNs = 1'000'000;
+constexpr int64_t kSecondNs = 1000 * kMillisecondNs;
+constexpr int64_t kIntervalNs = 10 * kMillisecondNs;
+constexpr int64_t kGuestIntervalNs = 25 * kMillisecondNs;
+// A sample buys a pause of this many times its cost, once a first burst of samples is spent.
 constexpr int64_t kPausePerCost = 100;
-constexpr int64_t kCreditNs = 200'000'000;
+constexpr int64_t kGuestPausePerCost = 400;
+constexpr int64_t kBurstNs = 25 * kMillisecondNs;
 // What reading /proc costs on another thread, which this thread's CPU clock does not count.
 constexpr int64_t kReadCostNs = 40'000;
+constexpr int64_t kAttemptGapNs = 100'000;
+constexpr int kAttemptsForPeak = 500;
+constexpr int64_t kNotableHeapChange = 32 << 10;
 }  // namespace
 
 void Sampler::begin(bool is_guest) {
-  is_on_ = is_asleep_ = true;
-  is_guest_ = is_guest;
-  paused_until_ns_ = paid_until_ns_ = 0;
+  const Budget budget(is_guest ? kGuestPausePerCost : kPausePerCost, kBurstNs);
+  pace_ = {budget, budget, budget, sys::monotonic_ns()};
+  taker_.start_anew();
+  writer_ = {};
   last_.clear();
-  sample();
-  if (!is_guest) start_thread();
+  is_guest_ = is_guest;
+  is_out_of_memory_ = false;
+  peak_rss_ = 0;
+  seen_high_water_ = sys::usage().high_water;
+  process_ = sys::process_id();
+  is_asleep_ = true;
+  journal_.note(std::string(R"({"heap":")") + (heap_ == nullptr ? "unavailable" : heap_->mode()) +
+                "\"}");
+  // Most of a program's children end, or run another program, before their first sample is due.
+  due_at_ns_ = pace_.began_at_ns + kGuestIntervalNs;
+  if (is_guest) return;
+  sample(CensusReason::periodic);
+  start_thread();
 }
 
 void Sampler::end() {
-  is_on_ = false;
+  process_ = 0;
+  due_at_ns_ = kNever;
   stop_thread(0);
 }
 
 void Sampler::start_thread() {
-  if (!is_asleep() || sys::monotonic_ns() < paused_until_ns_) return;
+  if (!is_asleep() || sys::monotonic_ns() < pace_.paused_until_ns) return;
   const sys::SignalsBlocked inherited;  // the program's signals go to the program's threads
   stopping_ = false;
   try {
     thread_ = std::thread([this] { run(); });
     is_asleep_ = false;
   } catch (const std::system_error&) {
-    paused_until_ns_ = sys::monotonic_ns() + kSecondNs;
+    pace_.paused_until_ns = sys::monotonic_ns() + kSecondNs;
   }
 }
 
@@ -55,54 +73,130 @@ void Sampler::stop_thread(int64_t pause_ns) {
     const sys::CancellationOff not_cancelled;
     thread_.join();
   }
-  is_asleep_ = is_on_;
-  paused_until_ns_ = std::max(paused_until_ns_, sys::monotonic_ns() + pause_ns);
-}
-
-void Sampler::sample_if_due() {
-  if (is_on_ && paid_until_ns_ <= sys::monotonic_ns() + kCreditNs) sample();
+  is_asleep_ = process_ != 0;
+  pace_.paused_until_ns = std::max(pace_.paused_until_ns, sys::monotonic_ns() + pause_ns);
 }
 
 void Sampler::run() {
   sys::name_thread("allocscope");
-  const auto interval = is_guest_ ? kGuestInterval : kInterval;
+  const std::chrono::nanoseconds interval(is_guest_ ? kGuestIntervalNs : kIntervalNs);
   std::unique_lock guard(stop_mutex_);
   while (!stop_signal_.wait_for(guard, interval, [this] { return stopping_; })) {
     // It never waits for this mutex, whose holder may be waiting for this thread to end.
     const std::unique_lock control(journal_.control_, std::try_to_lock);
-    if (control && paid_until_ns_ <= sys::monotonic_ns() + (kCreditNs / 2)) sample();
+    if (control && sys::monotonic_ns() >= due_at_ns_) sample_periodically();
   }
 }
 
-void Sampler::sample() {
+void Sampler::sample_periodically() {
+  due_at_ns_ = sys::monotonic_ns() + kIntervalNs;
+  sample_within(pace_.periodic);
+}
+
+void Sampler::sample_if_due() {
+  if (process_ == 0) return;
+  const bool has_changed =
+      heap_ != nullptr &&
+      std::abs(heap_->tracked_bytes() - pace_.last_tracked_bytes) >= kNotableHeapChange;
+  if (!is_guest_ || has_changed || sys::monotonic_ns() >= due_at_ns_) {
+    sample_within(pace_.boundaries);
+  }
+}
+
+void Sampler::sample_within(Budget& budget) {
   const int64_t start = sys::monotonic_ns();
+  if (!budget.allows(start)) return;
   const int64_t cpu_at_start = sys::thread_cpu_ns();
-  const sys::ProcessMemory memory = sys::process_memory();
-  std::map<int, const Backend*> devices;
-  int64_t own = 0;
-  {
-    const Journal::Guard guard(journal_.lock_);
-    own = journal_.ledger_bytes_ + journal_.recorder_->mapped_bytes();
-    for (const auto& [id, owner] : journal_.unreleased_) {
-      const Backend& backend = owner->backend();
-      if (backend.traits().is_sampled) devices[backend.traits().device] = &backend;
+  sample(CensusReason::periodic);
+  budget.spend(start, sys::thread_cpu_ns() - cpu_at_start + kReadCostNs);
+}
+
+// The caller may itself hold either of the journal's locks, so it cannot wait for them for long.
+std::unique_lock<std::mutex> Sampler::take_control(int attempts) {
+  std::unique_lock control(journal_.control_, std::defer_lock);
+  if (process_ != sys::process_id()) return control;  // also in a child that clone made
+  for (; !control.try_lock() && attempts > 1; --attempts) sys::sleep_ns(kAttemptGapNs);
+  for (attempts = 100; control && journal_.lock_.is_held(); --attempts) {
+    attempts == 0 ? control.unlock() : sys::sleep_ns(0);
+  }
+  if (control && process_ == 0) control.unlock();
+  return control;
+}
+
+void Sampler::sample_in_passing(int64_t now_ns) {
+  if (now_ns < due_at_ns_.load(std::memory_order_relaxed) || !is_asleep()) return;
+  if (const auto control = take_control(1)) sample_periodically();
+}
+
+// The kernel's high-water mark is cheap to ask for, and RSS is not. But the mark may be left from
+// an earlier program of this process, and below it only page faults tell that RSS may have grown.
+void Sampler::look_for_peak() {
+  if (process_.load(std::memory_order_relaxed) == 0) return;
+  const int64_t step = std::max(kLeastPeakStep, peak_rss_ / 100);
+  const sys::Usage usage = sys::usage();
+  const bool is_new_mark = usage.high_water >= seen_high_water_ + kLeastPeakStep;
+  if (usage.high_water < peak_rss_ + step || (!is_new_mark && usage.faults == seen_faults_)) return;
+  const int program_errno = errno;
+  if (const auto control = take_control(is_new_mark ? kAttemptsForPeak : 1)) {
+    const int64_t now = sys::monotonic_ns();
+    if (is_new_mark || pace_.peaks.allows(now)) {
+      seen_high_water_ = usage.high_water;
+      seen_faults_ = usage.faults;
+      if (!is_new_mark) pace_.peaks.spend(now, kReadCostNs);
+      if (sys::resident_bytes() >= peak_rss_ + step) sample(CensusReason::peak);
     }
   }
-  const int64_t cost = sys::thread_cpu_ns() - cpu_at_start + kReadCostNs;
+  errno = program_errno;
+}
+
+CensusInputs Sampler::gather(std::map<int, const Backend*>& devices) {
+  CensusInputs inputs{.memory = sys::process_memory(), .heap = heap_};
+  const Journal::Guard guard(journal_.lock_);
+  inputs.own_heap_bytes = heap_ == nullptr ? journal_.ledger_bytes_ : heap_->own_bytes();
+  inputs.recording = to_address(&journal_.recorder_->header());
+  for (const auto& [id, owner] : journal_.unreleased_) {
+    const BackendTraits& traits = owner->backend().traits();
+    if (traits.is_sampled) devices[traits.device] = &owner->backend();
+    if (traits.is_readable && traits.device < 0) inputs.owners.push_back(owner->memory());
+  }
+  return inputs;
+}
+
+void Sampler::sample(CensusReason reason) try {
+  if (is_out_of_memory_) return;
+  const int64_t start = sys::monotonic_ns();
+  // A long recording needs no fine detail: this gives it 100 samples each time its length doubles.
+  const int64_t interval = std::min((start - pace_.began_at_ns) / 144, kSecondNs);
+  due_at_ns_ = start + (is_guest_ ? std::max(interval, kGuestIntervalNs) : 0);
+  if (heap_ != nullptr) {
+    pace_.last_tracked_bytes = heap_->tracked_bytes();
+    heap_->shrink();
+  }
+  std::map<int, const Backend*> devices;
+  CensusInputs inputs = gather(devices);
+  const sys::ProcessMemory memory = inputs.memory;
+  if (memory.rss == 0) return;  // there is no /proc
+  Census census = taker_.take(std::move(inputs), reason);
+  peak_rss_ = std::max<int64_t>(peak_rss_, census.rss);
   record(Metric::mapped_files, 0, memory.mapped_files);
   record(Metric::heap_in_use, 0, memory.heap_in_use);
   record(Metric::heap_free, 0, memory.heap_free);
-  record(Metric::own, 0, own & ~int64_t{0xffff});
+  record(Metric::own, 0, census[Account::allocscope] & ~int64_t{0xffff});
   for (const auto& [device, backend] : devices) {
     if (const auto used = backend->device_used()) record(Metric::device_used, device, *used);
   }
   // RSS closes a set of samples, and is repeated even if unchanged to mark the passing of time.
-  if (!is_guest_ || start - last_rss_at_ns_ >= kSecondNs / 4) {
+  if (!is_guest_ || start - pace_.last_rss_at_ns >= kSecondNs / 4) {
     last_.erase({Metric::rss, 0});
-    last_rss_at_ns_ = start;
+    pace_.last_rss_at_ns = start;
   }
-  if (memory.rss != 0) record(Metric::rss, 0, memory.rss);
-  paid_until_ns_ = std::max(paid_until_ns_, start) + (cost * kPausePerCost);
+  record(Metric::rss, 0, census.rss);
+  const CensusWriter::Changes changes = writer_.changes_to(std::move(census), reason);
+  if (!changes.definitions.empty()) journal_.note(changes.definitions);
+  const Journal::Guard guard(journal_.lock_);
+  for (const Event& event : changes.events) journal_.write(event, 0);
+} catch (const std::bad_alloc&) {
+  is_out_of_memory_ = true;  // later changes would be to values that were never written
 }
 
 void Sampler::record(Metric metric, int64_t ref, int64_t value) {

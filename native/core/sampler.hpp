@@ -8,45 +8,84 @@
 #include <thread>
 #include <utility>
 
-#include "core/event.hpp"
+#include "core/census/writer.hpp"
 
 namespace allocscope {
 
 class Journal;
 
-// Records what the process and its devices use, beside what the owners account for.
+// Decides when to measure the process and its devices, and records each sample with its census.
 //
-// Its thread starts only when there is something to watch, and ends before a fork: a program that
-// has one thread by itself should have one when it forks.
+// Its thread starts only when a runtime is at work, and ends before a fork: a program that has one
+// thread by itself should have one when it forks. Until then, samples are taken in passing.
 class Sampler {
  public:
   explicit Sampler(Journal& journal) : journal_(journal) {}
 
-  // All but `is_asleep` need the journal's control mutex.
+  // These need the journal's control mutex.
+  void use_heap(HeapSource& heap) { heap_ = &heap; }
+  [[nodiscard]] HeapSource* heap() const { return heap_; }
   // A `guest` samples less often, because the program is the user's and may run for months.
   void begin(bool is_guest);
-  void sample();
-  // For phase boundaries: it passes when sampling has lately taken more than its share of time.
+  void sample(CensusReason reason);
+  // For phase boundaries. It passes when sampling has lately taken more than its share of time.
   void sample_if_due();
+  [[nodiscard]] int64_t number_of(const MemorySite* site) const { return writer_.number_of(site); }
   void start_thread();
   // The thread may start again after this many nanoseconds.
   void stop_thread(int64_t pause_ns);
-  // Whether a recording is on and the thread is not running.
-  [[nodiscard]] bool is_asleep() const { return is_asleep_.load(std::memory_order_relaxed); }
   void end();
 
+  // These need no lock, and may be called from inside malloc or free.
+  // Whether a recording is on and the thread is not running.
+  [[nodiscard]] bool is_asleep() const { return is_asleep_.load(std::memory_order_relaxed); }
+  void sample_in_passing(int64_t now_ns);
+  // RSS only falls when memory is given back, so its peak comes just before that.
+  void before_release(uint64_t bytes) {
+    const uint64_t sum = released_bytes_.load(std::memory_order_relaxed) + bytes;
+    released_bytes_.store(sum < kLeastPeakStep ? sum : 0, std::memory_order_relaxed);
+    if (sum >= kLeastPeakStep) look_for_peak();
+  }
+
  private:
+  static constexpr int64_t kLeastPeakStep = 1 << 20;
+  static constexpr int64_t kNever = INT64_MAX;
+
+  // What starts anew with each recording.
+  struct Pace {
+    Budget periodic{1, 0};
+    Budget boundaries{1, 0};
+    Budget peaks{1, 0};
+    int64_t began_at_ns = 0;
+    int64_t paused_until_ns = 0;
+    int64_t last_rss_at_ns = 0;
+    int64_t last_tracked_bytes = 0;
+  };
+
   void run();
+  void sample_periodically();
+  void sample_within(Budget& budget);
+  void look_for_peak();
+  std::unique_lock<std::mutex> take_control(int attempts);
+  CensusInputs gather(std::map<int, const Backend*>& devices);
   void record(Metric metric, int64_t ref, int64_t value);
 
   Journal& journal_;
-  bool is_on_ = false;
+  HeapSource* heap_ = nullptr;
+  CensusTaker taker_;
+  CensusWriter writer_;
+  Pace pace_;
   bool is_guest_ = false;
+  bool is_out_of_memory_ = false;
+  std::atomic<int> process_ = 0;  // that is being recorded, or 0
   std::atomic<bool> is_asleep_ = false;
-  int64_t paused_until_ns_ = 0;
-  int64_t paid_until_ns_ = 0;
-  int64_t last_rss_at_ns_ = 0;
+  std::atomic<int64_t> due_at_ns_ = kNever;
   std::map<std::pair<Metric, int64_t>, int64_t> last_;
+
+  std::atomic<int64_t> peak_rss_ = 0;  // of the censuses
+  std::atomic<int64_t> seen_high_water_ = 0;
+  std::atomic<int64_t> seen_faults_ = 0;
+  alignas(64) std::atomic<uint64_t> released_bytes_ = 0;
 
   std::mutex stop_mutex_;
   std::condition_variable stop_signal_;

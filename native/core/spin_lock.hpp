@@ -15,6 +15,7 @@ class SpinLock {
     }
   }
   void unlock() { held_.store(false, std::memory_order_release); }
+  [[nodiscard]] bool is_held() const { return held_.load(std::memory_order_relaxed); }
 
  private:
   // Backing off leaves the holder its cache lines for a run of events, which is faster for all

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -37,6 +38,14 @@ std::array<char, 128> read_small_file(const char* path) {
   with_private_descriptors(
       [&] { std::ignore = InputFile(path).read_at(0, text.data(), text.size() - 1); });
   return text;
+}
+
+ProcessMemory read_statm() {
+  auto text = read_small_file("/proc/self/statm");
+  char* cursor = text.data();
+  const auto next = [&] { return std::strtoll(cursor, &cursor, 10) * sysconf(_SC_PAGESIZE); };
+  next();  // the virtual size
+  return {.rss = next(), .mapped_files = next()};
 }
 
 }  // namespace
@@ -162,14 +171,16 @@ void** writable_call_slot(void* library, const char* name) {
   return nullptr;
 }
 
+Usage usage() {
+  rusage used{};
+  getrusage(RUSAGE_SELF, &used);
+  return {used.ru_maxrss << 10, used.ru_minflt + used.ru_majflt};
+}
+
+int64_t resident_bytes() { return read_statm().rss; }
+
 ProcessMemory process_memory() {
-  auto text = read_small_file("/proc/self/statm");
-  char* cursor = text.data();
-  const auto next = [&] { return std::strtoll(cursor, &cursor, 10) * sysconf(_SC_PAGESIZE); };
-  next();  // the virtual size
-  ProcessMemory memory;
-  memory.rss = next();
-  memory.mapped_files = next();
+  ProcessMemory memory = read_statm();
 #if __GLIBC_PREREQ(2, 33)
   const struct mallinfo2 heap = mallinfo2();
   memory.heap_in_use = static_cast<int64_t>(heap.uordblks + heap.hblkhd);

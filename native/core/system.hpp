@@ -66,5 +66,13 @@ struct ProcessMemory {
   int64_t heap_free = 0;
 };
 ProcessMemory process_memory();
+int64_t resident_bytes();
+
+// Of the whole process. Unlike the figures above, these need no file.
+struct Usage {
+  int64_t high_water = 0;  // the greatest RSS so far, in this program or one that it replaced
+  int64_t faults = 0;
+};
+Usage usage();
 
 }  // namespace allocscope::sys

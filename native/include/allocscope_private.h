@@ -80,6 +80,12 @@ void allocscope_private_journal_end_phase(uint64_t phase);
 void allocscope_private_journal_note(const char* json);
 void allocscope_private_journal_sample(int64_t metric, int64_t ref, int64_t value);
 void allocscope_private_journal_sample_now(void);
+/* `reason` is a CensusReason of core/event.hpp. */
+void allocscope_private_take_census(int64_t reason);
+/* Fills up to `capacity` rows with the tracked heap blocks, and returns how many there are. A row
+ * is an address, a size, the bytes that the block stands for, and its site's number at the last
+ * census or 0. */
+int64_t allocscope_private_heap_blocks(int64_t* rows, uint64_t capacity);
 int64_t allocscope_private_journal_now(void);
 int64_t allocscope_private_journal_thread_number(int64_t kernel_id);
 void allocscope_private_journal_set_site(const char* site);
@@ -143,6 +149,7 @@ void allocscope_private_tensorrt_drain(allocscope_owner* owner);
 
 /* ---- ONNX Runtime. See adapters/ort/session.hpp. ---- */
 
+typedef struct allocscope_ort_model allocscope_ort_model;
 typedef struct allocscope_ort_creation allocscope_ort_creation;
 typedef struct allocscope_ort_lease allocscope_ort_lease;
 
@@ -152,8 +159,12 @@ int64_t allocscope_private_ort_connect(allocscope_python_object* options,
                                        allocscope_python_object* session, int64_t mark);
 /* For a session that has loaded its model. It returns whether the program had asked already. */
 bool allocscope_private_ort_ask_for_owner(allocscope_python_object* session);
-const char* allocscope_private_ort_name_file(const char* path);
-const char* allocscope_private_ort_name_bytes(const char* bytes, uint64_t size);
+/* A model is never destroyed. */
+allocscope_ort_model* allocscope_private_ort_model_of_file(const char* path);
+allocscope_ort_model* allocscope_private_ort_model_of_bytes(const char* bytes, uint64_t size);
+const char* allocscope_private_ort_model_name(allocscope_ort_model* model);
+/* What this thread takes from the heap is for this model from now on, or for none. */
+void allocscope_private_ort_allocate_for(allocscope_ort_model* model);
 allocscope_ort_creation* allocscope_private_ort_begin_creation(bool names_nodes);
 void allocscope_private_ort_end_creation(allocscope_ort_creation* creation);
 /* `config` is OrtArenaCfg's entries as KEY=VALUE, between spaces. */

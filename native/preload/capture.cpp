@@ -12,6 +12,7 @@
 
 #include "core/journal.hpp"
 #include "core/json.hpp"
+#include "preload/heap/tracker.hpp"
 #include "preload/python.hpp"
 #include "preload/settings.hpp"
 
@@ -76,6 +77,10 @@ void name_unobserved_runtimes() {
 void begin(int count, char** arguments, char** /*environment*/) {
   const int program_errno = errno;
   take_settings();
+  {
+    const heap::Inside inside;
+    heap::Tracker::instance()->configure(settings());
+  }
   if (settings() == nullptr || settings()->folder.empty()) return;
   // Whoever kills `allocscope run` means to end the program.
   if (getppid() == settings()->supervisor) prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -105,6 +110,7 @@ void end_recording() {
   // In a forked child, the loader's lock may be held by a thread that no longer exists.
   if (!is_forked_child) name_unobserved_runtimes();
   Journal::instance().stop();
+  heap::Tracker::instance()->stop();
 }
 
 }  // namespace allocscope::preload

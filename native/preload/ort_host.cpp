@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "adapters/c_api.hpp"
+#include "adapters/ort/model.hpp"
 #include "adapters/ort/session.hpp"
 #include "preload/ort_objects.hpp"
 
@@ -49,9 +50,12 @@ class Host {
 
   // `create` is given the options to use.
   template <class Create>
-  OrtStatus* create_session(void* environment, const std::string& name, const void* options,
+  OrtStatus* create_session(void* environment, const ort::Model* model, const void* options,
                             void** session, Create create) {
-    if (environment == nullptr || !Journal::instance().is_recording()) return create(options);
+    if (environment == nullptr || model == nullptr || !Journal::instance().is_recording()) {
+      return create(options);
+    }
+    const std::string& name = model->name;
     // The C API parses the model and prepares it in one call, so there is no phase `load`.
     Journal& journal = Journal::instance();
     journal.sample_now();
@@ -70,7 +74,9 @@ class Host {
       journal.unobserved("The session of " + name + " was not observed: " + last_error());
       creation.reset();
     }
+    ort::allocate_for(model);
     OrtStatus* failure = create(made ? copy.get() : options);
+    ort::allocate_for(nullptr);
     creation.reset();
     if (failure == nullptr) sessions_.set(*session, std::move(made));
     journal.sample_now();
@@ -185,7 +191,7 @@ struct Replacements {
   static OrtStatus* from_file(void* environment, const char* path, const void* options,
                               Rest... rest) {
     return host().create_session(
-        environment, path == nullptr ? "model" : ort::name_of_model_file(path), options,
+        environment, path == nullptr ? nullptr : &ort::Model::of_file(path), options,
         std::get<void**>(std::tuple(rest...)),
         [&](const void* given) { return forward<Function>(environment, path, given, rest...); });
   }
@@ -194,7 +200,7 @@ struct Replacements {
   static OrtStatus* from_bytes(void* environment, const char* bytes, size_t size,
                                const void* options, Rest... rest) {
     return host().create_session(
-        environment, bytes == nullptr ? "model" : ort::name_of_model_bytes({bytes, size}), options,
+        environment, bytes == nullptr ? nullptr : &ort::Model::of_bytes({bytes, size}), options,
         std::get<void**>(std::tuple(rest...)), [&](const void* given) {
           return forward<Function>(environment, bytes, size, given, rest...);
         });

@@ -11,7 +11,14 @@ import pytest
 import inspector
 
 NATIVE = Path(__file__).parents[2] / "native"
-ENGINE = ("core/*", "backends/*", "adapters/c_api", "adapters/ort/*", "adapters/tensorrt/*")
+ENGINE = (
+    "core/*",
+    "core/census/*",
+    "backends/*",
+    "adapters/c_api",
+    "adapters/ort/*",
+    "adapters/tensorrt/*",
+)
 SEED = os.environ.get("STRESS_SEED", "1")
 PRINTED = (
     "allocation_count",

@@ -4,6 +4,7 @@ See native/adapters/ort/session.hpp.
 """
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,12 @@ _MARK = 0x5A11C05C
 _LOG_FATAL_ONLY = 4
 _CONNECTING = fork_safe_lock()
 _is_connected = False
+
+
+class Model(Handle):
+    @property
+    @function("ort_model_name")
+    def name(self) -> str: ...
 
 
 class Lease(Handle):
@@ -63,12 +70,33 @@ def ask_for_owner(session: object, /) -> bool:
     """For a session that has loaded its model. True if the program asked for a shared allocator."""
 
 
-@function("ort_name_file")
-def name_file(path: bytes, /) -> str: ...
+@function("ort_model_of_file")
+def _model_of_file(path: bytes) -> Model: ...
 
 
-@function("ort_name_bytes")
-def name_bytes(model: bytes, size: int, /) -> str: ...
+@function("ort_model_of_bytes")
+def _model_of_bytes(model: bytes, size: int) -> Model: ...
+
+
+@function("ort_allocate_for")
+def _allocate_for(model: Model | None) -> None: ...
+
+
+def find_model(source: object, is_path: object) -> Model | None:
+    """None for what ONNX Runtime will refuse."""
+    if is_path and isinstance(source, str | bytes):
+        return _model_of_file(os.fsencode(source))
+    return _model_of_bytes(source, len(source)) if isinstance(source, bytes) else None
+
+
+@contextlib.contextmanager
+def allocating_for(model: Model | None) -> Iterator[None]:
+    """Labels what this thread takes from the heap in the block."""
+    _allocate_for(model)
+    try:
+        yield
+    finally:
+        _allocate_for(None)
 
 
 @function("ort_other_arenas")

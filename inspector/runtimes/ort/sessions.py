@@ -5,7 +5,6 @@ its place while a `Watch` is on, and its instances stay sound after the watch ha
 """
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +16,7 @@ from inspector.errors import InputError
 from inspector.runtimes.observing import patching, stacks
 from inspector.runtimes.observing.patching import StandsIn, overrides
 from inspector.runtimes.ort import environment, shrinkage
-from inspector.runtimes.ort.environment import Creation, Lease
+from inspector.runtimes.ort.environment import Creation, Lease, Model
 
 Context = contextlib.AbstractContextManager[None]
 _Session, _Binding = extension.InferenceSession, extension.SessionIOBinding
@@ -113,7 +112,7 @@ def _paired(_options: Any, names: Any = (), values: Any = (), *_rest: Any) -> di
 class ObservedSession(_Session, metaclass=_StandsIn):  # type: ignore[misc,valid-type]
     _current: Watch
     _owner: Owner | None = None
-    _name = ""  # of its model, if it is to be observed
+    _model: Model | None = None  # if it is to be observed
 
     @overrides(_Session.__init__)
     def __init__(self, *arguments: Any) -> None:
@@ -121,23 +120,19 @@ class ObservedSession(_Session, metaclass=_StandsIn):  # type: ignore[misc,valid
         if not watch.is_on:
             _Session.__init__(self, *arguments)
             return
-        with watch.phase("load"):
+        model = environment.find_model(*arguments[1:3]) if arguments[2:] else None
+        with watch.phase("load"), environment.allocating_for(model):
             _Session.__init__(self, *arguments)
-        options, model, is_path = arguments[:3]
         try:
-            environment.connect(_Session, options)
+            environment.connect(_Session, arguments[0])
+            self._model = model
         except InputError as error:
             watch.cannot_observe(error)
-            return
-        if is_path:
-            self._name = environment.name_file(os.fsencode(model))
-        else:
-            self._name = environment.name_bytes(bytes(model), len(model))
 
     @overrides(_Session.initialize_session)
     def initialize_session(self, *arguments: Any) -> None:
-        watch = self._watch
-        if not (self._name and watch.is_on) or self._owner is not None:
+        watch, model = self._watch, self._model
+        if model is None or not watch.is_on or self._owner is not None:
             _Session.initialize_session(self, *arguments)
             return
         # This copy is taken before our entry goes in, for the program to read back.
@@ -145,10 +140,11 @@ class ObservedSession(_Session, metaclass=_StandsIn):  # type: ignore[misc,valid
         joins_shared = environment.ask_for_owner(self)
         self._has_arena = options.enable_cpu_mem_arena or joins_shared
         with watch.phase("create"), environment.creating(watch.names_nodes) as creation:
-            lease = watch.lease(creation, self._name, joins_shared, options.enable_cpu_mem_arena)
+            lease = watch.lease(creation, model.name, joins_shared, options.enable_cpu_mem_arena)
             when_collected(self, lease.end)  # which is after the native session's destructor
             self._owner = lease.owner
-            _Session.initialize_session(self, *arguments)
+            with environment.allocating_for(model):
+                _Session.initialize_session(self, *arguments)
         for provider in self.get_providers():
             if provider not in _HOST_PROVIDERS:
                 environment.note_other_provider(provider)

@@ -46,7 +46,8 @@ Runtime::Runtime(const OrtApi* table, std::string version, int minor_version)
 Runtime* Runtime::of(const ApiBase& base) {
   // Asking for a later API than it has would print an error.
   const std::string version = base.version();
-  const int minor = version.starts_with("1.") ? std::stoi("0" + version.substr(2)) : 0;
+  const int minor =
+      version.starts_with("1.") ? static_cast<int>(std::strtol(&version[2], nullptr, 10)) : 0;
   const OrtApi* table = minor < kOldestMinorVersion ? nullptr : base.get_api(kOldestMinorVersion);
   if (table == nullptr) return nullptr;
   const std::lock_guard guard(runtimes().mutex);

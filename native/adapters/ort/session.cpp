@@ -1,62 +1,12 @@
 #include "adapters/ort/session.hpp"
 
 #include <array>
-#include <climits>
-#include <cstdlib>
-#include <set>
 
 #include "adapters/c_api.hpp"
 #include "adapters/ort/arena.hpp"
-#include "core/fork_safe_mutex.hpp"
 #include "core/json.hpp"
 
 namespace allocscope::ort {
-namespace {
-
-// The first of the choices that no other model has, or the one that this model was given before.
-std::string unique_name(const std::string& model, const std::string& name,
-                        const std::string& longer) {
-  struct Names {
-    ForkSafeMutex mutex;
-    std::map<std::string, std::string> by_model;
-    std::set<std::string> taken;
-  };
-  static Names& names = *new Names;
-  const std::lock_guard guard(names.mutex);
-  const auto [entry, is_new] = names.by_model.try_emplace(model);
-  const std::string numbered = longer + " #" + std::to_string(names.by_model.size());
-  for (const std::string& choice : {name, longer, numbered}) {
-    if (entry->second.empty() && names.taken.insert(choice).second) entry->second = choice;
-  }
-  return entry->second;
-}
-
-std::string last_parts(std::string_view path, int count) {
-  size_t start = path.size();
-  for (; count > 0 && start != std::string_view::npos && start > 0; --count) {
-    start = path.rfind('/', start - 1);
-  }
-  return std::string(path.substr(start + 1));  // from 0 where there are no more slashes
-}
-
-}  // namespace
-
-std::string name_of_model_file(const char* path) {
-  std::array<char, PATH_MAX> resolved{};
-  const char* model = realpath(path, resolved.data()) == nullptr ? path : resolved.data();
-  return unique_name(model, last_parts(path, 1), last_parts(path, 2));
-}
-
-std::string name_of_model_bytes(std::string_view bytes) {
-  // A few hundred pieces tell models apart, and leave the pages of a mapped one mostly untouched.
-  constexpr size_t kPieces = 256;
-  constexpr size_t kPieceBytes = 256;
-  size_t hash = bytes.size();
-  for (size_t at = 0; at < bytes.size(); at += std::max(kPieceBytes, bytes.size() / kPieces)) {
-    hash = (hash * 31) + std::hash<std::string_view>{}(bytes.substr(at, kPieceBytes));
-  }
-  return unique_name(std::to_string(hash), "model", "model");
-}
 
 bool ask_for_registered_allocator(const Api& api, void* options) {
   std::array<char, 8> value{};

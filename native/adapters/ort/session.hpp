@@ -9,10 +9,6 @@
 
 namespace allocscope::ort {
 
-// One name for each model, although many files are called model.onnx.
-std::string name_of_model_file(const char* path);
-std::string name_of_model_bytes(std::string_view bytes);
-
 // Makes these session options ask for the environment's allocator, and returns whether they already
 // did. They must be a copy: the program's own are never changed.
 bool ask_for_registered_allocator(const Api& api, void* options);

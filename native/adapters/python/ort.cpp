@@ -1,6 +1,7 @@
 // The ONNX Runtime of allocscope_private.h.
 #include <cstdlib>
 
+#include "adapters/ort/model.hpp"
 #include "adapters/ort/session.hpp"
 #include "adapters/private_api.hpp"
 #include "adapters/python/ort_module.hpp"
@@ -10,6 +11,10 @@ namespace {
 
 Runtime* module_runtime = nullptr;
 const PythonModule* module = nullptr;
+
+allocscope_ort_model* wrap_model(const Model& model) {
+  return reinterpret_cast<allocscope_ort_model*>(const_cast<Model*>(&model));
+}
 
 SessionCreation& unwrap_creation(allocscope_ort_creation* creation) {
   return *reinterpret_cast<SessionCreation*>(creation);
@@ -47,12 +52,21 @@ bool allocscope_private_ort_ask_for_owner(allocscope_python_object* session) {
   });
 }
 
-const char* allocscope_private_ort_name_file(const char* path) {
-  return returned_text([&] { return name_of_model_file(path); });
+allocscope_ort_model* allocscope_private_ort_model_of_file(const char* path) {
+  return or_else<allocscope_ort_model*>(nullptr, [&] { return wrap_model(Model::of_file(path)); });
 }
 
-const char* allocscope_private_ort_name_bytes(const char* bytes, uint64_t size) {
-  return returned_text([&] { return name_of_model_bytes({bytes, size}); });
+allocscope_ort_model* allocscope_private_ort_model_of_bytes(const char* bytes, uint64_t size) {
+  return or_else<allocscope_ort_model*>(nullptr,
+                                        [&] { return wrap_model(Model::of_bytes({bytes, size})); });
+}
+
+const char* allocscope_private_ort_model_name(allocscope_ort_model* model) {
+  return reinterpret_cast<Model*>(model)->name.c_str();
+}
+
+void allocscope_private_ort_allocate_for(allocscope_ort_model* model) {
+  allocate_for(reinterpret_cast<Model*>(model));
 }
 
 allocscope_ort_creation* allocscope_private_ort_begin_creation(bool names_nodes) {

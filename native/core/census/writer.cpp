@@ -1,0 +1,96 @@
+#include "core/census/writer.hpp"
+
+#include <utility>
+
+#include "core/json.hpp"
+
+namespace allocscope {
+namespace {
+
+using std::to_string;
+
+void append(std::string& list, const std::string& member) {
+  list.append(list.empty() ? "" : ",").append(member);
+}
+
+// Only the heap and mappings are made of blocks, and Python's arenas have no sites.
+bool has_blocks(const MemorySite& site) {
+  return site.account == Account::heap || site.account == Account::mappings;
+}
+
+}  // namespace
+
+int64_t CensusWriter::number_of(const MemorySite* site) const {
+  const auto found = sites_.find(site);
+  return found == sites_.end() ? 0 : found->second;
+}
+
+size_t CensusWriter::define(const Frame& frame) {
+  const auto [entry, is_new] = frames_.try_emplace(&frame, frames_.size() + 1);
+  if (!is_new) return entry->second;
+  size_t module = 0;
+  if (frame.module != nullptr) {
+    const auto [known, is_first] = modules_.try_emplace(frame.module, modules_.size() + 1);
+    module = known->second;
+    if (is_first) {
+      append(new_modules_, "[" + json_string(frame.module->path) + "," +
+                               json_string(frame.module->build_id) + "]");
+    }
+  }
+  append(new_frames_, "[" + to_string(module) + "," + to_string(frame.place) + "," +
+                          json_string(frame.file) + "," + json_string(frame.function) + "]");
+  return entry->second;
+}
+
+int64_t CensusWriter::define(const MemorySite& site) {
+  const auto [entry, is_new] = sites_.try_emplace(&site, sites_.size() + 1);
+  if (!is_new) return entry->second;
+  std::string frames;
+  for (const Frame* frame : site.frames) append(frames, to_string(define(*frame)));
+  std::string members = "\"account\":" + to_string(static_cast<int>(site.account));
+  if (!frames.empty()) append(members, "\"frames\":[" + frames + "]");
+  if (*site.label != 0) append(members, "\"label\":" + json_string(site.label));
+  if (*site.model != 0) append(members, "\"model\":" + json_string(site.model));
+  if (site.owner_id != 0) append(members, "\"owner_id\":" + to_string(site.owner_id));
+  if (site.block_bytes != 0) append(members, "\"block_bytes\":" + to_string(site.block_bytes));
+  append(new_sites_, "{" + members + "}");
+  return entry->second;
+}
+
+CensusWriter::Changes CensusWriter::changes_to(Census census, CensusReason reason) {
+  Changes changes;
+  const auto compare = [&](const MemorySite& site, const SiteBytes& was, const SiteBytes& is) {
+    const auto put = [&](Kind kind, int64_t value, bool detail = false) {
+      changes.events.push_back({kind, static_cast<uint8_t>(detail), define(site), value});
+    };
+    if (site.account == Account::python_objects) return;
+    if (is.resident != was.resident || (is.resident != 0 && is.is_estimate != was.is_estimate)) {
+      put(Kind::resident, is.resident, is.is_estimate);
+    }
+    if (has_blocks(site) && is.blocks != was.blocks) put(Kind::blocks, is.blocks);
+    if (is.only_block_size != was.only_block_size) put(Kind::block_size, is.only_block_size);
+    if (is.distinct != was.distinct) put(Kind::distinct, is.distinct);
+  };
+  for (const auto& [site, bytes] : census.sites) {
+    const auto before = last_.sites.find(site);
+    compare(*site, before == last_.sites.end() ? SiteBytes{} : before->second, bytes);
+  }
+  for (const auto& [site, bytes] : last_.sites) {
+    if (!census.sites.contains(site)) compare(*site, bytes, {});
+  }
+  for (size_t account = 1; account < census.accounts.size(); ++account) {
+    if (census.accounts[account] == last_.accounts[account]) continue;
+    changes.events.push_back(
+        {Kind::account, static_cast<uint8_t>(account), 0, census.accounts[account]});
+  }
+  changes.events.push_back({Kind::census, static_cast<uint8_t>(reason), census.pss, census.rss});
+  if (!new_sites_.empty()) {
+    changes.definitions = "{\"modules\":[" + std::exchange(new_modules_, {}) + "],\"frames\":[" +
+                          std::exchange(new_frames_, {}) + "],\"memory_sites\":[" +
+                          std::exchange(new_sites_, {}) + "]}";
+  }
+  last_ = std::move(census);
+  return changes;
+}
+
+}  // namespace allocscope

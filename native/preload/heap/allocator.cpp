@@ -1,0 +1,87 @@
+#include "preload/heap/allocator.hpp"
+
+#include <link.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <span>
+
+#include "preload/next.hpp"
+
+namespace allocscope::heap {
+namespace {
+
+// An older C library's dlsym allocates, and copes with a refusal. There is one thread at this time.
+bool is_looking = false;
+bool is_found = false;
+
+template <auto Member, class Result, class... Arguments>
+Result first_call(Arguments... arguments) {
+  if (is_looking) return Result();
+  find_allocator();
+  return (next.*Member)(arguments...);
+}
+
+template <class Function>
+void look_up(Function*& function, const char* name) {
+  function = preload::find_next<Function>(name);
+}
+
+}  // namespace
+
+constinit Allocator next{
+    first_call<&Allocator::malloc>,         first_call<&Allocator::calloc>,
+    first_call<&Allocator::realloc>,        first_call<&Allocator::free>,
+    first_call<&Allocator::posix_memalign>, first_call<&Allocator::aligned_alloc>,
+    first_call<&Allocator::memalign>,       first_call<&Allocator::valloc>};
+
+CodeRange CodeRange::around(const void* address) {
+  struct Search {
+    const void* address;
+    CodeRange range{};
+  } search{address};
+  const auto look = [](dl_phdr_info* library, size_t /*size*/, void* argument) {
+    CodeRange range{~Address{0}, 0};
+    for (const auto& part : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      if (part.p_type != PT_LOAD) continue;
+      range.start = std::min(range.start, library->dlpi_addr + part.p_vaddr);
+      range.end = std::max(range.end, library->dlpi_addr + part.p_vaddr + part.p_memsz);
+    }
+    auto& wanted = *static_cast<Search*>(argument);
+    if (range.end == 0 || !range.has(wanted.address)) return 0;
+    wanted.range = range;
+    return 1;
+  };
+  dl_iterate_phdr(look, &search);
+  return search.range;
+}
+
+void find_allocator() {
+  if (is_found || is_looking) return;
+  is_looking = true;
+  const int program_errno = errno;
+  Allocator found{};
+  look_up(found.malloc, "malloc");
+  look_up(found.calloc, "calloc");
+  look_up(found.realloc, "realloc");
+  look_up(found.free, "free");
+  look_up(found.posix_memalign, "posix_memalign");
+  look_up(found.aligned_alloc, "aligned_alloc");
+  look_up(found.memalign, "memalign");
+  look_up(found.valloc, "valloc");
+  look_up(found.usable_size, "malloc_usable_size");
+  found.code = CodeRange::around(reinterpret_cast<void*>(found.malloc));
+  found.is_usual = found.code.has(preload::find_next<void>("gnu_get_libc_version"));
+  if (!found.code.has(reinterpret_cast<void*>(found.usable_size))) found.usable_size = nullptr;
+  next = found;
+  errno = program_errno;
+  is_found = true;
+  is_looking = false;
+}
+
+size_t footprint(void* block, size_t size) {
+  if (next.usable_size == nullptr) return size;
+  return next.usable_size(block) + (next.is_usual ? sizeof(size_t) : 0);
+}
+
+}  // namespace allocscope::heap

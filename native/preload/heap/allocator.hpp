@@ -1,0 +1,44 @@
+// The allocator that the program would have had alone: the C library's, or one such as jemalloc.
+#pragma once
+
+#include <cstddef>
+
+#include "core/backend.hpp"
+
+namespace allocscope::heap {
+
+// The addresses that a loaded library or executable occupies.
+struct CodeRange {
+  Address start = 0;
+  Address end = 0;
+
+  // Empty if nothing is loaded there. It takes the loader's lock.
+  static CodeRange around(const void* address);
+  [[nodiscard]] bool has(const void* address) const {
+    return to_address(address) - start < end - start;
+  }
+};
+
+// Until they are looked up, each of these looks them all up and then calls the real one.
+struct Allocator {
+  void* (*malloc)(size_t);
+  void* (*calloc)(size_t, size_t);
+  void* (*realloc)(void*, size_t);
+  void (*free)(void*);
+  int (*posix_memalign)(void**, size_t, size_t);
+  void* (*aligned_alloc)(size_t, size_t);
+  void* (*memalign)(size_t, size_t);
+  void* (*valloc)(size_t);
+  size_t (*usable_size)(void*) = nullptr;  // null if it has none
+  bool is_usual = true;                    // it is the C library's
+  CodeRange code{};
+};
+
+extern constinit Allocator next;
+
+// Does nothing after the first time.
+void find_allocator();
+// What a block takes of the heap, with its header and padding.
+size_t footprint(void* block, size_t size);
+
+}  // namespace allocscope::heap

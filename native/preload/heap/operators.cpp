@@ -1,0 +1,183 @@
+// C++'s `new` and `delete`, twice over.
+//
+// The program's are interposed because jemalloc and tcmalloc define their own, which never call
+// malloc. The linker sends this library's own calls to the functions named __wrap_…, which count
+// them and never sample them.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <new>
+
+#include "preload/heap/tracker.hpp"
+#include "preload/next.hpp"
+
+using namespace allocscope::heap;
+
+namespace {
+
+// One of the operators, as the libraries that were loaded at the start define it.
+template <class Function>
+class Operator {
+ public:
+  constexpr Operator(const char* name) noexcept : name_(name) {}
+
+  // Null if none does, as in Python, which loads C++ libraries later and locally.
+  Function* defined() {
+    if (!is_looked_up_) [[unlikely]] {
+      find_allocator();
+      function_ = allocscope::preload::find_next<Function>(name_);
+      if (function_ == nullptr) dlerror();  // NOLINT(concurrency-mt-unsafe)
+      bypasses_malloc_ = !next.is_usual && next.code.has(reinterpret_cast<void*>(function_));
+      is_looked_up_ = true;
+    }
+    return function_;
+  }
+  [[nodiscard]] bool bypasses_malloc() const { return bypasses_malloc_; }
+
+  // What the caller's own C++ library defines. Null if it has none.
+  Function* local_to(const void* caller) const {
+    Dl_info library{};
+    if (dladdr(caller, &library) == 0) return nullptr;
+    for (const char* name : {library.dli_fname, "libstdc++.so.6"}) {
+      void* handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+      void* found = handle == nullptr ? nullptr : allocscope::preload::real_dlsym()(handle, name_);
+      if (found != nullptr && !CodeRange::around(this).has(found))
+        return reinterpret_cast<Function*>(found);
+    }
+    return nullptr;
+  }
+
+ private:
+  const char* name_;
+  Function* function_ = nullptr;
+  bool bypasses_malloc_ = false;
+  bool is_looked_up_ = false;
+};
+
+using Alignment = std::align_val_t;
+using NoThrow = const std::nothrow_t*;
+
+// Each operator comes in two forms, for one object and for an array.
+template <class Function>
+struct Forms {
+  Operator<Function> object, array;
+};
+
+constinit Forms<void*(size_t)> plain_new{"_Znwm", "_Znam"};
+constinit Forms<void*(size_t, NoThrow)> nothrow_new{"_ZnwmRKSt9nothrow_t", "_ZnamRKSt9nothrow_t"};
+constinit Forms<void*(size_t, Alignment)> aligned_new{"_ZnwmSt11align_val_t",
+                                                      "_ZnamSt11align_val_t"};
+constinit Forms<void*(size_t, Alignment, NoThrow)> aligned_nothrow_new{
+    "_ZnwmSt11align_val_tRKSt9nothrow_t", "_ZnamSt11align_val_tRKSt9nothrow_t"};
+constinit Forms<void(void*)> plain_delete{"_ZdlPv", "_ZdaPv"};
+constinit Forms<void(void*, size_t)> sized_delete{"_ZdlPvm", "_ZdaPvm"};
+constinit Forms<void(void*, Alignment)> aligned_delete{"_ZdlPvSt11align_val_t",
+                                                       "_ZdaPvSt11align_val_t"};
+constinit Forms<void(void*, size_t, Alignment)> sized_aligned_delete{"_ZdlPvmSt11align_val_t",
+                                                                     "_ZdaPvmSt11align_val_t"};
+
+// A later lookup would find a library that was loaded in between, and pair its operators with ours.
+[[gnu::constructor]] void find_operators() {
+  [](auto&... forms) { ((forms.object.defined(), forms.array.defined()), ...); }(
+      plain_new, nothrow_new, aligned_new, aligned_nothrow_new, plain_delete, sized_delete,
+      aligned_delete, sized_aligned_delete);
+}
+
+// These do what the standard library's operators do, until they fail.
+void* from_malloc(size_t size, NoThrow /*tag*/ = nullptr) {
+  return next.malloc(std::max<size_t>(size, 1));
+}
+
+void* from_malloc(size_t size, Alignment alignment, NoThrow /*tag*/ = nullptr) {
+  void* block = nullptr;
+  const size_t least = std::max(static_cast<size_t>(alignment), sizeof(void*));
+  return next.posix_memalign(&block, least, std::max<size_t>(size, 1)) == 0 ? block : nullptr;
+}
+
+template <class Function, class... Rest>
+[[gnu::always_inline]] inline void* make(Operator<Function>& it, const Caller& caller, size_t size,
+                                         Rest... rest) {
+  Function* defined = it.defined();
+  if (defined != nullptr && !it.bypasses_malloc()) return defined(size, rest...);
+  void* block = defined != nullptr ? defined(size, rest...) : from_malloc(size, rest...);
+  if (block != nullptr) [[likely]] {
+    return is_chosen(size) ? consider(block, size, caller) : block;
+  }
+  if (defined != nullptr) return nullptr;
+  // Only the caller's library knows its handler for this, and its own std::bad_alloc.
+  if (Function* local = it.local_to(caller.address)) return local(size, rest...);
+  if constexpr (!(std::is_same_v<Rest, NoThrow> || ...)) throw std::bad_alloc();
+  return nullptr;
+}
+
+template <class Function, class... Rest>
+[[gnu::always_inline]] inline void destroy(Operator<Function>& it, void* block, Rest... rest) {
+  Function* defined = it.defined();
+  if (defined == nullptr) return std::free(block);
+  if (it.bypasses_malloc() && tracked_addresses.may_have(block)) forget(block);
+  defined(block, rest...);
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+void* operator new(size_t size) { return make(plain_new.object, ALLOCSCOPE_CALLER, size); }
+void* operator new(size_t size, const std::nothrow_t& tag) noexcept {
+  return make(nothrow_new.object, ALLOCSCOPE_CALLER, size, &tag);
+}
+void* operator new(size_t size, Alignment to) {
+  return make(aligned_new.object, ALLOCSCOPE_CALLER, size, to);
+}
+void* operator new(size_t size, Alignment to, const std::nothrow_t& tag) noexcept {
+  return make(aligned_nothrow_new.object, ALLOCSCOPE_CALLER, size, to, &tag);
+}
+void operator delete(void* block) noexcept { destroy(plain_delete.object, block); }
+void operator delete(void* block, size_t size) noexcept {
+  destroy(sized_delete.object, block, size);
+}
+void operator delete(void* block, Alignment to) noexcept {
+  destroy(aligned_delete.object, block, to);
+}
+void operator delete(void* block, size_t size, Alignment to) noexcept {
+  destroy(sized_aligned_delete.object, block, size, to);
+}
+
+void* operator new[](size_t size) { return make(plain_new.array, ALLOCSCOPE_CALLER, size); }
+void* operator new[](size_t size, const std::nothrow_t& tag) noexcept {
+  return make(nothrow_new.array, ALLOCSCOPE_CALLER, size, &tag);
+}
+void* operator new[](size_t size, Alignment to) {
+  return make(aligned_new.array, ALLOCSCOPE_CALLER, size, to);
+}
+void* operator new[](size_t size, Alignment to, const std::nothrow_t& tag) noexcept {
+  return make(aligned_nothrow_new.array, ALLOCSCOPE_CALLER, size, to, &tag);
+}
+void operator delete[](void* block) noexcept { destroy(plain_delete.array, block); }
+void operator delete[](void* block, size_t size) noexcept {
+  destroy(sized_delete.array, block, size);
+}
+void operator delete[](void* block, Alignment to) noexcept {
+  destroy(aligned_delete.array, block, to);
+}
+void operator delete[](void* block, size_t size, Alignment to) noexcept {
+  destroy(sized_aligned_delete.array, block, size, to);
+}
+#pragma GCC visibility pop
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" void* __wrap__Znwm(size_t size) {
+  void* block = from_malloc(size);
+  if (block == nullptr) throw std::bad_alloc();
+  own_heap_bytes.fetch_add(static_cast<int64_t>(footprint(block, 0)), std::memory_order_relaxed);
+  return block;
+}
+
+extern "C" void __wrap__ZdlPv(void* block) noexcept {
+  if (block == nullptr) return;
+  own_heap_bytes.fetch_sub(static_cast<int64_t>(footprint(block, 0)), std::memory_order_relaxed);
+  next.free(block);
+}
+
+extern "C" void __wrap__ZdlPvm(void* block, size_t /*size*/) noexcept { __wrap__ZdlPv(block); }
+// NOLINTEND(bugprone-reserved-identifier)

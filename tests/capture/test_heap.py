@@ -1,0 +1,164 @@
+"""The heap sampler and the census, on programs that hold known amounts of memory."""
+
+import ctypes.util
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import inspector
+from inspector.analysis.accounts import at_end, at_peak
+from inspector.trace.vocabulary import Account
+from support.cli import python
+from support.environments import python_with
+from support.preloaded import alone_and_observed, build_ort_host, wheel_library
+from support.programs import PROGRAMS
+
+MIB = 1 << 20
+ALLOCATORS = ["jemalloc", "tcmalloc_minimal"]
+
+
+def build(source, output, *flags):
+    language = "c" if source.endswith(".c") else "c++"
+    command = ["c++", "-x", language, "-O1", "-pthread", PROGRAMS / source, "-o", output, *flags]
+    subprocess.run(command, check=True)
+    return output
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return build("heap.c", tmp_path_factory.mktemp("heap") / "heap")
+
+
+def preloading(allocator):
+    library = allocator and ctypes.util.find_library(allocator)
+    if library is None:
+        pytest.skip(f"{allocator} is not installed")
+    return {"LD_PRELOAD": library}
+
+
+def bytes_of(memory, text, account=Account.HEAP):
+    return sum(s.bytes for s in memory.sites if s.account == account and text in s.title)
+
+
+def assert_little_is_unknown(trace):
+    for memory in (at_peak(trace), at_end(trace)):
+        assert sum(memory.accounts.values()) == memory.rss_bytes
+        assert memory.accounts[Account.UNKNOWN] <= 0.05 * memory.rss_bytes
+
+
+@pytest.mark.parametrize(
+    ("way", "heap", "allocator"),
+    [("plain", "sampled", ""), ("thread", "sampled", ""), ("plain", "all", "")]
+    + [("thread", "sampled", each) for each in ALLOCATORS],
+)
+def test_each_function_has_the_bytes_that_it_made_resident(program, way, heap, allocator):
+    flags, env = ("--heap", heap), preloading(allocator)
+    trace, *_ = alone_and_observed(program.parent, program, way, flags=flags, env=env)
+    end = at_end(trace)
+    expected = {"one_large": 40, "half_touched": 30, "grown": 16, "only_read": 0, "brief_spike": 0}
+    if allocator == "tcmalloc_minimal":  # it writes calloc's zeros itself
+        expected["only_read"] = 200
+    for name, size in expected.items():
+        # Another allocator may hand out pages that were resident already.
+        assert bytes_of(end, name) == pytest.approx(
+            size * MIB, abs=30 * MIB if allocator else 2**15
+        )
+    assert bytes_of(end, "mapped", Account.MAPPINGS) == 16 * MIB
+    # 768 samples have a standard error of 3.6%.
+    error = 0.001 if heap == "all" else 0.15
+    assert bytes_of(end, "many_small") == pytest.approx(24 * MIB, rel=error)
+    assert_little_is_unknown(trace)
+    if allocator:
+        assert bytes_of(end, f"lib{allocator}", Account.FILES) and bytes_of(end, "one_large")
+    else:
+        assert bytes_of(at_peak(trace), "brief_spike") == pytest.approx(150 * MIB, abs=8192)
+
+
+@pytest.mark.parametrize("heap", ["sampled", "off"])
+def test_freed_heap_is_what_malloc_trim_gives_back(program, heap):
+    flags = "--heap", heap, "--no-children"
+    trace, _, printed = alone_and_observed(program.parent, program, "plain", "trim", flags=flags)
+    trimmed = int(printed.splitlines()[0]) << 10
+    assert trimmed > 25 * MIB
+    assert at_end(trace).accounts[Account.HEAP_FREED] == pytest.approx(trimmed, abs=4 * MIB)
+    assert bool(bytes_of(at_end(trace), "one_large")) == (heap == "sampled")
+
+
+def test_a_slow_leak_in_a_hot_loop_is_estimated_without_bias(program):
+    trace, *_ = alone_and_observed(program.parent, program, "hot_leak")
+    assert bytes_of(at_end(trace), "hot_leak") == pytest.approx(16000 * 2048, rel=0.2)
+
+
+@pytest.mark.parametrize(("heap", "allocator"), [("all", ""), ("sampled", "jemalloc")])
+def test_a_fork_while_other_threads_allocate_does_not_hang(program, heap, allocator):
+    flags, env = ("--heap", heap), preloading(allocator)
+    trace, *_ = alone_and_observed(program.parent, program, "forks", flags=flags, env=env)
+    assert trace.complete
+
+
+@pytest.mark.parametrize("allocator", ["", *ALLOCATORS])
+def test_every_form_of_new_is_seen_and_fails_as_it_would_alone(tmp_path, allocator):
+    program = build("new_and_delete.cpp", tmp_path / "program")
+    trace, *_ = alone_and_observed(tmp_path, program, env=preloading(allocator))
+    assert bytes_of(at_end(trace), "hold") == pytest.approx(32 * MIB, abs=MIB)
+
+
+def test_so_is_that_of_a_library_which_python_loads(tmp_path):
+    build("new_and_delete.cpp", tmp_path / "library.so", "-shared", "-fPIC")
+    code = "import ctypes\nctypes.CDLL('./library.so').hold()"
+    trace, *_ = alone_and_observed(tmp_path, sys.executable, "-c", code)
+    held = [site for site in at_end(trace).sites if any("hold" in frame for frame in site.stack)]
+    assert sum(site.bytes for site in held) == pytest.approx(32 * MIB, abs=MIB)
+
+
+def line_marked(kind):
+    lines = (PROGRAMS / "python_heap.py").read_text(encoding="utf-8").splitlines()
+    [number] = [at for at, line in enumerate(lines, 1) if line.endswith(f"# {kind}")]
+    return f"größe.py:{number} "
+
+
+@pytest.mark.parametrize(
+    "version",
+    [None, *(pytest.param(f"3.{n}", marks=pytest.mark.verify) for n in (10, 12, 13, 14))],
+)
+def test_pythons_memory_has_its_lines(tmp_path, version):
+    script = shutil.copy(PROGRAMS / "python_heap.py", tmp_path / "größe.py")
+    command = python_with(version) if version else sys.executable, script
+    end = at_end(alone_and_observed(tmp_path, *command)[0])
+    assert bytes_of(end, line_marked("bytes") + "in größe") == pytest.approx(20 * MIB, abs=8192)
+    assert bytes_of(end, line_marked("mapping"), Account.MAPPINGS) == 12 * MIB
+    strings = 300_000 * sys.getsizeof("x" * 55)
+    assert end.accounts[Account.PYTHON_OBJECTS] > 0.9 * strings
+    end = at_end(alone_and_observed(tmp_path, *command, flags=["--python-objects"])[0])
+    # With malloc's header, and the list that holds them.
+    assert bytes_of(end, line_marked("strings")) == pytest.approx(strings * 1.15, rel=0.2)
+    assert end.accounts[Account.PYTHON_OBJECTS] < MIB
+
+
+@pytest.mark.parametrize("way", ["kept", "threads"])
+def test_a_native_hosts_arena_is_counted_once(tmp_path, minilm, way):
+    command = build_ort_host(tmp_path), wheel_library(), minilm, way, 128, 128
+    trace, *_ = alone_and_observed(tmp_path, *command)
+    assert_little_is_unknown(trace)
+    if way == "kept":
+        end = at_end(trace)
+        assert end.accounts[Account.RUNTIME_LIVE] == pytest.approx(42_468_080, rel=0.01)
+        assert max(site.bytes for site in end.sites if site.account == Account.HEAP) == 46_881_792
+        assert end.accounts[Account.HEAP] < 46_881_792 + 15 * MIB
+
+
+def test_the_peak_is_the_kernels_own(tmp_path, minilm):
+    command = sys.executable, PROGRAMS / "minilm.py", minilm, 3, 16
+    trace, _, printed = alone_and_observed(tmp_path, *command)
+    assert at_peak(trace).rss_bytes == pytest.approx(int(printed.split()[0]) << 10, rel=0.02)
+    assert_little_is_unknown(trace)
+
+
+def test_a_block_in_a_process_without_the_preloaded_library_still_has_accounts(tmp_path):
+    code = "import inspector\nwith inspector.record(sys.argv[1]): kept = b'x' * (100 << 20)"
+    python(f"import sys; {code}", tmp_path / "block.allocs")
+    trace = inspector.load(tmp_path / "block.allocs")
+    assert trace.info.heap == "unavailable"
+    assert 100 * MIB <= at_end(trace).accounts[Account.HEAP] <= 130 * MIB

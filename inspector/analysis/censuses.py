@@ -35,11 +35,12 @@ class Censuses:
 
 def account_bytes(trace: Trace, positions: Ints) -> Ints:
     """What the trace's events say of each account, with a row for each position."""
-    events, indices = trace.events, trace.indices(Kind.ACCOUNT)
-    numbers, table = events.detail[indices], np.zeros((len(positions), len(Account)), np.int64)
+    indices = trace.indices(Kind.ACCOUNT)
+    events, table = trace.rows(indices), np.zeros((len(positions), len(Account)), np.int64)
     for account in Account:
-        own = indices[numbers == account]
-        table[:, account - 1] = np.append(0, events.size[own])[np.searchsorted(own, positions)]
+        own = np.flatnonzero(events.detail == account)
+        latest = np.searchsorted(indices[own], positions)
+        table[:, account - 1] = np.append(0, events.size[own])[latest]
     return table
 
 
@@ -68,19 +69,22 @@ def _derived(trace: Trace) -> Censuses:
     ):
         table[:, account - 1] = np.minimum(size, left).clip(0)
         left -= table[:, account - 1]
-    times = trace.events.time[positions - 1]
+    times = trace.rows(positions - 1).time
     return Censuses(positions, times, rss, np.zeros_like(rss), table, is_derived=True)
 
 
 @per_trace
 def censuses(trace: Trace) -> Censuses:
     """It is empty if RSS was never measured, as in an imported trace."""
-    events, indices = trace.events, trace.indices(Kind.CENSUS)
+    indices = trace.indices(Kind.CENSUS)
     if not len(indices):
         return _derived(trace)
-    indices = indices[events.detail[indices] != CensusReason.EARLIER_PEAK]
-    times, rss, pss = events.time[indices], events.size[indices], events.ref[indices]
-    return Censuses(indices + 1, times, rss, pss, account_bytes(trace, indices + 1))
+    events = trace.rows(indices)
+    is_own = events.detail != CensusReason.EARLIER_PEAK
+    events, positions = events[is_own], indices[is_own] + 1
+    return Censuses(
+        positions, events.time, events.size, events.ref, account_bytes(trace, positions)
+    )
 
 
 def site_values(trace: Trace, kind: Kind, position: int) -> tuple[Ints, Ints]:

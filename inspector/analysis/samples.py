@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inspector.trace.columns import Ints
+from inspector.trace.columns import Events, Ints
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Kind, Metric
 
@@ -25,11 +25,15 @@ class Series(NamedTuple):
 
 
 @per_trace
+def _samples(trace: Trace) -> Events:
+    return trace.rows(trace.indices(Kind.SAMPLE))
+
+
+@per_trace
 def series(trace: Trace, metric: Metric, ref: int = 0) -> Series:
-    indices = trace.indices(Kind.SAMPLE)
-    events = trace.events
-    indices = indices[(events.detail[indices] == metric) & (events.ref[indices] == ref)]
-    return Series(indices + 1, events.size[indices])
+    samples = _samples(trace)
+    chosen = np.flatnonzero((samples.detail == metric) & (samples.ref == ref))
+    return Series(trace.indices(Kind.SAMPLE)[chosen] + 1, samples.size[chosen])
 
 
 def usage(trace: Trace, space: str) -> Series:

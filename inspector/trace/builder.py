@@ -11,6 +11,7 @@ from inspector.trace.curve import BLOCK, Curve
 from inspector.trace.info import Info
 from inspector.trace.site_table import SiteTable
 from inspector.trace.state import OwnerInfo
+from inspector.trace.storage import Storage
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
 
@@ -18,6 +19,7 @@ MOST_EVENTS = 500_000_000
 MOST_OWNERS = 1_000_000
 _CHUNK = 1 << 16
 _WORTH_A_THREAD = 1 << 20
+_PIECE = 1 << 22
 
 
 class UnsoundEventError(ValueError):
@@ -27,7 +29,8 @@ class UnsoundEventError(ValueError):
 class TraceBuilder:
     """Add owners, strings and memory sites before the events that name them."""
 
-    def __init__(self, info: Info | None = None) -> None:
+    def __init__(self, info: Info | None = None, storage: Storage | None = None) -> None:
+        self.storage = storage or Storage()
         self.info = info or Info()
         self.strings = [""]
         self.owners: list[OwnerInfo] = []
@@ -41,6 +44,7 @@ class TraceBuilder:
             GrowingArray(np.int32),
             GrowingArray(np.int64),
         )
+        self._block_times = GrowingArray(np.int64)
         self._blocks: dict[str, GrowingArray] = {}
         self._checkpoints = [(0, np.zeros((1, _reader.COUNTER_COUNT), np.int64))]
 
@@ -65,7 +69,21 @@ class TraceBuilder:
             )
         for column, name in zip(self._columns, EVENT_TYPES, strict=True):
             column.extend(getattr(more, name))
-        events, room = self.events, len(more)  # room that is not written costs nothing
+        total = begin + len(more)
+        for lifetimes in (self._born, self._died):
+            lifetimes.room(len(more))  # room that is not written costs nothing
+        for start in range(begin, total, _PIECE):
+            self._take(start, min(start + _PIECE, total))
+            self.storage.release()
+
+    def _set_count(self, count: int) -> None:
+        for column in self._columns:
+            column.count = count
+
+    def _take(self, begin: int, end: int) -> None:
+        """Checks and indexes these rows of the columns, and keeps those that are sound."""
+        self._set_count(end)
+        events, room = self.events, end - begin
         sizes = begin, len(self.owners), len(self.strings), len(self.site_table.sites)
         lifetimes = self._born.room(room), self._died.room(room), self._born.count
         if room > _WORTH_A_THREAD:
@@ -76,10 +94,12 @@ class TraceBuilder:
         else:
             end, count, problem = _reader.pair(events, *sizes, *lifetimes)
         self._born.count = self._died.count = count
-        for column in self._columns:
-            column.count = end
-        self._indexed.extend(begin + np.flatnonzero(more.kind[: end - begin] >= int(Kind.RESERVE)))
+        self._set_count(end)
+        self._indexed.extend(begin + np.flatnonzero(events.kind[begin:end] >= int(Kind.RESERVE)))
+        self._block_times.extend(events.time[begin | BLOCK - 1 : end : BLOCK].copy())
         self._checkpoint()
+        if room > _WORTH_A_THREAD:  # while its pages are at hand
+            self._curves()
         if problem:
             raise UnsoundEventError(f"event {end:,} cannot be true, because {problem}")
 
@@ -104,10 +124,13 @@ class TraceBuilder:
         summary = blocks.room(len(events) // BLOCK - blocks.count)
         _reader.summarise(events, selected, summary, blocks.count)
         blocks.count = len(summary)
-        return Curve(events, selected, summary)
+        return Curve(events, selected, summary, self.storage)
+
+    def _curves(self) -> dict[str, Curve]:
+        spaces = sorted({owner.space for owner in self.owners}) or ["host"]
+        return {space: self._curve(space) for space in spaces}
 
     def build(self) -> Trace:
-        spaces = sorted({owner.space for owner in self.owners}) or ["host"]
         return Trace(
             info=self.info,
             events=self.events,
@@ -118,7 +141,9 @@ class TraceBuilder:
             site_table=self.site_table,
             born=self._born.view,
             died=self._died.view,
-            curves={space: self._curve(space) for space in spaces},
+            curves=self._curves(),
             indexed=self._indexed.view,
             checkpoints=tuple(self._checkpoints),
+            block_times=self._block_times.view,
+            storage=self.storage,
         )

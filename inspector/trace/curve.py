@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from inspector import _reader
 from inspector.trace.columns import Events, Ints
+from inspector.trace.storage import Storage
 
 LIVE, RESERVED = 0, 1
 START, LOW, HIGH, END = 0, 1, 2, 3
@@ -24,12 +25,18 @@ class Curve:
     events: Events
     selected: NDArray[np.uint8]  # by owner number
     blocks: NDArray[np.int64]  # a summary of each whole block of events
+    storage: Storage
 
     def measure(self, begins: ArrayLike, ends: ArrayLike) -> Ints:
         """An array indexed by range, then LIVE or RESERVED, then START, LOW, HIGH or END."""
         first, last = (np.ascontiguousarray(edge, np.int64) for edge in (begins, ends))
         levels = np.empty((len(first), 2, 4), np.int64)
-        _reader.measure(self.events, self.selected, self.blocks, first, last, levels)
+        for start in range(0, len(first), self.storage.scattered_reads):
+            rows = slice(start, start + self.storage.scattered_reads)
+            _reader.measure(
+                self.events, self.selected, self.blocks, first[rows], last[rows], levels[rows]
+            )
+            self.storage.release()
         return levels
 
     def at(self, position: int) -> tuple[int, int]:

@@ -19,6 +19,7 @@ from inspector.trace.columns import EVENT_TYPES, MEMORY, SPAN, TENSOR, Events, T
 from inspector.trace.info import Info
 from inspector.trace.site_table import SiteTable
 from inspector.trace.state import Bytes, OwnerInfo, state_json
+from inspector.trace.storage import Storage, storage_for
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Kind
@@ -230,7 +231,13 @@ def _read_trace(reader: tables.Reader, folder: str, process: _Process, progress:
         builder.site_table = msgspec.json.decode(text, type=SiteTable)
         builder.site_table.check()
     count = process.event_count
-    columns = reader.numbers(f"{folder}events", EVENT_TYPES, MOST_EVENTS, progress, count)
+
+    def choose_storage(size: int) -> Storage:
+        builder.storage = storage_for(size)
+        return builder.storage
+
+    name = f"{folder}events"
+    columns = reader.numbers(name, EVENT_TYPES, MOST_EVENTS, progress, count, choose_storage)
     builder.append(Events(**columns))
     limits = dict.fromkeys(("node", "op_type", "name"), len(builder.strings))
     limits["owner"] = len(builder.owners) + 1

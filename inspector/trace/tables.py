@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from inspector.errors import InputError
 from inspector.trace.columns import Ints
+from inspector.trace.storage import Storage
 
 ERRORS = (pa.ArrowException, OSError, ValueError, struct.error)
 MOST_STRING_BYTES = 1 << 20
@@ -119,6 +120,7 @@ class Reader:
         most_rows: int,
         progress: Callable[[float], None] = lambda _: None,
         expected_rows: int | None = None,
+        storage_for: Callable[[int], Storage] = lambda _: Storage(),
     ) -> dict[str, Ints]:
         data = self._bytes(name)
         metadata = self._open(data, name, most_rows, None).metadata
@@ -126,7 +128,8 @@ class Reader:
         starts = np.cumsum([0, *sizes]).tolist()
         if expected_rows not in (None, starts[-1]):
             raise ValueError(f"it has {starts[-1]:,} {name} of {expected_rows:,}")
-        columns = {key: np.empty(starts[-1], kind) for key, kind in types.items()}
+        storage = storage_for(starts[-1] * sum(np.dtype(kind).itemsize for kind in types.values()))
+        columns = {key: storage.array(starts[-1], kind) for key, kind in types.items()}
 
         def read_group(at: int) -> None:
             file = pq.ParquetFile(pa.BufferReader(data), metadata=metadata)
@@ -139,9 +142,9 @@ class Reader:
                 )
                 if values.type != pa.from_numpy_dtype(column.dtype) or values.null_count:
                     raise ValueError(f"the column {key!r} of its {name} has the wrong type")
-                column[starts[at] : starts[at + 1]] = np.frombuffer(
-                    values.buffers()[1], column.dtype, sizes[at], values.offset * column.itemsize
-                )
+                offset = values.offset * column.itemsize
+                numbers = np.frombuffer(values.buffers()[1], column.dtype, sizes[at], offset)
+                storage.fill(column, starts[at], numbers)
 
         pool = ThreadPoolExecutor(min(8, pa.cpu_count()))
         try:

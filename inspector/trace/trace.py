@@ -15,6 +15,7 @@ from inspector.trace.curve import Curve
 from inspector.trace.info import Info
 from inspector.trace.site_table import SiteTable
 from inspector.trace.state import OwnerInfo, OwnerState
+from inspector.trace.storage import Storage
 from inspector.trace.vocabulary import Evidence, Kind
 
 P = ParamSpec("P")
@@ -41,6 +42,8 @@ class Trace:
     curves: Mapping[str, Curve]  # by space
     indexed: Ints  # where the events are that `indices` finds: all from RESERVE on
     checkpoints: Sequence[tuple[int, NDArray[np.int64]]]  # position, and counters by owner
+    block_times: Ints  # of the last event in each whole block of the curves
+    storage: Storage  # of the events
     results: dict[Hashable, Any] = field(default_factory=dict)  # see `per_trace`
     pids: tuple[int, ...] = ()  # of all the processes in the file that `load` read it from
 
@@ -93,8 +96,17 @@ class Trace:
         """Where the events of a kind are, before `position`. Only for kinds from RESERVE on."""
         if kind not in self.results:
             self.results[kind] = self.indexed[self.events.kind[self.indexed] == kind]
+            self.storage.release()
         found: Ints = self.results[kind]
         return found if position is None else found[: np.searchsorted(found, position)]
+
+    def rows(self, indices: Ints) -> Events:
+        """`events[indices]`, for indices that are spread over all of a trace that may be long."""
+        pieces = [self.events[:0]]
+        for start in range(0, len(indices), self.storage.scattered_reads):
+            pieces.append(self.events[indices[start : start + self.storage.scattered_reads]])
+            self.storage.release()
+        return Events.joined(pieces)
 
     def text(self, index: int) -> str:
         """The string that an event's `ref` names."""

@@ -155,7 +155,8 @@ void Curve::measure(std::span<const int64_t> begins, std::span<const int64_t> en
         after(range > 0 && begins[range] == ends[range - 1]
                   ? out[range - 1]
                   : scan(*this, before_block(*this, block), block * kBlockEvents, index));
-    const size_t head_end = std::min(end, ++block * kBlockEvents);
+    block += index % kBlockEvents != 0;
+    const size_t head_end = std::min(end, block * kBlockEvents);
     levels = scan(*this, levels, index, head_end);
     for (index = head_end; index + kBlockEvents <= end; index += kBlockEvents, ++block) {
       const auto& [live, reserved] = blocks[block];

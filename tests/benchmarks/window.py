@@ -54,7 +54,7 @@ def large(bench):
     ms = _probe(bench, "pan", bench.snapshot(10), "alone")
     name = f"The window on {20 * bench.pairs // 10**6} million events, p95"
     ours = f"{ms['window']:.1f} ms, in {ms['rss'] / 2**30:.1f} GiB"
-    yield Figure(name, ours, "", "8 GiB", ms["rss"] <= 8 << 30)
+    yield Figure(name, ours, "", "16 ms, 1.5 GiB", ms["window"] <= 16 and ms["rss"] <= 3 << 29)
 
 
 def live(bench):

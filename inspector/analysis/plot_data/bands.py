@@ -11,6 +11,7 @@ from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace
 
 _MOST_BANDS = 1500
+_PIECE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -26,19 +27,28 @@ class Bands:
     left_out: int  # how many allocations in the range have no band
 
 
+def _largest(trace: Trace, space: str, first: int, last: int) -> tuple[Ints, int]:
+    """The allocations that cover most of the picture of a range, and how many there are in all."""
+    times, count = trace.events.time, allocations.born_before(trace, last)
+    kept, kept_areas, in_view = np.zeros(0, np.int64), np.zeros(0), 0
+    for begin in range(0, count, _PIECE):
+        is_seen = trace.died[begin : min(begin + _PIECE, count)] >= first
+        ids = allocations.in_space(trace, begin + np.flatnonzero(is_seen), space)
+        in_view += len(ids)
+        until = times[np.minimum(trace.died[ids], last - 1)]
+        lengths = until - times[np.maximum(trace.born[ids], first)] + 1.0
+        kept = np.append(kept, ids)
+        kept_areas = np.append(kept_areas, lengths * allocations.sizes(trace, ids))
+        if len(kept) > _MOST_BANDS:
+            rows = np.argpartition(kept_areas, -_MOST_BANDS)[-_MOST_BANDS:]
+            kept, kept_areas = kept[rows], kept_areas[rows]
+        trace.storage.release()
+    return np.sort(kept), in_view
+
+
 def bands(trace: Trace, space: str, start: float, end: float, width: int, height: int) -> Bands:
     edges = column_edges(trace, start, end, width)
-    first, last = int(edges[0]), int(edges[-1])
-    ids: Ints = np.flatnonzero(trace.died[: allocations.born_before(trace, last)] >= first)
-    ids = allocations.in_space(trace, ids, space)
-    in_view = len(ids)
-    if in_view > _MOST_BANDS:
-        times = trace.events.time
-        until = times[np.minimum(trace.died[ids], last - 1)]
-        areas = (until - times[np.maximum(trace.born[ids], first)] + 1.0) * allocations.sizes(
-            trace, ids
-        )
-        ids = np.sort(ids[np.argpartition(areas, -_MOST_BANDS)[-_MOST_BANDS:]])
+    ids, in_view = _largest(trace, space, int(edges[0]), int(edges[-1]))
     highest = envelope(trace, space, edges).live[1]
     top = max(int(highest.max()), 1024) * 1.05
     is_alive = (trace.born[ids, None] < edges[1:]) & (trace.died[ids, None] >= edges[1:])

@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.analysis.samples import usage
 from inspector.trace.columns import Ints
-from inspector.trace.curve import HIGH, LIVE, LOW, RESERVED
+from inspector.trace.curve import BLOCK, HIGH, LIVE, LOW, RESERVED
 from inspector.trace.trace import Trace
 
 Band = tuple[Ints, Ints]  # low and high, by column
@@ -23,10 +23,21 @@ class Envelope:
 
 
 def column_edges(trace: Trace, start: float, end: float, count: int) -> Ints:
-    """The `count` + 1 positions that cut a time range into equal columns, including its end."""
+    """The `count` + 1 positions that cut a time range into equal columns, including its end.
+
+    An inner edge moves to the start of its block of events if that is within an eighth of a column.
+    A curve's summary then answers for the column, and no event is read.
+    """
     times = np.ceil(np.linspace(start, end, count + 1)).astype(np.int64)
     times[-1] = int(end) + 1
-    return np.searchsorted(trace.events.time, times)
+    ends = trace.block_times
+    blocks = np.searchsorted(ends, times)
+    inner = 1 + np.flatnonzero((blocks[1:-1] > 0) & (blocks[1:-1] < len(ends)))
+    is_exact = np.ones(len(times), bool)
+    is_exact[inner] = ends[blocks[inner]] - ends[blocks[inner] - 1] > (end - start) / count / 8
+    edges = blocks * BLOCK
+    edges[is_exact] = np.searchsorted(trace.events.time, times[is_exact])
+    return edges
 
 
 def envelope(trace: Trace, space: str, edges: Ints) -> Envelope:

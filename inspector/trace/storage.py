@@ -1,0 +1,80 @@
+"""Where a trace's columns are kept: in memory, or for a long trace in a temporary file."""
+
+import contextlib
+import mmap
+import os
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from inspector.errors import InputError
+from inspector.system.cache import cache_folder
+
+MOST_BYTES_IN_MEMORY = 1 << 30
+_MOST_RESIDENT_BYTES = 384 << 20  # of all mapped files, the libraries among them
+_WRITE_BYTES = 64 << 10  # the system maps as much at each fault as was written at once
+_STATM = Path("/proc/self/statm")
+
+
+class Storage:
+    """Plain memory."""
+
+    scattered_reads = 1 << 62  # how many may come between two calls of `release`
+
+    def array(self, count: int, dtype: DTypeLike) -> NDArray[Any]:
+        return np.empty(count, dtype)
+
+    def fill(self, array: NDArray[Any], start: int, values: NDArray[Any]) -> None:
+        array[start : start + len(values)] = values
+
+    def release(self) -> None:
+        """A pass over many events calls this between its pieces. The arrays stay valid."""
+
+
+class MappedStorage(Storage):
+    """A file with no name. The system reads its pages when they are used, and can drop them."""
+
+    scattered_reads = 512
+
+    def __init__(self, size: int) -> None:
+        """Raises OSError if the disk has no room."""
+        folder = cache_folder("traces")
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        if shutil.disk_usage(folder).free < 2 * size:
+            raise OSError("the disk would be nearly full")
+        os.posix_fallocate(self._file.fileno(), 0, size)
+        self._mapping = mmap.mmap(self._file.fileno(), size)
+        self._used = 0
+        self._offsets: dict[int, int] = {}  # by the id of an array
+
+    def array(self, count: int, dtype: DTypeLike) -> NDArray[Any]:
+        array = np.frombuffer(self._mapping, dtype, count, self._used)
+        self._offsets[id(array)] = self._used
+        self._used += -(-array.nbytes // 8) * 8
+        return array
+
+    def fill(self, array: NDArray[Any], start: int, values: NDArray[Any]) -> None:
+        # A write is several times faster than a fault on each page of the mapping.
+        data, offset = values.data.cast("B"), self._offsets[id(array)] + start * array.itemsize
+        while data:
+            written = os.pwrite(self._file.fileno(), data[:_WRITE_BYTES], offset)
+            data, offset = data[written:], offset + written
+
+    def release(self) -> None:
+        file_pages = int(_STATM.read_bytes().split()[2])
+        if file_pages * mmap.PAGESIZE > _MOST_RESIDENT_BYTES:
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def storage_for(size: int) -> Storage:
+    """For arrays of this many bytes in all. Without room on the disk, they are kept in memory."""
+    if size > MOST_BYTES_IN_MEMORY and _STATM.exists():
+        with contextlib.suppress(OSError, InputError):
+            return MappedStorage(size + mmap.PAGESIZE)
+    return Storage()

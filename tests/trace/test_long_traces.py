@@ -1,0 +1,47 @@
+"""What a long trace needs, tried on short ones by lowering the sizes at which it begins."""
+
+import numpy as np
+import pytest
+
+from inspector import load
+from inspector.analysis.plot_data import bands
+from inspector.analysis.plot_data.envelope import column_edges, envelope
+from inspector.analysis.report import report
+from inspector.trace import builder, storage
+from inspector.trace.snapshot_file import save
+from support.reference import naive_levels
+from support.traces import generated_trace
+
+
+@pytest.fixture(scope="module")
+def long():
+    return generated_trace(steps=30_000)
+
+
+def test_a_trace_in_a_mapped_file_gives_the_same_answers_and_leaves_nothing(
+    long, tmp_path, monkeypatch, cache_home
+):
+    save(long, tmp_path / "m.allocs")
+    view = "host", long.start_time, long.end_time, 50, 40
+    expected = report(long), bands.bands(long, *view).ids.tolist()
+    monkeypatch.setattr(storage, "MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(storage, "_MOST_RESIDENT_BYTES", 0)
+    monkeypatch.setattr(builder, "_PIECE", 1000)
+    monkeypatch.setattr(builder, "_WORTH_A_THREAD", 500)
+    monkeypatch.setattr(bands, "_PIECE", 700)
+    mapped = load(tmp_path / "m.allocs")
+    assert isinstance(mapped.storage, storage.MappedStorage)
+    assert (report(mapped), bands.bands(mapped, *view).ids.tolist()) == expected
+    assert mapped.block_times.tolist() == long.events.time[255::256].tolist()
+    assert not any((cache_home / "allocscope" / "traces").iterdir())
+
+
+def test_dense_columns_end_near_their_time_and_lose_no_spike(long):
+    count, levels = 7, np.array([live for live, _ in naive_levels(long, "host")])
+    edges = column_edges(long, long.start_time, long.end_time, count)
+    width = (long.end_time - long.start_time) / count
+    assert (edges[0], edges[-1]) == (0, long.event_count) and not any(edges[1:-1] % 256)
+    for column, edge in enumerate(edges[1:-1].tolist(), 1):
+        assert abs(long.time_at(edge) - long.start_time - column * width) <= width / 8
+    highest = [levels[edges[at] : edges[at + 1] + 1].max() for at in range(count)]
+    assert envelope(long, "host", edges).live[1].tolist() == highest

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import reading, recording, window
+from benchmarks import programs, reading, recording, window
 from benchmarks.harness import Bench
 
 from inspector.system.machine import has_display, machine_kind
@@ -14,7 +14,9 @@ BENCHMARKS = {
     function.__name__: function
     for function in (
         recording.cost,
-        recording.latency,
+        programs.latency,
+        programs.loops,
+        programs.every_block,
         reading.opening,
         window.panning,
         window.live,

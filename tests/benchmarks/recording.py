@@ -1,43 +1,10 @@
-"""What recording costs the observed program."""
-
-import json
-import statistics
+"""What an owner and its recording cost for each event."""
 
 from benchmarks.harness import Figure, python
 
 from inspector import load
 from inspector.engine.backends import cuda_device_count
 
-_LATENCY = """
-import json, sys, tempfile, time, contextlib
-from pathlib import Path
-import numpy as np, onnxruntime as ort
-from inspector.engine import journal
-from inspector.runtimes.observing import patching, phases, recording, stacks
-from inspector.runtimes.ort import hooks
-
-def session(folder=None, is_observed=True):
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
-    if is_observed:
-        recording.current = recording.Recording(folder=folder)
-        watches.enter_context(hooks.watching())
-    made = ort.InferenceSession(sys.argv[1], options)
-    feed = {entry.name: np.ones((1, 128), np.int64) for entry in made.get_inputs()}
-    return lambda: made.run(None, feed)
-
-with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as watches:
-    runs = {"alone": session(is_observed=False)}
-    journal.start(Path(folder, "recording"))
-    runs |= {"release": session(), "debug": session(Path(folder))}
-    times = {name: [] for name in runs}
-    for _ in range(60):  # within the runs that Debug profiles
-        for name, run in runs.items():
-            start = time.perf_counter()
-            run()
-            times[name].append(time.perf_counter() - start)
-    print(json.dumps({name: float(np.median(each[5:])) for name, each in times.items()}))
-"""
 _CUPY = """
 import contextlib, sys, tempfile, time, cupy, inspector
 with tempfile.TemporaryDirectory() as folder:
@@ -69,19 +36,6 @@ def cost(bench):
             "half of memray's",
             ours <= memray / 2 and not dropped,
         )
-
-
-def latency(bench):
-    from huggingface_hub import hf_hub_download
-
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    rounds = [json.loads(python(_LATENCY, model)) for _ in range(bench.repeats)]
-    alone = statistics.median(each["alone"] for each in rounds)
-    for mode in ("release", "debug"):
-        ratio = statistics.median(each[mode] / each["alone"] for each in rounds)
-        target = ("1.02 times", ratio <= 1.02) if mode == "release" else ("", None)
-        name = f"MiniLM 1×128 under Session_{mode.title()}"
-        yield Figure(name, f"{ratio:.3f} times", f"unobserved {alone * 1000:.1f} ms", *target)
 
 
 def gpu(bench):

@@ -1,0 +1,58 @@
+"""The program that every tool observes. For each line of input it does one round of work, and
+prints the seconds taken. Its argument is the name of a loop, or the path of MiniLM."""
+
+import json
+import os
+import sys
+import time
+
+import numpy as np
+
+clock = time.process_time if os.environ.get("BENCHMARK_CPU_TIME") else time.perf_counter
+DOCUMENT = json.dumps(
+    [{"id": n, "text": "word " * (n % 400), "tags": [n] * 80} for n in range(500)]
+)
+
+
+def small_bytes():
+    for _ in range(100_000):
+        bytes(600)  # just too large for Python's own arenas
+
+
+def empty_arrays(size):
+    for _ in range(50_000):
+        np.empty(size, np.uint8)
+
+
+def deep(levels=60):
+    return deep(levels - 1) if levels else empty_arrays(40_000)
+
+
+many_lines = compile("for _ in range(250):\n" + " np.empty(40_000, np.uint8)\n" * 200, "", "exec")
+LOOPS = {
+    "bytes of 600": small_bytes,
+    "JSON": lambda: [len(json.loads(DOCUMENT)) for _ in range(5)],
+    "empty arrays of 40 KB": lambda: empty_arrays(40_000),
+    "the same, 60 calls deep": deep,
+    "the same, from 200 lines": lambda: exec(many_lines),
+    "empty arrays of 200 KB": lambda: empty_arrays(200_000),
+    "empty arrays of 4 MB": lambda: empty_arrays(4_000_000),
+}
+
+
+def minilm(path):
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = ort.InferenceSession(path, options)
+    feed = {entry.name: np.ones((1, 128), np.int64) for entry in session.get_inputs()}
+    return lambda: session.run(None, feed)
+
+
+if __name__ == "__main__":
+    work = LOOPS.get(sys.argv[1]) or minilm(sys.argv[1])
+    for _ in sys.stdin:
+        start = clock()
+        work()
+        print("took", clock() - start, flush=True)

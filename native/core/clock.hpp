@@ -23,12 +23,7 @@ class Clock {
     return last_ = std::max(last_, time);
   }
 
- private:
-  static constexpr int kRateBits = 24;
-  static constexpr uint64_t kReachCycles = 1 << 17;
-  static constexpr uint64_t kMomentCycles = 1000;
-  static constexpr int64_t kCalibrationNs = 5'000'000;
-
+  // The processor's counter, or 0 where it is not read.
   static uint64_t cycles() {
 #ifdef __x86_64__
     return __builtin_ia32_rdtsc();
@@ -36,6 +31,12 @@ class Clock {
     return 0;
 #endif
   }
+
+ private:
+  static constexpr int kRateBits = 24;
+  static constexpr uint64_t kReachCycles = 1 << 17;
+  static constexpr uint64_t kMomentCycles = 1000;
+  static constexpr int64_t kCalibrationNs = 5'000'000;
 
   int64_t anchor() {
     const uint64_t before = cycles();

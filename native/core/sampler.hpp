@@ -86,6 +86,7 @@ class Sampler {
   std::atomic<int64_t> seen_high_water_ = 0;
   std::atomic<int64_t> seen_faults_ = 0;
   alignas(64) std::atomic<uint64_t> released_bytes_ = 0;
+  std::atomic<uint64_t> looked_at_cycles_ = 0;
 
   std::mutex stop_mutex_;
   std::condition_variable stop_signal_;

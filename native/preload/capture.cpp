@@ -43,6 +43,11 @@ void begin_recording(bool is_forked) noexcept try {
                            std::to_string(sys::monotonic_ns()) + ".recording";
   Journal::instance().start(path, {settings()->supervisor, is_forked, *command_note});
   recorded_pid = getpid();
+  if (heap::Tracker::instance()->heap_mode() != settings()->heap) {
+    Journal::instance().unobserved(
+        "The heap was not observed: the program has a malloc of its own linked into it. Link that "
+        "allocator as a shared library, or pass --heap off to do without the heap's sites.");
+  }
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
 }
 

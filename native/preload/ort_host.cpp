@@ -308,13 +308,14 @@ void install(size_t copy, const ort::Runtime& runtime) {
   auto** table = reinterpret_cast<void**>(const_cast<OrtApi*>(runtime.table()));
   const Fn last = runtime.is_recent() ? Fn::GetRunConfigEntry : Fn::RunAsync;
   // The pages stay writable: in a library that was linked without RELRO they hold variables too.
-  const Address first_page = to_address(table) & -static_cast<Address>(sysconf(_SC_PAGESIZE));
-  const size_t bytes = to_address(table + static_cast<size_t>(last) + 1) - first_page;
+  const Address start = to_address(runtime.table());
+  const Address first_page = start & -static_cast<Address>(sysconf(_SC_PAGESIZE));
+  const size_t bytes = start + ((static_cast<size_t>(last) + 1) * sizeof(void*)) - first_page;
   if (mprotect(to_pointer(first_page), bytes, PROT_READ | PROT_WRITE) != 0) {
     throw std::runtime_error("its table of functions cannot be changed");
   }
   // The engine keeps its function addresses, and arenas for as long as outputs live.
-  sys::keep_loaded(table);
+  sys::keep_loaded(runtime.table());
   kInstall.at(copy)(table);
 }
 
@@ -332,7 +333,7 @@ void observe_ort(const ort::ApiBase& base) noexcept {
             if (&hosts[copy]->runtime() == runtime) return;
           }
           if (copy == kMostCopies) throw std::runtime_error("four other copies are loaded");
-          hosts[copy] = new Host(*runtime);
+          hosts[copy] = std::make_unique<Host>(*runtime).release();
         }
         install(copy, *runtime);
       }) != ALLOCSCOPE_OK) {

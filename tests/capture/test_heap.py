@@ -137,6 +137,30 @@ def test_pythons_memory_has_its_lines(tmp_path, version):
     assert end.accounts[Account.PYTHON_OBJECTS] < MIB
 
 
+def test_the_last_large_block_of_a_hot_loop_is_exact_and_has_its_own_line(tmp_path):
+    lines = (
+        "import numpy as np",
+        "def make(size): return np.empty(size, np.uint8)",
+        "for _ in range(50_000): make(3 << 20)",
+        "other = make(3 << 20)",
+        "for size in [200_000] * 50_000: last = None; last = make(size)",
+        "other[:] = last[:] = 1",
+    )
+    (tmp_path / "loop.py").write_text("\n".join(lines))
+    end = at_end(alone_and_observed(tmp_path, sys.executable, "loop.py")[0])
+    [site] = [site for site in end.sites if "loop.py:2 " in site.title]
+    assert (site.bytes, site.is_estimate) == (pytest.approx((3 << 20) + 200_000, abs=8192), False)
+    assert any("loop.py:4 " in frame for frame in site.stack)
+
+
+@pytest.mark.parametrize("has_own_malloc", [False, True])
+def test_a_malloc_inside_the_executable_is_said_to_hide_the_heap(tmp_path, has_own_malloc):
+    flags = "-no-pie", "-fno-pie", *["-DOWN_MALLOC"] * has_own_malloc
+    trace, _, printed = alone_and_observed(tmp_path, build("heap.c", tmp_path / "heap", *flags))
+    assert ("a malloc of its own" in printed) == bool(trace.info.unobserved) == has_own_malloc
+    assert bool(bytes_of(at_end(trace), "one_large")) != has_own_malloc
+
+
 @pytest.mark.parametrize("way", ["kept", "threads"])
 def test_a_native_hosts_arena_is_counted_once(tmp_path, minilm, way):
     command = build_ort_host(tmp_path), wheel_library(), minilm, way, 128, 128

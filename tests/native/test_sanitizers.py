@@ -1,4 +1,4 @@
-"""stress.cpp and the engine, built and run under each sanitizer."""
+"""The stress programs and the engine, built and run under each sanitizer."""
 
 import os
 import platform
@@ -19,6 +19,10 @@ ENGINE = (
     "adapters/ort/*",
     "adapters/tensorrt/*",
 )
+HEAP_SAMPLER = (
+    "preload/next",
+    *(f"preload/heap/{name}" for name in ("allocator", "*_frames", "sampling", "tracker")),
+)
 SEED = os.environ.get("STRESS_SEED", "1")
 PRINTED = (
     "allocation_count",
@@ -37,13 +41,14 @@ def run(*command):
     return result.stdout
 
 
-def build(sanitizers, folder):
+def build(sanitizers, folder, source="stress.cpp", more_parts=()):
     # As one translation unit, the engine compiles several times faster.
     sources = [path for part in ENGINE for path in sorted(NATIVE.glob(f"{part}.cpp"))]
     (folder / "engine.cpp").write_text("".join(f'#include "{path}"\n' for path in sources))
     flags = ["-std=c++20", "-Og", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
     flags += ["-D_GLIBCXX_ASSERTIONS", f"-I{NATIVE}", f"-I{NATIVE / 'include'}", "-pthread"]
-    files = folder / "engine.cpp", Path(__file__).with_name("stress.cpp")
+    files = [folder / "engine.cpp", Path(__file__).with_name(source)]
+    files += [path for part in more_parts for path in NATIVE.glob(f"{part}.cpp")]
     run(*shlex.split(os.environ.get("CXX", "c++")), *flags, *files, "-ldl", "-o", folder / "stress")
     return folder / "stress"
 
@@ -69,3 +74,14 @@ def test_the_engine_is_sound_under_many_threads(sanitizers, tmp_path):
         assert trace.complete, trace.cause
         [state] = trace.owner_states()
         assert [getattr(state, name) for name in PRINTED] == list(map(int, counters))
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
+def test_so_are_the_heap_sampler_the_census_a_pool_and_fork(sanitizers, tmp_path):
+    program = build(sanitizers, tmp_path, "heap_stress.cpp", HEAP_SAMPLER)
+    for mode in ("sampled", "all"):
+        run(*without_address_randomisation(), program, mode, tmp_path)
+        trace = inspector.load(tmp_path / "heap")
+        [pool] = trace.owner_states()
+        assert (trace.complete, pool.allocation_count, pool.free_count) == (True, 15_000, 15_000)

@@ -13,6 +13,11 @@
 
 static void* volatile sink;
 
+#ifdef OWN_MALLOC
+void* __libc_malloc(size_t);
+void* malloc(size_t bytes) { return __libc_malloc(bytes); }
+#endif
+
 static void* touched(void* memory, size_t bytes) { return sink = memset(memory, 1, bytes); }
 
 APART void one_large(void) { touched(malloc(40 * MIB), 40 * MIB); sink = 0; }
@@ -73,6 +78,7 @@ static long resident_kib(void) {
 int main(int count, char** arguments) {
   const char* way = count > 1 ? arguments[1] : "";
   pthread_t thread;
+  sink = (void*)malloc; /* which gives it an address in an executable that is not relocated */
   if (strcmp(way, "hot_leak") == 0) {
     hot_leak();
   } else if (strcmp(way, "forks") == 0) {

@@ -127,10 +127,14 @@ PythonFrames::Position PythonFrames::position() const {
           field(is_in_c_frame ? field(thread, layout_->c_frame) : thread, layout_->current_frame)};
 }
 
-uint64_t PythonFrames::instruction(const Position& position) const {
-  if (position.frame == nullptr) return 0;
-  return field<uint32_t>(position.frame, layout_->instruction) +
-         field<uint64_t>(position.frame, layout_->code);
+uint64_t PythonFrames::instructions(const Position& position, int frame_count) const {
+  uint64_t sum = 0;
+  for (const char* frame = position.frame; frame != nullptr && frame_count-- > 0;
+       frame = field(frame, layout_->previous)) {
+    sum = (sum * 1021) + field<uint32_t>(frame, layout_->instruction) +
+          field<uint64_t>(frame, layout_->code);
+  }
+  return sum;
 }
 
 Address PythonFrames::native_limit(const Position& position) const {

@@ -28,8 +28,8 @@ class PythonFrames {
     const char* frame = nullptr;  // null where no Python code is running
   };
   [[nodiscard]] Position position() const;
-  // Tells one line of Python from another, cheaply.
-  [[nodiscard]] uint64_t instruction(const Position& position) const;
+  // Tells one place in Python code from another, cheaply, by so many of the innermost frames.
+  [[nodiscard]] uint64_t instructions(const Position& position, int frame_count) const;
   // An address in the native frame of the innermost interpreter loop, or the highest address.
   [[nodiscard]] Address native_limit(const Position& position) const;
   void add_to(Stack& stack, const Position& position);

@@ -16,21 +16,12 @@ namespace allocscope::heap {
 constexpr uint64_t kMeanSampleGap = 32 << 10;
 constexpr uint64_t kLargeBlock = 128 << 10;
 
-// Where one place in the code allocates thousands of blocks a second, and frees them as fast, only
-// one in `thinning` of those that were chosen is tracked, and stands for the others too.
-struct HotPlace {
-  uint32_t key;
-  uint16_t thinning;
-  uint16_t quick_count;  // of samples in a row that came soon after the one before
-  int64_t sampled_at_ns;
-};
-
 struct ThreadState {
   int64_t bytes_to_sample;  // never more than `kLargeBlock`
   int64_t bytes_beyond;     // the rest of the gap
   uint64_t random;
+  int64_t sampled_at_ns;
   bool is_inside;  // the sampler, or a function of the allocator that may call another
-  std::array<HotPlace, 32> places;
 };
 
 extern constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]];

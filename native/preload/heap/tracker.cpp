@@ -25,6 +25,15 @@ MemorySite& site_in(const Ledger::Entry& entry) {
   return *static_cast<MemorySite*>(to_pointer(entry.block.token));
 }
 
+// An executable's own malloc comes before ours. Its address does not tell: an executable that is
+// not position-independent gives an address of its own to a function that it only points to.
+bool reaches_sampler() {
+  constexpr int64_t kBytesToSample = 1000;
+  this_thread.bytes_to_sample = kBytesToSample;
+  preload::find_global<void(void*)>("free")(preload::find_global<void*(size_t)>("malloc")(1));
+  return this_thread.bytes_to_sample != kBytesToSample;
+}
+
 }  // namespace
 
 constinit std::atomic<int64_t> own_heap_bytes = 0;
@@ -39,12 +48,14 @@ Tracker* Tracker::instance() {
 }
 
 void Tracker::configure(const preload::Settings* settings) {
-  const bool is_ours = own_code_.has(preload::find_global<void>("malloc"));
-  mode_ = chosen_mode_ = settings == nullptr || !is_ours ? HeapMode::off : settings->heap;
-  is_stopped_ = settings == nullptr;
-  if (is_stopped_) return;
+  if (settings == nullptr) return stop();
   python_.find_interpreter();
   if (settings->python_objects) PythonFrames::use_malloc_for_objects();
+  start(reaches_sampler() ? settings->heap : HeapMode::off);
+}
+
+void Tracker::start(HeapMode mode) {
+  mode_ = chosen_mode_ = mode;
   this_thread.bytes_to_sample = this_thread.bytes_beyond = 0;
   Journal::instance().use_heap(*this);
   has_journal_ = true;
@@ -97,7 +108,8 @@ int64_t Tracker::count(Shard& shard, const Ledger::Entry& entry, int sign) {
   Site& site = static_cast<Site&>(site_in(entry));
   if (entry.block.size < kSmallestMeasured) {
     site.small_bytes.fetch_add(sign * bytes, kRelaxed);
-    site.small_count.fetch_add(sign * static_cast<int64_t>(weight.scale + 0.5F), kRelaxed);
+    site.small_count.fetch_add(sign * (weight.scale == 1 ? 1 : std::lround(weight.scale)),
+                               kRelaxed);
   }
   if (weight.scale > 1 || entry.block.size >= kLargeBlock) {
     site.block_count.fetch_add(sign, kRelaxed);
@@ -145,8 +157,28 @@ const Site* Tracker::add(void* block, size_t size, float scale, const Caller& ca
   return site;
 }
 
+bool Tracker::add_brief(void* block, size_t size, const Site* site) {
+  const Address address = to_address(block);
+  BriefBlock* slot = site == nullptr ? nullptr : brief_.vacancy_for(address);
+  if (slot == nullptr) return false;
+  if (const Address old = slot->address.load(std::memory_order_relaxed); old != address) {
+    for (const auto& [changed, by] : {std::pair{old, -1}, {address, 1}}) {
+      const Guard guard(shard_of(changed).lock);
+      if (changed != 0) tracked_addresses.change(changed, by);
+    }
+    slot->address.store(address, std::memory_order_relaxed);
+  }
+  slot->site.store(site, std::memory_order_relaxed);
+  slot->size.store(size, std::memory_order_release);
+  return true;
+}
+
 void Tracker::remove(void* block) {
   const Address address = to_address(block);
+  if (BriefBlock* slot = brief_.find(address)) {
+    before_release(slot->size.load(std::memory_order_relaxed));
+    return slot->size.store(0, std::memory_order_release);
+  }
   Shard& shard = shard_of(address);
   uint64_t bytes = 0;
   bool is_large = false;
@@ -229,6 +261,7 @@ void Tracker::list(std::vector<Span>& spans, std::vector<SmallBlocks>& small) {
           {block.address, block.size, &site_in(entry), std::bit_cast<Weight>(entry.id).scale});
     });
   }
+  brief_.for_each([&](const HeapBlock& it) { spans.push_back({it.address, it.size, it.site}); });
   const Guard guard(lock_);
   for (const auto& [start, span] : mappings_) spans.push_back(span);
   for (const Site& site : sites_) {
@@ -250,6 +283,7 @@ std::vector<HeapBlock> Tracker::blocks() {
     shard.small.for_each(take);
     shard.measured.for_each(take);
   }
+  brief_.for_each([&](const HeapBlock& block) { found.push_back(block); });
   return found;
 }
 

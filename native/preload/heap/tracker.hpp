@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/ledger.hpp"
+#include "preload/heap/brief_blocks.hpp"
 #include "preload/heap/python_frames.hpp"
 #include "preload/heap/sampling.hpp"
 #include "preload/settings.hpp"
@@ -30,6 +31,7 @@ class Tracker final : public HeapSource {
   // libraries' constructors run before ours.
   static Tracker* instance();
   void configure(const preload::Settings* settings);
+  void start(preload::HeapMode mode);
   // For the end of the recording, after which Python's frames must not be read.
   void stop() {
     mode_ = preload::HeapMode::off;
@@ -47,6 +49,8 @@ class Tracker final : public HeapSource {
   // The block stands for `scale` blocks. Gives null for an owner's.
   const Site* add(void* block, size_t size, float scale, const Caller& caller,
                   const PythonFrames::Position& position);
+  // For a large block of a hot loop, whose site is known. False if it must be added as any other.
+  bool add_brief(void* block, size_t size, const Site* site);
   void remove(void* block);
   void add_mapping(Address start, size_t size, bool is_shared, const Caller& caller);
   // Gives one of the mappings that lay there, or a span without a site.
@@ -92,6 +96,7 @@ class Tracker final : public HeapSource {
   std::atomic<bool> is_stopped_ = false;
   CodeRange own_code_;
   std::array<Shard, 8> shards_;
+  BriefBlocks brief_;
 
   SpinLock lock_;  // for all that follows
   NativeFrames native_{lock_};

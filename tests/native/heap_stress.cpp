@@ -1,0 +1,114 @@
+// Many threads against the heap sampler, the census, a pool and fork: `heap_stress MODE FOLDER`.
+//
+// A sanitizer has its own malloc, so nothing is interposed. The functions here call the sampler as
+// the interposed ones do.
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+#include <set>
+#include <thread>
+
+#include "allocscope.h"
+#include "core/journal.hpp"
+#include "preload/heap/tracker.hpp"
+
+using namespace allocscope;
+using namespace allocscope::heap;
+
+#define CHECK(condition) \
+  ((condition) ? void() : (std::fputs(#condition "\n", stderr), std::abort()))
+
+namespace {
+
+constexpr size_t kMappingBytes = 64 << 10;
+std::array<std::atomic<void*>, 512> shelf{};
+const Site brief_site;
+
+[[gnu::noinline]] void* allocate(size_t size) {
+  void* block = std::malloc(size);
+  *static_cast<size_t*>(block) = size;
+  if (size % 3 == 0 && size >= kLargeBlock &&
+      Tracker::instance()->add_brief(block, size, &brief_site))
+    return block;
+  return is_chosen(size) ? consider(block, size, ALLOCSCOPE_CALLER) : block;
+}
+
+void release(void* block) {
+  if (block != nullptr && tracked_addresses.may_have(block)) forget(block);
+  std::free(block);
+}
+
+[[gnu::noinline]] void map_and_unmap() {
+  void* start = mmap(nullptr, kMappingBytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const Inside inside;
+  Tracker::instance()->add_mapping(to_address(start), kMappingBytes, false, ALLOCSCOPE_CALLER);
+  Tracker::instance()->remove_mappings(to_address(start) + 4096, 4096);
+  Tracker::instance()->remove_mappings(to_address(start), kMappingBytes);
+  munmap(start, kMappingBytes);
+}
+
+// Blocks pass between threads through the shelf. Those of 1 MiB or more are never thinned.
+void work(allocscope_owner* pool, uint64_t seed, int turns) {
+  std::mt19937_64 random(seed);
+  for (int turn = 0; turn < turns; ++turn) {
+    const size_t size = random() % 64 == 0 ? (1 << 20) + (random() % 999) : 8 + (random() % 20'000);
+    release(shelf[random() % shelf.size()].exchange(allocate(size)));
+    if (turn % 8 == 0) allocscope_free(pool, allocscope_allocate(pool, size, 0));
+    if (turn % 512 == 0) map_and_unmap();
+  }
+}
+
+// What the sampler tracks is on the shelf, and what it must track exactly is all there.
+void compare_with_shelf(size_t smallest_exact) {
+  std::set<std::pair<Address, uint64_t>> held;
+  for (void* block : shelf) {
+    if (block != nullptr) held.emplace(to_address(block), *static_cast<size_t*>(block));
+  }
+  for (const HeapBlock& block : Tracker::instance()->blocks()) {
+    CHECK(held.erase({block.address, block.size}) == 1);
+  }
+  for (const auto& [address, size] : held) CHECK(size < smallest_exact);
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  CHECK(count == 3);
+  const bool is_all = std::string_view(arguments[1]) == "all";
+  const std::string folder = arguments[2];
+  Tracker::instance()->start(is_all ? preload::HeapMode::all : preload::HeapMode::sampled);
+  CHECK(allocscope_recording_start((folder + "/heap").c_str()) == ALLOCSCOPE_OK);
+  allocscope_owner_options options{};
+  options.pool = "best-fit";
+  allocscope_owner* pool = allocscope_owner_create(&options, sizeof options);
+  {
+    std::array<std::jthread, 6> workers;
+    for (size_t at = 0; at < workers.size(); ++at)
+      workers[at] = std::jthread(work, pool, at, 20'000);
+    for (int round = 0; round < 12; ++round) {
+      Journal::instance().take_census(round % 2 == 0 ? CensusReason::end : CensusReason::periodic);
+      const pid_t child = fork();
+      if (child == 0) {
+        // The sanitizer's own malloc may be locked for ever here, so the child only takes our
+        // locks.
+        alarm(60);
+        for (void* block : shelf) forget(block);
+        allocscope_state state;
+        allocscope_owner_state(pool, &state, sizeof state);
+        syscall(SYS_exit_group,
+                state.live_allocation_count != state.allocation_count - state.free_count);
+      }
+      int status = 0;
+      CHECK(waitpid(child, &status, 0) == child && status == 0);
+    }
+  }
+  compare_with_shelf(is_all ? 0 : 1 << 20);
+  for (auto& place : shelf) release(place.exchange(nullptr));
+  CHECK(Tracker::instance()->blocks().empty() && Tracker::instance()->tracked_bytes() == 0);
+  allocscope_recording_stop();
+}

@@ -4,7 +4,6 @@ It opens with events that restate the moment before the range: owners, leases, s
 allocations, counters and censuses. So owner states in it equal those in the whole, totals included.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -74,7 +73,7 @@ def site_text(site: Site) -> str:
     return "\n".join(filter(None, (*_frames(site), site.node)))
 
 
-def _carried(trace: Trace, ids: Ints, builder: TraceBuilder) -> Events:
+def carried_events(trace: Trace, ids: Ints, builder: TraceBuilder) -> Events:
     """Each with its site and, where it has one, its place."""
     born, found = trace.born[ids], attribution(trace)
     numbers = found.of_events(born)
@@ -129,7 +128,7 @@ def _opening(trace: Trace, begin: int, carried: Ints, builder: TraceBuilder) -> 
         events[_standing(trace, begin)],
         earlier_peak,
         _segments(trace, begin),
-        _carried(trace, carried, builder),
+        carried_events(trace, carried, builder),
     ]
     unplaced = np.zeros(len(trace.owners) + 1, np.int64)
     for kind, sign in ((Kind.RESERVE, 1), (Kind.UNRESERVE, -1)):
@@ -150,7 +149,7 @@ def _opening(trace: Trace, begin: int, carried: Ints, builder: TraceBuilder) -> 
     return opening
 
 
-def _info(trace: Trace, begin: int, end: int, shift: int) -> Info:
+def late_info(trace: Trace, begin: int, end: int, shift: int) -> Info:
     info, before = trace.info, trace.info.dropped or Dropped(0)
     peaks = [
         {
@@ -210,7 +209,7 @@ def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
     inside = events[len(opening) :]
     rows = np.isin(inside.kind, OF_ALLOCATIONS)
     inside.ref[rows] = renumber(inside.ref[rows])
-    builder.info = _info(trace, begin, end, len(opening) - begin)
+    builder.info = late_info(trace, begin, end, len(opening) - begin)
     holders = renumber.of_holders(trace.info.holders) if end == trace.event_count else ()
     builder.info = msgspec.structs.replace(builder.info, holders=holders)
     if process := trace.info.process:
@@ -275,4 +274,4 @@ def excerpt_of_all(whole: TraceSet, chosen: Trace, begin: int, end: int) -> Trac
             first = trace.position_at(start) if begin else 0
             traces.append(excerpt(trace, first, trace.position_at(stop)))
     times = whole.memory["time"]
-    return replace(whole, memory=whole.memory[(times >= start) & (times <= stop)]).only(traces)
+    return TraceSet(tuple(traces), whole.memory[(times >= start) & (times <= stop)])

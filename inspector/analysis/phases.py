@@ -23,6 +23,11 @@ class Phase:
     owner: int
     thread: int
     depth: int  # how many phases on the same thread enclose it
+    stands_for: int = 0  # in a thinned history: itself and the like phases left out before it
+
+    @property
+    def weight(self) -> int:
+        return self.stands_for or 1
 
     @property
     def kind(self) -> str:
@@ -48,6 +53,8 @@ def phases(trace: Trace) -> list[Phase]:
     events, strings, count = trace.events, trace.strings, trace.event_count
     endings = trace.indices(Kind.PHASE_END)
     ends = dict(zip(events.ref[endings].tolist(), (endings + 1).tolist(), strict=True))
+    thinned = events[endings[events.size[endings] > 0]]
+    counts = dict(zip(thinned.ref.tolist(), thinned.size.clip(max=2**40).tolist(), strict=True))
     begins = trace.indices(Kind.PHASE_BEGIN)
     rows, after = events[begins], events[np.minimum(begins + 1, count - 1)]
     lines = np.where(after.kind == Kind.SITE, after.ref, 0)
@@ -71,6 +78,7 @@ def phases(trace: Trace) -> list[Phase]:
                 owner,
                 thread,
                 len(stack),
+                counts.get(name, 0),
             )
         )
         stack.append(end)

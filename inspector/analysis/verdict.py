@@ -56,14 +56,14 @@ def _where(trace: Trace) -> str:
 def _without_leak(trace: Trace) -> str:
     """It says no more than was seen."""
     found = measures(trace)
-    runs = next((len(work.repeats) for work in found if work.unit == "run"), 0)
+    runs = next((work.repeat_count for work in found if work.unit == "run"), 0)
     if not found or not found[0].is_enough or (runs and found[0].unit == SECOND):
         length = f", with {plural(runs, 'run')}," if runs else ""
         return f"the recording{length} is too short to tell whether memory leaks"
     work = found[0]
     if work.unit == SECOND:
         return f"no leak was found in {format_time(trace.end_time - trace.start_time)}"
-    done = plural(len(work.repeats), "run" if work.unit == "run" else f"“{work.unit}” phase")
+    done = plural(work.repeat_count, "run" if work.unit == "run" else f"“{work.unit}” phase")
     if len(censuses(trace)) and not in_process.can_judge(trace, work):
         return f"no leak was found in the runtime's allocator in {done} (the heap was not judged)"
     return f"no leak was found in {done}"

@@ -43,7 +43,7 @@ def record(
     """Records every owner and runtime in this process during a `with` block, to a snapshot file.
 
     The file is written also when the block raises. `numpy` adds NumPy's arrays, and `stacks` makes
-    each allocation's Python stack its site. With `keep`, only that many of the latest events stay.
+    each allocation's Python stack its site. With `keep`, events before that many of the latest are thinned.
     """
     target = Path(path).expanduser().absolute()
     check_replaceable(target)

@@ -118,11 +118,11 @@ class SupervisedProgram(SupervisedProcess):
             self.after_poll()
         return is_running
 
-    def _look(self) -> None:
+    def _look(self, is_last: bool = False) -> None:
         """A failure here must not end the program, so it is raised only when that has ended."""
         if not self._failure:
             try:
-                self._has_changed |= self._watcher.look(self._is_shown)
+                self._has_changed |= self._watcher.look(self._is_shown, is_last)
             except (InputError, OSError, MemoryError) as error:
                 self._failure = f"The recording could not be followed: {first_line(error)}"
 
@@ -161,7 +161,7 @@ class SupervisedProgram(SupervisedProcess):
     def finish_all(self) -> TraceSet:
         """While the program runs, this gives what there is so far."""
         status, watcher = self.process.poll(), self._watcher
-        self._look()
+        self._look(is_last=status is not None and not watcher.running)
         if self._failure:
             raise InputError(self._failure)
         first = watcher.reader.first

@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.system import proc
 from inspector.trace import folder
-from inspector.trace.columns import MEMORY, Table
+from inspector.trace.columns import MEMORY, UNLISTED, Table
 
 _LEAST_PAUSE_NS = 250_000_000
 # The kernel visits every page for one measurement, and the process cannot map memory meanwhile.
@@ -53,6 +53,10 @@ class ResidentSampler:
         self._measured_ns, self._cost_ns = now, time.thread_time_ns() - cpu_before
         self._highest_rss, self._measured_pids = max(self._highest_rss, total), set(rss_by_pid)
         self._add(np.array(rows, MEMORY))
+
+    def forget(self, pid: int) -> None:
+        """Its measurements stay in the total, but a later process may reuse its pid."""
+        self.rows["pid"][self.rows["pid"] == pid] = UNLISTED
 
     def _add(self, rows: Table) -> None:
         self.rows = np.concatenate([self.rows, rows])

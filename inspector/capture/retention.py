@@ -1,4 +1,4 @@
-"""A recording that keeps only its latest events, with exact totals and all live allocations."""
+"""A recording that keeps its latest events, a thinned history, and exact totals."""
 
 import contextlib
 import ctypes
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from inspector.analysis.excerpt import compacted, cut, without_unused_strings
+from inspector.analysis.excerpt import compacted, without_unused_strings
+from inspector.analysis.thinning import Thinned, thinned
 from inspector.trace.info import Info
 from inspector.trace.recording import Reader, RecordingReader
 from inspector.trace.trace import Trace
@@ -14,6 +15,7 @@ from inspector.trace.vocabulary import Kind, Outcome
 
 _STEP_BYTES = 1 << 20  # the disk is freed in steps of this size
 _KEEP_SIZE_AND_PUNCH_HOLE = 0x03
+_LEAST_BATCH = 1 << 15  # of events to drop at once, since each thinning has a fixed cost
 
 
 def _give_back_start(path: Path, end: int) -> None:
@@ -24,13 +26,17 @@ def _give_back_start(path: Path, end: int) -> None:
             ctypes.CDLL(None).fallocate64(file.fileno(), _KEEP_SIZE_AND_PUNCH_HOLE, *span)
 
 
-def _own_event_count(info: Info, event_count: int) -> int:
-    """Without the opening events, which restate what was dropped."""
-    return event_count - (info.dropped.restated_count if info.dropped else 0)
+def _opening_count(info: Info) -> int:
+    """Of the events that stand for what was dropped."""
+    return info.dropped.restated_count if info.dropped else 0
+
+
+def _thinned(trace: Trace, keep: int) -> Thinned:
+    return thinned(trace, trace.event_count - keep, most_stretches=32 if keep < 100_000 else 64)
 
 
 class BoundedReader:
-    """It holds up to twice `keep` events, and frees the disk under the events that it drops."""
+    """It drops the oldest events in batches, and frees the disk under them."""
 
     def __init__(self, reader: RecordingReader, keep: int) -> None:
         self._reader, self._keep = reader, keep
@@ -47,8 +53,10 @@ class BoundedReader:
     def read(self) -> bool:
         has_read = False
         for bytes_read in self._reader.read_pieces():
-            has_read, events = True, self._reader.bookmark.builder.events
-            if _own_event_count(self.info, len(events)) > 2 * self._keep:
+            has_read, opening = True, _opening_count(self.info)
+            excess = self.event_count - opening - self._keep
+            is_worth_it = excess > _LEAST_BATCH or bytes_read > self._freed_bytes + 2 * _STEP_BYTES
+            if is_worth_it and excess > max(self._keep, opening):
                 self._drop_oldest()
                 self._free_disk(bytes_read)
         return has_read
@@ -56,19 +64,19 @@ class BoundedReader:
     def _drop_oldest(self) -> None:
         bookmark = self._reader.bookmark
         trace = bookmark.builder.build()
-        begin = trace.event_count - self._keep
-        builder, renumbering = cut(trace, begin, trace.event_count)
-        # Later events may name any string again, except that of a phase or lease which has ended
-        # and that of a note, which is blank once it is read.
+        result = _thinned(trace, self._keep)
+        # Later events may name any string again, except that of an owner, that of a phase or lease
+        # which has ended, and that of a note, which is blank once it is read.
         is_needed = np.array([bool(text) for text in trace.strings])
-        for kind in (Kind.PHASE_END, Kind.LEASE_END):
+        for kind in (Kind.OWNER, Kind.PHASE_END, Kind.LEASE_END):
             is_needed[trace.events.ref[trace.indices(kind)]] = False
         recorded = bookmark.strings.pairs[:, 1]
         bookmark.builder, kept = without_unused_strings(
-            builder.build(), recorded[is_needed[recorded]]
+            result.builder.build(), recorded[is_needed[recorded]]
         )
         bookmark.strings = bookmark.strings.keeping(kept)
-        bookmark.allocations = bookmark.allocations.then(renumbering)
+        bookmark.allocations = bookmark.allocations.then(result.allocations)
+        bookmark.owners = bookmark.owners.then(result.owners)
 
     def _free_disk(self, bytes_read: int) -> None:
         if bytes_read >= self._freed_bytes + _STEP_BYTES:
@@ -87,9 +95,9 @@ class BoundedReader:
 
 
 def latest_part(trace: Trace, keep: int | None) -> Trace:
-    if keep is None or _own_event_count(trace.info, trace.event_count) <= keep:
+    if keep is None or trace.event_count - _opening_count(trace.info) <= keep:
         return trace
-    return cut(trace, trace.event_count - keep, trace.event_count)[0].build()
+    return _thinned(trace, keep).builder.build()
 
 
 def bounded(reader: RecordingReader, keep: int | None) -> Reader:

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from inspector.analysis.findings import Severity, findings
 from inspector.capture.resident import ResidentSampler
 from inspector.capture.retention import bounded
 from inspector.system import proc
@@ -12,6 +13,8 @@ from inspector.trace import folder
 from inspector.trace.folder_reader import FolderReader
 from inspector.trace.image import LASTING_NS, LASTING_RSS_BYTES, Image
 from inspector.trace.info import Process
+from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 # An ended process waits this long for its parent to note how it died, and for its children to show.
 _SETTLING_NS = 1_000_000_000
@@ -19,6 +22,14 @@ _SETTLING_NS = 1_000_000_000
 _LEAST_SEARCH_PAUSE_NS, _SEARCH_PAUSE_PER_COST = 400_000_000, 200
 # Beyond this, a recording that nobody needs yet is left on the disk until the end.
 _MOST_EARLY_EVENTS = 1 << 17
+# With a bound, this many of the latest ended processes stay, and as many of the first with a fault.
+_MOST_ENDED = 16
+
+
+def _has_fault(trace: Trace) -> bool:
+    if not trace.complete or trace.info.unobserved:
+        return True
+    return any(finding.severity == Severity.ERROR for finding in findings(trace))
 
 
 class Watcher:
@@ -29,11 +40,13 @@ class Watcher:
         self._is_bounded, self._records_children = keep is not None, records_children
         self._settling: list[Image] = []
         self._hidden: set[Image] = set()  # ended, and kept only while a descendant needs them
+        self._ended: list[Image] = []  # listed, oldest first, and not kept for a fault
+        self._faulty_count = 0
         self._next_search_ns = 0
         self._unrecorded_since: dict[tuple[int, int], int] = {}  # by pid and start
         self._alive: dict[Image, int | None] = {}  # with the process's start, once it is known
 
-    def look(self, reads_all: bool = False) -> bool:
+    def look(self, reads_all: bool = False, is_last: bool = False) -> bool:
         """Takes in what has happened since the last call. True if a trace has changed."""
         now, found = time.monotonic_ns(), self.reader.scan()
         self._alive |= dict.fromkeys(found)
@@ -50,7 +63,7 @@ class Watcher:
             if reads_all or self._is_bounded or image.event_count < _MOST_EARLY_EVENTS:
                 has_changed |= image.read(now)
         self.resident.measure_if_due({i.pid: s.rss_bytes for i, s in self.running.items()})
-        has_changed |= self._settle(now)
+        has_changed |= self._settle(now + is_last * _SETTLING_NS)
         if now >= self._next_search_ns:
             cpu_before = time.thread_time_ns()
             self._search_for_unrecorded(now)
@@ -70,17 +83,35 @@ class Watcher:
         due = [image for image in due if image.is_replaced or not proc.is_zombie(image.pid)]
         if not due:
             return False
-        self._settling = list(set(self._settling).difference(due))
+        settled = set(due)
+        self._settling = [image for image in self._settling if image not in settled]
         for image in due:
             if self.reader.is_wanted(image):
-                self.reader.settle(image)
+                self._keep_ended(image)
             else:
                 self._hidden.add(image)
         others = (image for image in self.reader.images.values() if image not in self._hidden)
         for image in self._hidden - self.reader.with_ancestors(others):
             self._hidden.remove(image)
+            if self.reader.latest.get(image.pid) is image:
+                self.resident.forget(image.pid)
             self.reader.forget(image)
         return True
+
+    def _keep_ended(self, image: Image) -> None:
+        trace = self.reader.settle(image)
+        if trace is None or not self._is_bounded:
+            return
+        if self._faulty_count < _MOST_ENDED and _has_fault(trace):
+            self._faulty_count += 1
+            return
+        self._ended.append(image)
+        if len(self._ended) > _MOST_ENDED + 1:
+            traces = [self.reader.settle(each) for each in self._ended]
+            highest = TraceSet(tuple(filter(None, traces))).main
+            oldest = self._ended.pop(1 if traces[0] is highest else 0)
+            self.reader.retire(oldest)
+            self._hidden.add(oldest)
 
     def _search_for_unrecorded(self, now: int) -> None:
         """A small or brief process may go unrecorded, as the static `ldconfig` that Python runs."""

@@ -19,7 +19,7 @@ Source = Annotated[
 ]
 Keep = Annotated[
     int | None,
-    typer.Option(min=1000, metavar="N", help="Keep only the latest N events. Totals stay exact."),
+    typer.Option(min=1000, metavar="N", help="Keep the latest N events, and thin the older ones."),
 ]
 Heap = Annotated[
     str,

@@ -30,6 +30,7 @@ class _Description(msgspec.Struct):
     decoder: bytes
     string_count: int
     first_allocation: int
+    first_owner: int
     scripted_owner_ids: set[int]
     site_table: SiteTable
 
@@ -44,7 +45,8 @@ class Bookmark:
     slot_count: int = 0
     decoder: _reader.Decoder = field(default_factory=_reader.Decoder)
     strings: StringNumbers = field(default_factory=StringNumbers)
-    allocations: Renumbering = field(default_factory=lambda: Renumbering(np.zeros(0, np.int64), 0))
+    allocations: Renumbering = field(default_factory=Renumbering.none)
+    owners: Renumbering = field(default_factory=Renumbering.none)
     scripted_owner_ids: set[int] = field(default_factory=set)
 
     def save(self, recording: Path) -> None:
@@ -57,6 +59,7 @@ class Bookmark:
             self.decoder.state(),
             self.strings.count,
             self.allocations.first,
+            self.owners.first,
             self.scripted_owner_ids,
             builder.site_table,
         )
@@ -66,6 +69,7 @@ class Bookmark:
             "tensors": builder.tensors.view,
             "strings": self.strings.pairs,
             "carried": self.allocations.carried,
+            "owners": self.owners.carried,
             **{name: getattr(builder.events, name) for name in EVENT_TYPES},
         }
         partial = path.with_suffix(".part")
@@ -92,6 +96,7 @@ class Bookmark:
                     _reader.Decoder(saved.decoder),
                     StringNumbers(arrays["strings"], saved.string_count),
                     Renumbering(arrays["carried"], saved.first_allocation),
+                    Renumbering(arrays["owners"], saved.first_owner),
                     saved.scripted_owner_ids,
                 )
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:

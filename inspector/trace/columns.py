@@ -30,6 +30,7 @@ TENSOR = np.dtype(
 )
 # The resident memory of one process at one moment, in bytes.
 MEMORY = np.dtype([(name, np.int64) for name in ("time", "pid", "rss", "pss")])
+UNLISTED = 0  # in place of the pid of a process that has no trace, but counts towards the total
 
 
 @dataclass(frozen=True, slots=True)

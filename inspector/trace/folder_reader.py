@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from inspector.trace import folder
-from inspector.trace.columns import Table
+from inspector.trace.columns import UNLISTED, Table
 from inspector.trace.image import Image
 from inspector.trace.info import Process
 from inspector.trace.recording import Reader, RecordingReader
@@ -32,6 +32,8 @@ class FolderReader:
         self.latest: dict[int, Image] = {}  # by pid
         self._first: Image | None = None
         self._remarks: tuple[str, ...] = ()  # about the whole program
+        self._retired: set[Image] = set()
+        self._retired_count = 0
         self._finished: dict[Image, Trace] = {}
         self._placed: dict[Image, tuple[Trace, Trace]] = {}
 
@@ -71,10 +73,17 @@ class FolderReader:
         header = image.read_header(again=True)
         return image in self._finished or (header is not None and header.exit_status is not None)
 
-    def settle(self, image: Image) -> None:
-        """Fixes the trace of a listed child that has ended."""
-        if image is not self._first:
+    def settle(self, image: Image) -> Trace | None:
+        """Fixes the trace of a listed child that has ended. The first process's stays open."""
+        if image is not self._first and image not in self._finished:
             self._finished[image] = self._ended_child(image)
+            image.close(self._finished[image])
+        return self._finished.get(image)
+
+    def retire(self, image: Image) -> None:
+        """No longer lists a process that has ended, for the sake of a bound."""
+        self._retired.add(image)
+        self._retired_count += 1
 
     @staticmethod
     def _ended_child(image: Image) -> Trace:
@@ -87,6 +96,7 @@ class FolderReader:
         del self.images[image.path.name]
         self._finished.pop(image, None)
         self._placed.pop(image, None)
+        self._retired.discard(image)
         if self.latest.get(image.pid) is image:
             del self.latest[image.pid]
 
@@ -104,6 +114,8 @@ class FolderReader:
         return found
 
     def is_wanted(self, image: Image) -> bool:
+        if image in self._retired:
+            return False
         has_crashed = image.ended_ns is not None and image.has_faulted
         return image is self._first or image.is_worth_listing or has_crashed
 
@@ -148,8 +160,11 @@ class FolderReader:
                 traces[image] = image.finished(Outcome.TRUNCATED, cause, None)
             else:
                 traces[image] = image.finished(Outcome.FINISHED, "", None)
-        if self._first in traces and self._remarks:
-            remarks = (*traces[self._first].info.remarks, *self._remarks)
+        own = self._remarks
+        if self._retired_count:
+            own += (f"--keep has dropped {self._retired_count:,} of the processes that had ended.",)
+        if self._first in traces and own:
+            remarks = (*traces[self._first].info.remarks, *own)
             traces[self._first] = traces[self._first].with_info(remarks=remarks)
         return self._joined(traces, memory)
 
@@ -164,7 +179,9 @@ class FolderReader:
             empty = Image(self.path / "none", first.pid, 0, self.launch, self._wrap)
             placed = [empty.trace().with_info(process=first)]
         placed.sort(key=lambda trace: trace.info.process.start_ns if trace.info.process else 0)
-        return TraceSet(tuple(placed), memory[np.isin(memory["pid"], list(pids))])
+        memory = memory.copy()
+        memory["pid"][~np.isin(memory["pid"], list(pids))] = UNLISTED
+        return TraceSet(tuple(placed), memory)
 
     def _place(self, image: Image, trace: Trace, pids: set[int], is_first: bool) -> Trace:
         """Gives the process a parent that is listed. A daemon's own may have left no recording."""

@@ -195,9 +195,12 @@ class Image:
         process = trace.info.process or Process(self.pid)
         return trace.with_info(process=msgspec.structs.replace(process, exit_status=status))
 
+    def close(self, trace: Trace) -> None:
+        """Keeps only its final trace."""
+        self._reader, self._trace = None, trace
+
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
-        if self._reader is not None:
-            bookmark_path(self.path).unlink(missing_ok=True)
+        bookmark_path(self.path).unlink(missing_ok=True)
         if not self.is_replaced and (self._header is None or self._header.exit_status is None):
             folder.signal_link(self.path.parent, self.pid).unlink(missing_ok=True)

@@ -26,6 +26,7 @@ class Dropped(msgspec.Struct, frozen=True):
     peak_live_bytes: dict[str, Bytes] = {}  # by space
     peak_reserved_bytes: dict[str, Bytes] = {}
     restated_count: Bytes = 0  # the opening events, which only restate the moment before
+    is_thinned: bool = False  # the opening events are a thinned history, at their own times
 
 
 class Process(msgspec.Struct, frozen=True):
@@ -90,6 +91,11 @@ class Info(msgspec.Struct, frozen=True):
     earlier_allocation_counts: dict[str, Bytes] = {}
     heap: HeapMode | None = None  # how heap blocks were recorded, if there are censuses
     holders: tuple[Holder, ...] = ()
+
+    @property
+    def lacks_start(self) -> bool:
+        """Whether it cannot be told when the oldest allocations were made."""
+        return self.dropped is not None and not self.dropped.is_thinned
 
     @property
     def complete(self) -> bool:

@@ -1,4 +1,4 @@
-"""How a recording's numbers for allocations and strings map to those of a trace.
+"""How a recording's numbers for allocations, owners and strings map to those of a trace.
 
 They differ once the trace has dropped its oldest events.
 """
@@ -17,10 +17,17 @@ from inspector.trace.info import Holder
 
 @dataclass(frozen=True)
 class Renumbering:
-    """From the allocation ids of a whole trace to those of a later part of it."""
+    """From the allocation ids of a whole trace to those of a later part of it.
+
+    It serves for owners' numbers in the same way.
+    """
 
     carried: Ints  # the earlier allocations that are still live when the part begins
     first: int  # the first allocation that is made inside the part
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros(0, np.int64), 0)
 
     def __call__(self, ids: Ints) -> Ints:
         late = ids - self.first + len(self.carried)

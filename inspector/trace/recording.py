@@ -16,7 +16,7 @@ from inspector.trace.columns import SPAN, TENSOR, Events
 from inspector.trace.defining import extended
 from inspector.trace.header import HEADER_BYTES, SLOT_BYTES, Ending, Header, read_header
 from inspector.trace.info import Info, Note, Process
-from inspector.trace.state import COUNTER_NAMES, OwnerInfo
+from inspector.trace.state import COUNTER_NAMES, MERGED_OWNERS, OwnerInfo
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import (
     OF_ALLOCATIONS,
@@ -61,8 +61,6 @@ class RecordingReader:
         self._header: Header | None = None
         self._start_ns = 0  # the recording's time zero, on the trace's clock
         self._loss = ""
-        owners = enumerate(self.bookmark.builder.owners, 1)
-        self._owner_numbers = {owner.owner_id: number for number, owner in owners}
 
     @property
     def info(self) -> Info:
@@ -162,6 +160,12 @@ class RecordingReader:
         if self.bookmark.allocations.first:
             is_allocation = np.isin(events.kind, OF_ALLOCATIONS)
             events.ref[is_allocation] = self.bookmark.allocations(events.ref[is_allocation])
+        if (owners := self.bookmark.owners).first:
+            numbers = events.owner.astype(np.int64)
+            events.owner[:] = owners(numbers)
+            if (is_gone := ~owners.keeps(numbers)).any():  # a late call to a released owner
+                names = [owner.name for owner in self.bookmark.builder.owners]
+                events.owner[is_gone] = names.index(MERGED_OWNERS) + 1
 
     def _count_earlier_work(self, events: Events) -> None:
         """An owner that is older than the recording opens with its live blocks and its counters."""
@@ -190,7 +194,6 @@ class RecordingReader:
             raise ValueError("owners come in order")
         builder.owners.append(owner)
         builder.strings[number] = owner.name
-        self._owner_numbers[owner.owner_id] = len(builder.owners)
 
     def _take_note(self, note: Note, time: int) -> None:
         builder, info = self.bookmark.builder, self.info
@@ -213,7 +216,7 @@ class RecordingReader:
             )
         if note.holders is not None:
             self._change_info(holders=self.bookmark.allocations.of_holders(note.holders))
-        if note.space and (number := self._owner_numbers.get(note.owner_id)):
+        if note.space and (number := self._owner_number(note)):
             owners = builder.owners
             owners[number - 1] = msgspec.structs.replace(owners[number - 1], space=note.space)
         if note.is_scripted:
@@ -221,9 +224,15 @@ class RecordingReader:
         if note.spans or note.tensors:
             self._take_tables(note)
 
+    def _owner_number(self, note: Note) -> int:
+        """Of the owner that a note is about, which is mostly a recent one, or 0."""
+        owners = self.bookmark.builder.owners
+        numbers = range(len(owners), 0, -1)
+        return next((n for n in numbers if owners[n - 1].owner_id == note.owner_id), 0)
+
     def _take_tables(self, note: Note) -> None:
         builder, renumber = self.bookmark.builder, self.bookmark.allocations
-        intern, owner = builder.intern, self._owner_numbers.get(note.owner_id, 0)
+        intern, owner = builder.intern, self._owner_number(note)
         rows = [(a, b, owner, t, intern(node), intern(op)) for a, b, t, node, op in note.spans]
         spans = np.array(rows, SPAN)
         tensors = np.array([(*r[:4], intern(r[4]), intern(r[5])) for r in note.tensors], TENSOR)

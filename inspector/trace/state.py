@@ -11,6 +11,8 @@ from inspector.trace.vocabulary import ApiLine, AttachmentTarget, Named, Request
 
 Space = Annotated[str, msgspec.Meta(pattern=r"^(host|device:[0-9]{1,3})$")]
 Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+# In a thinned history, the name of the owner whose counters are the sums of many released ones.
+MERGED_OWNERS = "earlier released owners"
 
 
 class OwnerInfo(msgspec.Struct, frozen=True):

@@ -164,7 +164,8 @@ is_parent = os.fork()
 allocator = inspector.OrtAllocator()
 first = allocator.allocate(12345)
 for _ in range(int(sys.argv[1])):
-    allocator.allocate(100).close()
+    with inspector.phase("a long name " * 40):
+        allocator.allocate(100).close()
 os.write(1, b"%d\\n" % os.getpid())
 time.sleep(float(sys.argv[2]))
 if is_parent:
@@ -182,11 +183,11 @@ def check_bounded(whole, count, most_events):
 def test_keep_holds_for_every_process(tmp_path):
     command = sys.executable, "-c", BUSY_CHILDREN, 5000, 0
     allocscope("run", "-o", "out.allocs", "--keep", 1000, "--", *command, cwd=tmp_path)
-    check_bounded(open_traces(tmp_path / "out.allocs"), 5000, 1500)
+    check_bounded(open_traces(tmp_path / "out.allocs"), 5000, 3000)
 
 
 def test_a_bounded_recording_is_recovered_after_the_supervisor_dies(tmp_path):
-    command = sys.executable, "-c", BUSY_CHILDREN, 250_000, 300
+    command = sys.executable, "-c", BUSY_CHILDREN, 12_000, 300
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
     with start(tmp_path, "--keep", 1000, "--", *command, env=environment) as run:
         pids = [int(run.stdout.readline()) for _ in range(2)]
@@ -199,8 +200,27 @@ def test_a_bounded_recording_is_recovered_after_the_supervisor_dies(tmp_path):
         wait_for(has_holes)
         os.killpg(run.pid, signal.SIGKILL)
     wait_for(lambda: not any(map(is_running, pids)))
-    check_bounded(open_traces(recordings), 250_000, 400_000)
+    check_bounded(open_traces(recordings), 12_000, 60_000)
     assert not report_of(recordings)["complete"]
+
+
+RECYCLING = """
+import os, inspector
+for size in [9000, *range(1000, 1040)]:
+    if not os.fork():
+        block = inspector.OrtAllocator().allocate(size)
+        os.kill(os.getpid(), 9) if size == 1003 else os._exit(0)
+    os.wait()
+"""
+
+
+def test_keep_drops_old_workers_but_not_the_largest_or_one_that_crashed(tmp_path):
+    command = sys.executable, "-c", RECYCLING
+    allocscope("run", "-o", "out.allocs", "--keep", 1000, "--", *command, cwd=tmp_path)
+    data = report_of(tmp_path / "out.allocs")
+    peaks = [process["peak_live_bytes"] for process in data["processes"]]
+    assert peaks == [0, 9000, 1003, *range(1024, 1040)]
+    assert "--keep has dropped 23 of the processes that had ended." in data["remarks"]
 
 
 def test_with_a_small_file_limit_the_program_runs_and_the_older_file_stays(tmp_path):

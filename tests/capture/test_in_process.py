@@ -75,13 +75,14 @@ def test_a_block_with_keep_frees_the_disk_as_it_goes_and_has_exact_totals(tmp_pa
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with inspector.record(tmp_path / "a.allocs", keep=1000), inspector.OrtAllocator() as allocator:
         with allocator.allocate(12345):
-            for _ in range(250_000):
-                allocator.allocate(100).close()
+            for _ in range(10_000):
+                with inspector.phase("a long name " * 40):
+                    allocator.allocate(100).close()
         [recording] = tmp_path.glob("allocscope/recordings/*/recording")
         wait_for(lambda: recording.stat().st_blocks * 512 < recording.stat().st_size - (1 << 20))
     trace = inspector.load(tmp_path / "a.allocs")
-    assert trace.complete and trace.event_count < 1100
-    assert trace.owner_states()[-1].allocation_count == 250_001
+    assert trace.complete and trace.event_count < 2000
+    assert trace.owner_states()[-1].allocation_count == 10_001
 
 
 def test_a_block_does_not_overwrite_a_model(tmp_path):

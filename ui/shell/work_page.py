@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
 from inspector.analysis.plot_data.resident import is_measured
 from inspector.trace.vocabulary import Evidence
+from inspector.units import format_time
 
 from ..common.widgets import column, label
 from ..panels.address_map import AddressMapPanel
@@ -170,9 +171,11 @@ class WorkPage(QWidget):
         text = trace.cause if trace else ""
         if trace and trace.evidence == Evidence.REPLAYED:
             text += "".join(f" {verdict}" for verdict in trace.info.remarks[:1])
-        if trace and trace.info.dropped:
-            text += (
-                f" The {trace.info.dropped.event_count:,} events before this range are not in it."
-            )
+        if trace and (dropped := trace.info.dropped):
+            if dropped.is_thinned:
+                since = format_time(trace.time_at(dropped.restated_count))
+                text += f" The {dropped.event_count:,} events before {since} were thinned."
+            else:
+                text += f" The {dropped.event_count:,} events before this range are not in it."
         self.banner.setText(text.strip())
         self.banner.setVisible(bool(text))

@@ -181,7 +181,8 @@ class Workspace(QObject):
         if (latest := follower.latest) is not None and latest is not entry.traces:
             before, entry.traces, entry.is_saved = entry.traces, latest, False
             # A bounded recording drops its oldest events, and the snapshots among them.
-            start = time_span(latest)[0] if latest.main.info.dropped else 0
+            dropped = latest.main.info.dropped
+            start = latest.main.time_at(dropped.restated_count) if dropped else 0
             taken = entry.snapshots
             entry.snapshots = tuple(snapshot for snapshot in taken if snapshot.time_ns >= start)
             if entry is self.current:

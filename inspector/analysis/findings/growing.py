@@ -39,7 +39,7 @@ def _each(unit: str) -> str:
 def _amount(work: Work, first: int = 0, last: int = -1) -> str:
     if work.unit == SECOND:
         return format_time(int(work.times[last] - work.times[first]))
-    count = len(work.repeats) if (first, last) == (0, -1) else work.done[last] - work.done[first]
+    count = work.repeat_count if (first, last) == (0, -1) else work.done[last] - work.done[first]
     return plural(int(count), "run" if work.unit == "run" else "repeat")
 
 
@@ -98,7 +98,7 @@ def _follows_inputs(group: Group) -> bool:
     work = group.lead.work
     if not work.repeats or not all(each.is_resized for each in group.members):
         return False
-    sizes = np.array([_elements(work.repeats[done - 1].shapes) for done in work.done.tolist()])
+    sizes = np.array([_elements(repeat.shapes) for repeat in work.latest_repeats()])
     return work.judge(sizes).course not in (Course.FLAT, Course.TOO_SHORT)
 
 

@@ -40,7 +40,7 @@ _MISUSES = {
 _OF_LIMITS = (Status.OVER_BUDGET, Status.OUT_OF_MEMORY, Status.FRAGMENTED)
 
 
-def _recovered(trace: Trace) -> set[int]:
+def recovered_refusals(trace: Trace) -> set[int]:
     """The refusals in runs that went on, and whose last request was granted."""
     events, indices = trace.events, trace.indices(Kind.REFUSE)
     if trace.evidence != Evidence.REAL_RUNTIME:
@@ -121,7 +121,7 @@ def _failure(
 
 def refusals(trace: Trace) -> Iterator[Finding]:
     """One finding for each owner, reason and outcome, which describes the first such refusal."""
-    events, indices, recovered = trace.events, trace.indices(Kind.REFUSE), _recovered(trace)
+    events, indices, recovered = trace.events, trace.indices(Kind.REFUSE), recovered_refusals(trace)
     keys = (
         events.owner[indices].astype(np.int64) << 9 | events.detail[indices].astype(np.int64) << 1
     )

@@ -67,7 +67,7 @@ def blocks(trace: Trace, work: Work, space: str) -> Iterator[Suspect]:
             left = rows[ends[rows] == length]
             # What was there before the rise belongs to it only if it is of the same order.
             older = left[starts[left] <= found.first]
-            is_start = trace.info.dropped or sizes[older].sum() <= 3 * found.rate
+            is_start = trace.info.lacks_start or sizes[older].sum() <= 3 * found.rate
             left = left if is_start else np.setdiff1d(left, older)
             if len(left):
                 names = tuple(share.name for share in shares(trace, ids[left]))

@@ -81,7 +81,7 @@ class _Sites:
             max(int(level[-1]), int(final[numbers].sum()))
             for level, final in zip((sizes, counts), self._final, strict=True)
         )
-        if not (self._trace.info.dropped or _starts_from_nothing(self._work, found, sizes)):
+        if not (self._trace.info.lacks_start or _starts_from_nothing(self._work, found, sizes)):
             size, count = size - int(sizes[found.first]), count - int(counts[found.first])
         yield Suspect(
             self._work,

@@ -53,6 +53,15 @@ class Work:
         return replace(found, rate=rate)
 
     @property
+    def repeat_count(self) -> int:
+        return sum(phase.weight for phase in self.repeats)
+
+    def latest_repeats(self) -> list[Phase]:
+        """For each moment, the run or phase that had ended last."""
+        rows = np.searchsorted(np.cumsum([phase.weight for phase in self.repeats]), self.done)
+        return [self.repeats[row] for row in rows.tolist()]
+
+    @property
     def is_enough(self) -> bool:
         return len(self.positions) - int(self.is_setup[1:].sum()) >= FEWEST_POINTS
 
@@ -80,7 +89,7 @@ def _of_repeats(trace: Trace, repeats: list[Phase]) -> Work:
     ends = np.array([phase.end for phase in repeats], np.int64)
     unit = "run" if repeats[0].is_run else repeats[0].kind or "phase"
     is_setup = _has_between(ends, _first_uses(trace))
-    done = np.arange(1, len(ends) + 1)
+    done = np.cumsum([phase.weight for phase in repeats])
     return Work(unit, ends, done, is_setup, trace.events.time[ends - 1], tuple(repeats))
 
 
@@ -108,7 +117,10 @@ def _of_time(trace: Trace, since: int) -> Work:
     is_setup = (begun > np.append(0, ended[:-1])) | _has_between(positions, _imports(trace))
     times = trace.events.time[positions - 1]
     idle = trace.time_at(end) - int(times[-1]) if len(times) else 0
-    return Work(SECOND, positions, np.arange(len(positions)), is_setup, times, idle_ns=idle)
+    # Most of a thinned history's censuses are gone, so there time itself has to count.
+    is_thinned = trace.info.dropped is not None and trace.info.dropped.is_thinned
+    done = times if is_thinned else np.arange(len(positions))
+    return Work(SECOND, positions, done, is_setup, times, idle_ns=idle)
 
 
 @per_trace
@@ -120,8 +132,11 @@ def measures(trace: Trace) -> list[Work]:
     # An imported phase that repeats may be a layer, whose activations rightly add up.
     if trace.evidence == Evidence.IMPORTED:
         return found
-    for kind, count in Counter(p.kind for p in closed if not p.is_run).most_common(1):
-        if count > len(runs) and count >= FEWEST_POINTS:
+    counts = Counter[str]()
+    for phase in closed:
+        counts[phase.kind] += 0 if phase.is_run else phase.weight
+    for kind, count in counts.most_common(1):
+        if count > sum(run.weight for run in runs) and count >= FEWEST_POINTS:
             found.append(_of_repeats(trace, [p for p in closed if p.kind == kind and not p.is_run]))
     if trace.evidence == Evidence.REAL_RUNTIME and trace.info.workload is None:
         since = max((int(work.positions[-1]) for work in found if work.is_enough), default=0)
@@ -137,7 +152,7 @@ def at_samples(trace: Trace, work: Work, samples: Ints) -> Work:
     is_during = (done > 0) & (samples <= work.positions[-1])
     samples, done = samples[is_during], done[is_during]
     rows = np.unique(done, return_index=True)[1]  # the first after a run has the least in flight
-    samples, done = samples[rows], done[rows]
+    samples, done = samples[rows], work.done[done[rows] - 1]
     is_setup = _has_between(samples, _first_uses(trace))
     times = trace.events.time[samples - 1]
     return Work(work.unit, samples, done, is_setup, times, work.repeats)

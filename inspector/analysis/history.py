@@ -77,9 +77,7 @@ def _peaks(trace: Trace, end: int, most: int) -> list[int]:
     starts = np.arange(times[0] >> shift, (times[-1] >> shift) + 1) << shift
     edges = np.unique([*np.searchsorted(times, starts), end]).tolist()
     pairs, curves = list(pairwise(edges)), trace.curves.values()
-    return [
-        curve.peak(LIVE, a + 1, b).position for curve in curves for a, b in pairs
-    ]
+    return [curve.peak(LIVE, a + 1, b).position for curve in curves for a, b in pairs]
 
 
 def _censuses(trace: Trace, end: int, most: int, run_ends: Ints) -> Ints:

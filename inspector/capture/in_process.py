@@ -43,7 +43,7 @@ def record(
     """Records every owner and runtime in this process during a `with` block, to a snapshot file.
 
     The file is written also when the block raises. `numpy` adds NumPy's arrays, and `stacks` makes
-    each allocation's Python stack its site. With `keep`, events before that many of the latest are thinned.
+    each allocation's Python stack its site. `keep` thins all but that many of the latest events.
     """
     target = Path(path).expanduser().absolute()
     check_replaceable(target)

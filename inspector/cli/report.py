@@ -100,7 +100,10 @@ def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak
     if data["cause"]:
         say(data["cause"], "yellow")
     if dropped := data["dropped_event_count"]:
-        say(f"The {dropped:,} earlier events were dropped or thinned. The totals count them.", "yellow")
+        say(
+            f"The {dropped:,} earlier events were dropped or thinned. The totals count them.",
+            "yellow",
+        )
     _print_findings(data)
     if len(data["processes"]) > 1:
         table = report_tables.processes_table(data)

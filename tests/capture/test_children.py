@@ -205,10 +205,11 @@ def test_a_bounded_recording_is_recovered_after_the_supervisor_dies(tmp_path):
 
 
 RECYCLING = """
-import os, inspector
+import os
+from inspector import OrtAllocator
 for size in [9000, *range(1000, 1040)]:
     if not os.fork():
-        block = inspector.OrtAllocator().allocate(size)
+        block = OrtAllocator().allocate(size)
         os.kill(os.getpid(), 9) if size == 1003 else os._exit(0)
     os.wait()
 """

@@ -18,6 +18,7 @@ def allocscope(
     status: int | None = 0,
     env: Mapping[str, str] = {},
     cwd: Path | None = None,
+    timeout: float = 240,
 ) -> subprocess.CompletedProcess[str]:
     """Runs to the end, and checks the exit status and that no traceback was shown."""
     result = subprocess.run(
@@ -26,7 +27,7 @@ def allocscope(
         text=True,
         env={**os.environ, **env},
         cwd=cwd,
-        timeout=240,
+        timeout=timeout,
     )
     assert "Traceback" not in result.stderr, result.stderr
     assert status is None or result.returncode == status, result.stderr

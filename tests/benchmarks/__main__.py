@@ -14,6 +14,7 @@ BENCHMARKS = {
     function.__name__: function
     for function in (
         recording.cost,
+        recording.owners,
         programs.latency,
         programs.loops,
         programs.every_block,

@@ -1,9 +1,10 @@
 /* The common work: allocate-and-free pairs over 1,024 live slots, of 64 to 4,160 bytes.
  *
- *   churn PAIRS THREADS [RECORDING]
+ *   churn PAIRS THREADS [RECORDING [OWNERS]]
  *
  * With a recording it goes through Allocscope's OrtAllocator struct, and otherwise through malloc.
- * It prints the nanoseconds taken. memray calls `churn` itself, from Python. */
+ * It prints the nanoseconds taken, and those of CPU time.
+ * memray calls `churn` itself, from Python. */
 #define _POSIX_C_SOURCE 200809L
 #include <allocscope.h>
 #include <pthread.h>
@@ -37,32 +38,36 @@ static void* work(void* argument) {
   return NULL;
 }
 
-static long now(void) {
+static long now(clockid_t clock) {
   struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  clock_gettime(clock, &time);
   return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
-long churn(long pairs, int thread_count, struct OrtAllocator* allocator) {
+long churn(long pairs, int thread_count, int owner_count) {
   pthread_t threads[MOST_THREADS];
   Share shares[MOST_THREADS];
-  const long start = now();
+  struct OrtAllocator* allocators[MOST_THREADS];
+  for (int at = 0; at < owner_count; ++at) {
+    allocators[at] = allocscope_ort_allocator(allocscope_owner_create(NULL, 0), NULL);
+  }
+  const long start = now(CLOCK_MONOTONIC);
   for (int at = 0; at < thread_count; ++at) {
+    struct OrtAllocator* allocator = owner_count ? allocators[at % owner_count] : NULL;
     shares[at] = (Share){allocator, pairs / thread_count, 0x9e3779b97f4a7c15u * (at + 1u)};
     pthread_create(&threads[at], NULL, work, &shares[at]);
   }
   for (int at = 0; at < thread_count; ++at) pthread_join(threads[at], NULL);
-  return now() - start;
+  return now(CLOCK_MONOTONIC) - start;
 }
 
 int main(int count, char** arguments) {
-  struct OrtAllocator* allocator = NULL;
+  const int owner_count = count > 4 ? atoi(arguments[4]) : count > 3;
   if (count < 3 || atoi(arguments[2]) < 1 || atoi(arguments[2]) > MOST_THREADS) return 2;
-  if (count > 3) {
-    if (allocscope_recording_start(arguments[3])) return puts(allocscope_last_error()), 1;
-    allocator = allocscope_ort_allocator(allocscope_owner_create(NULL, 0), NULL);
-  }
-  printf("took %ld\n", churn(atol(arguments[1]), atoi(arguments[2]), allocator));
+  if (owner_count > MOST_THREADS) return 2;
+  if (count > 3 && allocscope_recording_start(arguments[3])) return puts(allocscope_last_error()), 1;
+  printf("took %ld\n", churn(atol(arguments[1]), atoi(arguments[2]), owner_count));
+  printf("used %ld\n", now(CLOCK_PROCESS_CPUTIME_ID));
   allocscope_recording_stop();
   return 0;
 }

@@ -18,7 +18,7 @@ import ctypes, sys, memray
 churn = ctypes.CDLL(sys.argv[1]).churn
 churn.restype = ctypes.c_long
 with memray.Tracker(destination=memray.FileDestination(sys.argv[4], overwrite=True)):
-    took = churn(ctypes.c_long(int(sys.argv[2])), int(sys.argv[3]), None)
+    took = churn(ctypes.c_long(int(sys.argv[2])), int(sys.argv[3]), 0)
 print("took", took)
 """
 

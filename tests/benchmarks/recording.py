@@ -1,6 +1,9 @@
 """What an owner and its recording cost for each event."""
 
-from benchmarks.harness import Figure, python
+import re
+import statistics
+
+from benchmarks.harness import Figure, output, python
 
 from inspector import load
 from inspector.engine.backends import cuda_device_count
@@ -33,9 +36,26 @@ def cost(bench):
             f"Cost added per event, {threads} thread{'s' * (threads > 1)}",
             f"{ours:.0f} ns, {dropped} dropped",
             f"memray {memray:.0f} ns, heaptrack {heaptrack:.0f} ns",
-            "half of memray's",
-            ours <= memray / 2 and not dropped,
+            "0.3 of memray's",
+            ours <= 0.3 * memray and not dropped,
         )
+
+
+def owners(bench):
+    def times(threads):
+        path = bench.folder / "recording"
+        text = output(bench.program, bench.pairs, threads, path, threads)
+        return [int(ns) / (2 * bench.pairs) for ns in re.findall(r"\d+", text)]
+
+    rounds = [times(1) + times(8) for _ in range(bench.repeats)]
+    one_wall, one_cpu, wall, cpu = map(statistics.median, zip(*rounds, strict=True))
+    yield Figure(
+        "CPU time per event, 8 threads on their own owners",
+        f"{cpu:.0f} ns, and {wall:.0f} ns of wall time",
+        f"one thread {one_cpu:.0f} ns, and {one_wall:.0f} ns",
+        "1.5 times",
+        cpu <= 1.5 * one_cpu,
+    )
 
 
 def gpu(bench):

@@ -170,6 +170,13 @@ int64_t Journal::now() {
   return recorder_ ? recorder_->now() : 0;
 }
 
+void Journal::write(const Event& event, uint32_t owner) { write_inline(event, owner); }
+
+void Journal::write_site(const Thread& thread, uint32_t owner) {
+  const int64_t site = thread.site_generation == generation_ ? thread.site : 0;
+  recorder_->write({Kind::site, 0, site, intern(thread.node)}, owner, thread.number);
+}
+
 void Journal::number(Thread& thread) {
   last_thread_ = static_cast<uint16_t>((last_thread_ % UINT16_MAX) + 1);
   threads_[sys::thread_id()] = thread.number = last_thread_;

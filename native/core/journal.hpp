@@ -79,10 +79,17 @@ class Journal {
   // a name. Empty text is no node.
   class InNode {
    public:
-    explicit InNode(std::string_view node) { this_thread().node = node; }
+    explicit InNode(std::string_view node) : node_(node.empty() ? nullptr : &this_thread().node) {
+      if (node_ != nullptr) *node_ = node;
+    }
     InNode(const InNode&) = delete;
     InNode& operator=(const InNode&) = delete;
-    ~InNode() { this_thread().node = {}; }
+    ~InNode() {
+      if (node_ != nullptr) *node_ = {};
+    }
+
+   private:
+    std::string_view* node_;
   };
 
   static HeapLabels& heap_labels() { return this_thread().heap_labels; }
@@ -90,14 +97,17 @@ class Journal {
   // While it lives, what this thread takes from the heap is an owner's.
   class ForOwner {
    public:
-    explicit ForOwner(const MemorySite* site)
-        : label_(heap_labels().owner), outer_(std::exchange(label_, site)) {}
+    ForOwner(const Journal& journal, const MemorySite* site)
+        : label_(journal.sampler_.heap() == nullptr ? nullptr : &heap_labels().owner),
+          outer_(label_ == nullptr ? nullptr : std::exchange(*label_, site)) {}
     ForOwner(const ForOwner&) = delete;
     ForOwner& operator=(const ForOwner&) = delete;
-    ~ForOwner() { label_ = outer_; }
+    ~ForOwner() {
+      if (label_ != nullptr) *label_ = outer_;
+    }
 
    private:
-    const MemorySite*& label_;
+    const MemorySite** label_;
     const MemorySite* outer_;
   };
 
@@ -122,7 +132,7 @@ class Journal {
   }
 
   // These need the lock.
-  void write(const Event& event, uint32_t owner) {
+  [[gnu::always_inline]] void write_inline(const Event& event, uint32_t owner) {
     if (!recorder_) return;
     Thread& thread = this_thread();
     if (thread.number == 0) [[unlikely]] {
@@ -130,12 +140,13 @@ class Journal {
     }
     recorder_->write(event, owner, thread.number);
     const bool takes_site = event.kind == Kind::allocate || event.kind == Kind::refuse;
-    const bool has_site = thread.site_generation == generation_;
-    if (takes_site && (has_site || !thread.node.empty())) [[unlikely]] {
-      recorder_->write({Kind::site, 0, has_site ? thread.site : 0, intern(thread.node)}, owner,
-                       thread.number);
+    if (takes_site && (thread.site_generation == generation_ || !thread.node.empty()))
+        [[unlikely]] {
+      write_site(thread, owner);
     }
   }
+  void write(const Event& event, uint32_t owner);
+  void write_site(const Thread& thread, uint32_t owner);
   int64_t text(std::string_view value) { return recorder_ ? recorder_->text(value) : 0; }
   int64_t intern(std::string_view value) { return recorder_ ? recorder_->intern(value) : 0; }
   void number(Thread& thread);

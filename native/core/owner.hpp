@@ -44,7 +44,7 @@ class Owner final : public Reservations {
 
   // Size 0 gives address 0, and is no failure.
   Outcome allocate(const Request& request);
-  allocscope_status free(Address address, Stream stream = {});
+  allocscope_status free(Address address, const Stream& stream = {});
   // Keeps the lesser of the two sizes' bytes. A failure leaves the block as it was.
   Outcome reallocate(Address address, Request request);
   // Has the backend give back what it caches.
@@ -113,7 +113,7 @@ class Owner final : public Reservations {
 
   Outcome allocate_guarded(const Request& request);
   Outcome take(const Request& request, uint64_t promised);
-  allocscope_status give_back(Address address, Stream stream);
+  allocscope_status give_back(Address address, const Stream& stream);
   void look_for_peak(Address address);
   void tell_handler_of_free(Address address, Stream stream);
   Outcome refuse(const Verdict& verdict, uint64_t size);
@@ -123,12 +123,14 @@ class Owner final : public Reservations {
   void release();
 
   // These need the journal's lock.
-  [[gnu::always_inline]] void emit(const Event& event) {
+  void emit(const Event& event);
+  // For allocations and frees, whose kind is then known to the compiler.
+  [[gnu::always_inline]] void emit_inline(const Event& event) {
     if (generation_ != journal_.generation_) [[unlikely]] {
       announce();  // it was released before this recording began, and is being misused
     }
     apply(state_, event);
-    journal_.write(event, number_);
+    journal_.write_inline(event, number_);
   }
   void announce();
   [[nodiscard]] OwnerMemory memory() const;
@@ -136,7 +138,7 @@ class Owner final : public Reservations {
   Event lease_event(Lease& lease);
   uint64_t add_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent);
   void remove_lease(uint64_t lease);
-  uint8_t detail_of(Stream stream) { return stream ? detail_on(*stream) : direct_; }
+  uint8_t detail_of(const Stream& stream) { return stream ? detail_on(*stream) : direct_; }
   uint8_t detail_on(uintptr_t stream);
 
   Journal& journal_ = Journal::instance();

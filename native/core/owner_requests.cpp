@@ -34,6 +34,8 @@ std::string& last_error() {
   return *error;
 }
 
+void Owner::emit(const Event& event) { emit_inline(event); }
+
 Outcome Owner::allocate(const Request& request) {
   if ((request.alignment & (request.alignment - 1)) != 0 || request.alignment > most_alignment_)
       [[unlikely]] {
@@ -71,7 +73,7 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
       throw Refusal(ALLOCSCOPE_OUT_OF_MEMORY, "no memory is so large");
     }
     {
-      const Journal::ForOwner label(direct_ == 0 ? &cached_site_ : &live_site_);
+      const Journal::ForOwner label(journal_, direct_ == 0 ? &cached_site_ : &live_site_);
       block = backend_->allocate(request);
     }
     const Guard guard(journal_.lock_);
@@ -84,7 +86,7 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
     promised_bytes_ -= promised;
     const int64_t id = journal_.allocation_count_++;
     ledger_.prefetch(block.address);  // it arrives while the clock is read
-    emit({Kind::allocate, detail_of(request.stream), id, static_cast<int64_t>(block.size)});
+    emit_inline({Kind::allocate, detail_of(request.stream), id, static_cast<int64_t>(block.size)});
     ledger_.insert({block, id});
     if (!segments_.empty()) write_place(block.address);
     if (block.size >= kLargeBlock) [[unlikely]] {
@@ -100,7 +102,7 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
   }
 }
 
-allocscope_status Owner::free(Address address, Stream stream) {
+allocscope_status Owner::free(Address address, const Stream& stream) {
   if (address == 0) return ALLOCSCOPE_OK;
   if (is_plain_) return give_back(address, stream);
   const Busy busy(*this);
@@ -108,7 +110,7 @@ allocscope_status Owner::free(Address address, Stream stream) {
   return give_back(address, stream);
 }
 
-allocscope_status Owner::give_back(Address address, Stream stream) {
+allocscope_status Owner::give_back(Address address, const Stream& stream) {
   if (has_large_blocks_.load(std::memory_order_relaxed)) [[unlikely]] {
     look_for_peak(address);
   }
@@ -118,7 +120,7 @@ allocscope_status Owner::give_back(Address address, Stream stream) {
     const Guard guard(journal_.lock_);
     if (Ledger::Entry* entry = is_closing_ ? nullptr : ledger_.find(address)) [[likely]] {
       block = entry->block;
-      emit({Kind::free, detail_of(stream), entry->id, static_cast<int64_t>(block.size)});
+      emit_inline({Kind::free, detail_of(stream), entry->id, static_cast<int64_t>(block.size)});
       ledger_.erase(entry);
       may_release = state_.dispose_requested != 0 && state_.live_allocation_count == 0;
     }

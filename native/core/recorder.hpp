@@ -27,7 +27,7 @@ class Recorder {
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
-  void write(const Event& event, uint32_t owner, uint16_t thread) {
+  [[gnu::always_inline]] void write(const Event& event, uint32_t owner, uint16_t thread) {
     const int64_t now = clock_.now();
     const auto elapsed = static_cast<uint64_t>(now - last_time_);
     const auto ref = static_cast<uint64_t>(event.ref);

@@ -24,7 +24,6 @@ class Sampler {
 
   // These need the journal's control mutex.
   void use_heap(HeapSource& heap) { heap_ = &heap; }
-  [[nodiscard]] HeapSource* heap() const { return heap_; }
   // A `guest` samples less often, because the program is the user's and may run for months.
   void begin(bool is_guest);
   void sample(CensusReason reason);
@@ -37,6 +36,7 @@ class Sampler {
   void end();
 
   // These need no lock, and may be called from inside malloc or free.
+  [[nodiscard]] HeapSource* heap() const { return heap_; }  // set before the program starts
   // Whether a recording is on and the thread is not running.
   [[nodiscard]] bool is_asleep() const { return is_asleep_.load(std::memory_order_relaxed); }
   void sample_in_passing(int64_t now_ns);

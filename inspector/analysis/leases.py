@@ -120,7 +120,7 @@ def name_leases(leases: list[Lease], most: int = 4) -> str:
 
 def what_keeps(trace: Trace, life: Life, position: int) -> str:
     """A sentence that says what keeps an owner from being released at `position`."""
-    name = trace.owners[life.owner - 1].name
+    name = f"The allocator “{trace.owners[life.owner - 1].name}”"
     held = name_leases(life.holders(position))
     if position < life.created:
         return f"{name} does not exist yet."
@@ -129,5 +129,5 @@ def what_keeps(trace: Trace, life: Life, position: int) -> str:
     if life.disposed is not None and position >= life.disposed:
         return f"{name} is disposed, and its release waits for {held or 'a call in flight'}."
     if held:
-        return f"{name} is not disposed, and is leased to {held}."
-    return f"{name} has no lease, so a dispose would release it once nothing of it is in use."
+        return f"{name} is in use by {held}, so it cannot be released yet."
+    return f"{name} has no lease, so no borrower delays its release."

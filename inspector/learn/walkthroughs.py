@@ -1,6 +1,6 @@
-"""Walkthroughs: guided steps that execute real workloads and quote the figures that they give.
+"""Walkthroughs: guided steps that execute real work and quote the figures that it gives.
 
-A walkthrough's file names its workloads in the table `runs`. Each is executed once, and steps
+A file names its workloads and programs in `runs`. Each is executed once, and steps
 refer to that execution by its name.
 """
 
@@ -19,9 +19,10 @@ from inspector.errors import InputError, unknown
 from inspector.installation import RESOURCES
 from inspector.runtimes.bench_page import Action
 from inspector.trace.state import state_json
-from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes
 from inspector.workloads.parsing import naming_in_errors, normalise, overlay, parse
+from inspector.workloads.program import Program
 from inspector.workloads.sources import built_ins, read_table
 from inspector.workloads.workload import Workload
 
@@ -29,8 +30,10 @@ BENCH = "bench"  # the name by which steps refer to the bench's trace
 Figures = dict[str, Any]
 View = Literal[
     "Memory",
+    "Process",
     "Leases",
     "Owner state",
+    "Selection",
     "Bench",
     "Findings",
     "What is alive",
@@ -68,6 +71,15 @@ class Step(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     claims: tuple[str, ...] = ()  # comparisons of figures that must hold for `text` to be true
 
 
+class _Script(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An entry of `runs` that is a Python program."""
+
+    script: str  # relative to the walkthrough's file
+    arguments: tuple[str, ...] = ()
+    heap: str = "sampled"
+    runtime: str = ""  # the runtime that must be installed
+
+
 class Walkthrough(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     summary: str
@@ -84,10 +96,10 @@ class Walkthrough(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Plan(msgspec.Struct, frozen=True):
-    """A walkthrough together with its parsed workloads."""
+    """A walkthrough together with its parsed workloads and programs."""
 
     walkthrough: Walkthrough
-    workloads: dict[str, Workload]
+    sources: dict[str, Workload | Program]
 
     def runs_needed(self, number: int) -> list[str]:
         """The workloads that a step shows or quotes. The one that it shows comes last."""
@@ -96,19 +108,36 @@ class Plan(msgspec.Struct, frozen=True):
             r"([\w-]+)\.", " ".join([*re.findall(r"\{[^{}]+", step.text), *step.claims])
         )
         names = [name for name in (step.against, *words) if name != shown]
-        return [name for name in dict.fromkeys([*names, shown]) if name in self.workloads]
+        return [name for name in dict.fromkeys([*names, shown]) if name in self.sources]
 
     def require(self) -> None:
         """Raises InputError, with the extra to install, if a runtime that it needs is missing."""
         with naming_in_errors(f"The walkthrough {self.walkthrough.title!r} cannot run"):
-            for workload in self.workloads.values():
-                runtimes.find(workload.runtime).require()
+            for name, source in self.sources.items():
+                needed = self.walkthrough.runs[name].get("runtime")
+                if needed := source.runtime if isinstance(source, Workload) else needed:
+                    runtimes.find(needed).require()
 
 
 def files() -> dict[str, Path]:
     """The built-in walkthroughs by name, in the order in which they are offered."""
     paths = sorted((RESOURCES / "walkthroughs").glob("*.toml"))
     return {path.stem.partition("-")[2]: path for path in paths}
+
+
+def _source(values: dict[str, Any], folder: Path) -> Workload | Program:
+    if "script" in values:
+        script = msgspec.convert(values, _Script)
+        program = Program(
+            (str(folder.absolute() / script.script), *script.arguments), heap=script.heap
+        )
+        program.check()
+        return program
+    own = {key: value for key, value in values.items() if key != "like"}
+    like = built_ins().get(values.get("like", ""))
+    if "like" in values and like is None:
+        raise unknown("built-in workload", values["like"], built_ins())
+    return parse(overlay(like.values if like else {}, normalise(own, folder)))
 
 
 def load(source: str) -> Plan:
@@ -120,38 +149,31 @@ def load(source: str) -> Plan:
     with naming_in_errors(path):
         try:
             walkthrough = msgspec.convert(table, Walkthrough)
+            sources = {name: _source(each, path.parent) for name, each in walkthrough.runs.items()}
         except msgspec.ValidationError as error:
             raise InputError(f"{error}.") from None
-        workloads = {}
-        for name, values in walkthrough.runs.items():
-            own = {key: value for key, value in values.items() if key != "like"}
-            like = built_ins().get(values.get("like", ""))
-            if "like" in values and like is None:
-                raise unknown("built-in workload", values["like"], built_ins())
-            workloads[name] = parse(
-                overlay(like.values if like else {}, normalise(own, path.parent))
-            )
         for number, step in enumerate(walkthrough.step):
             for name in (walkthrough.shown(number), *filter(None, [step.against])):
-                if name not in workloads and not (
+                if name not in sources and not (
                     name == BENCH and walkthrough.bench_actions(number)
                 ):
-                    raise InputError(f"step {number + 1}: {unknown('run', name, workloads)}")
+                    raise InputError(f"step {number + 1}: {unknown('run', name, sources)}")
             for claim in step.claims:
                 if not _CLAIM.fullmatch(claim):
                     raise InputError(f"The claim {claim!r} needs one of: {' '.join(_RELATIONS)}")
-    return Plan(walkthrough, workloads)
+    return Plan(walkthrough, sources)
 
 
-def figures_of(trace: Trace) -> Figures:
+def figures_of(whole: TraceSet) -> Figures:
     """What a step can quote: the report, phases by name, findings by kind and the last owner."""
-    data = report(trace)
+    data, trace = report(whole), whole.main
     owners = [s for s in trace.owner_states() if "dry run" not in s.name]
     return data | {
         "phases": {phase["name"]: phase for phase in data["phases"]},
         "findings": {finding["kind"]: finding for finding in reversed(data["findings"])},
         "finding_kinds": [finding["kind"] for finding in data["findings"]],
         "owner": state_json(owners[-1]) if owners else {},
+        "process_count": len(whole.traces),
         "span_count": len(trace.spans),
     }
 

@@ -63,7 +63,7 @@ COMMON = (
         "count",
         0,
     ),
-    Setting("seed", "Seed", "Seeds generated inputs and sizes.", "count", 0),
+    Setting("seed", "Seed", "The same seed generates the same inputs and sizes.", "count", 0),
     Setting(
         "keep_going", "Keep going", "Go on to the next run after one has failed.", "switch", False
     ),

@@ -77,7 +77,7 @@ def test_the_next_start_offers_what_a_crash_left_unsaved(user):
     bar = RecoveryBar(user.workspace)
     user.window.centralWidget().layout().insertWidget(0, bar)
     user.qtbot.waitUntil(bar.isVisible)
-    assert bar.text.text().startswith("1 run went unsaved")
+    assert bar.text.text().startswith("Allocscope ended without saving 1 run.")
     user.click(bar.recover)
     user.wait()
     assert user.trace.owner_states()[0].live_allocation_bytes == 4321 and not user.trace.complete

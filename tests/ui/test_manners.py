@@ -14,12 +14,14 @@ from PySide6.QtGui import QAction, QImage, QTextDocumentFragment
 from PySide6.QtWidgets import (
     QAbstractButton,
     QAbstractItemView,
+    QApplication,
     QComboBox,
     QHeaderView,
     QLabel,
     QLineEdit,
     QMessageBox,
     QPlainTextEdit,
+    QTextBrowser,
     QWidget,
 )
 
@@ -195,3 +197,18 @@ def test_run_gui_saves_the_programs_trace_while_the_window_stays(tmp_path):
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 0
     assert report(open_trace(output))["peak_by_site"][0]["bytes"] >= 5 << 20
+
+
+def test_help_explains_the_words_and_lists_the_shortcuts(user):
+    for keys, expected in (("Shift+F1", "Owner\nOne allocator"), ("F1", "F11\nPresent")):
+        user.hit(keys)
+        dialog = QApplication.activeModalWidget()
+        assert expected in dialog.findChild(QTextBrowser).toPlainText()
+        user.hit("Esc")
+
+
+def test_no_two_entries_of_a_menu_share_a_letter(user):
+    for menu in user.window.commands.menus.values():
+        texts = [action.text() for action in menu.actions() if "&" in action.text()]
+        letters = [text.partition("&")[2][0].lower() for text in texts]
+        assert len(set(letters)) == len(letters), texts

@@ -4,6 +4,7 @@ from PySide6.QtWidgets import QApplication
 
 from inspector.ui.common.dialogs import Button
 from inspector.ui.shell.forms import ProgramDialog
+from inspector.workloads.program import Program
 from support.known_trace import known_trace
 
 SERVE = 'runtime = "tensorrt"\npool = "best-fit"\nruns = 2'
@@ -147,3 +148,26 @@ def test_closing_several_unsaved_runs_says_what_each_button_does(user):
         "2 runs have not been saved. Save the latest, “synthetic · 2nd time”?"
     )
     assert seen[1] == "Discard all 2"
+
+
+def test_the_runs_list_has_the_processes_of_the_run_on_screen_and_a_click_shows_one(user):
+    user.open(SMALL)
+    script = user.folder / "pair.py"
+    script.write_text(
+        "import os, numpy\nchild = os.fork()\nkept = numpy.ones((4 if child else 2) << 20, 'u1')\n"
+        "print(os.getpid()) if not child else os.wait()"
+    )
+    user.window.run(Program((str(script),), numpy=True))
+    user.wait()
+    child, runs = int(user.workspace.current.log), user.window.entry_list
+    item = runs.items()[1]
+    assert item.childCount() == 2 and str(child) in item.child(1).text(0)
+    runs.scrollToItem(item.child(1))
+    user.click(runs.viewport(), runs.visualItemRect(item.child(1)).center())
+    assert user.trace.pid == child and f"pid {child}" in user.window.status.summary.text()
+    user.hit("Up")
+    assert user.trace.pid != child and not user.document.shows_all_processes
+    user.hit("Up")
+    assert user.document.shows_all_processes
+    user.hit("Up")
+    assert user.workspace.current.title == "synthetic" and item.childCount() == 0

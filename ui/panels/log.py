@@ -23,7 +23,7 @@ class LogPanel(QSplitter):
         self._workspace = workspace
         self.log = QPlainTextEdit(readOnly=True)
         self.log.setPlaceholderText(
-            "Versions, what is not seen, and the worker's output appear here."
+            "The program's output appears here, with versions and what could not be observed."
         )
         self.notes = QPlainTextEdit(
             placeholderText="Your notes. They are saved in the snapshot file."

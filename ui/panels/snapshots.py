@@ -30,7 +30,7 @@ class SnapshotList(QWidget):
         self.table.itemDoubleClicked.connect(lambda item: self.table.editItem(item, 0))
         self.table.itemChanged.connect(self._rename)
         self.hint = label(
-            "Take snapshot keeps the owners' states at the cursor. "
+            "Press Take snapshot to keep the cursor's moment. "
             "Double-click one to name it; select two to compare.",
             "muted",
             wraps=True,

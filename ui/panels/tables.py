@@ -153,7 +153,7 @@ class PhasesPanel(Panel[list[PhaseTotals]]):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         figures = numeric("Allocations", "Peak live", "Live at end", "Reserved", "Took")
-        columns = [Column("Phase"), *figures, Column("Shapes and line")]
+        columns = [Column("Phase"), *figures, Column("Shapes and source line")]
         self.table = RowTable("Phases", columns, sorts=False)
         self.table.chosen.connect(self._select)
         self._rows: list[PhaseTotals] = []

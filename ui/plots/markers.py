@@ -16,7 +16,7 @@ from inspector.trace.vocabulary import Kind
 from ..common import theme
 from .drawing import write, write_over
 from .filling import fill_rects
-from .severity import colour_of
+from .severity import colour_of, plain_name
 from .timeline import Timeline
 
 _DIAMOND = (QPointF(0, -6), QPointF(6, 0), QPointF(0, 6), QPointF(-6, 0))
@@ -49,7 +49,7 @@ def place_markers(graph: Timeline, trace: Trace) -> list[Marker]:
     for time, subject in marked_times(graph, trace):
         if not start <= time <= end:
             continue
-        name = subject.kind if isinstance(subject, Finding) else subject.name
+        name = plain_name(subject) if isinstance(subject, Finding) else subject.name
         text = metrics.elidedText(name, Qt.TextElideMode.ElideRight, 10 * height)
         x, width = graph.x_of(time), metrics.horizontalAdvance(text) + 23
         left = x - 7 if x + width < area.right() else x + 9 - width

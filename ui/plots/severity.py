@@ -7,6 +7,17 @@ from inspector.units import format_bytes
 
 from ..common import theme
 
+_PLAIN_NAMES = {
+    "allocation-failure": "refused request",
+    "pool-retention": "idle cache",
+    "untracked": "memory outside the allocator",
+    "dispose-deferred": "delayed release",
+}
+
+
+def plain_name(finding: Finding) -> str:
+    return _PLAIN_NAMES.get(finding.kind, finding.kind.replace("-", " "))
+
 
 def colour_of(severity: Severity) -> QColor:
     colours = theme.current()
@@ -17,4 +28,4 @@ def colour_of(severity: Severity) -> QColor:
 
 def heading(finding: Finding) -> str:
     size = f" · {format_bytes(finding.bytes)}" if finding.bytes else ""
-    return f"{finding.severity.title()} · {finding.kind}{size}"
+    return f"{finding.severity.title()} · {plain_name(finding)}{size}"

@@ -13,15 +13,23 @@ from inspector.installation import product_version
 
 from ..common import dialogs, theme
 from ..panels.titles import VIEW_TITLES
-from ..plots.help import HELP
 from .desktop import install_entry
 from .exporting import ExportDialog
 from .forms import CheckDialog
 from .frame import Frame
 from .guide import Guide
+from .help import show_keys, show_words
 from .status import EvidenceLabel
 
 _TOOLBAR = ("home", "", "run", "pause", "step", "stop", "", "snapshot", "open", "save", "export")
+_HINTS = {
+    "run": "Run what Set-up describes",
+    "pause": "Pause after the current inference",
+    "step": "Run one more inference, and pause again",
+    "snapshot": "Keep the owners' counters at the cursor, to compare later",
+    "save": "Save the run on screen as a snapshot file",
+    "export": "Export a page, a picture or data for another tool",
+}
 
 
 class Commands(QObject):
@@ -58,7 +66,8 @@ class Commands(QObject):
         action = self.actions[name] = menu.addAction(text)
         action.setShortcut(QKeySequence(keys))
         action.setIconText(text.replace("&", "").rstrip("…"))
-        action.setToolTip(f"{action.iconText()} ({keys})" if keys else action.iconText())
+        hint = _HINTS.get(name, action.iconText())
+        action.setToolTip(f"{hint} ({keys})" if keys else hint)
         action.triggered.connect(lambda: do())
         return action
 
@@ -104,16 +113,24 @@ class Commands(QObject):
         self.add(menu, "set_up", "Set &up a workload", "Ctrl+N", window.set_up)
         self.add(menu, "bench", "Lifecycle &bench", "Ctrl+B", window.open_bench)
         menu.addSeparator()
-        self.add(menu, "sweep", "S&weep the settings", "", lambda: window.experiment(Sweep))
-        self.add(menu, "faults", "Refuse each &allocation", "", lambda: window.experiment(Faults))
-        self.add(menu, "replay", "Re&play on a pool or limit…", "", window.replay)
+        self.add(
+            menu, "sweep", "Find better se&ttings (sweep)", "", lambda: window.experiment(Sweep)
+        )
+        self.add(
+            menu,
+            "faults",
+            "Test what happens when &allocations fail",
+            "",
+            lambda: window.experiment(Faults),
+        )
+        self.add(menu, "replay", "Repla&y on another pool or limit…", "", window.replay)
         menu.addSeparator()
         self.add(menu, "pause", "&Pause", "F6", toggle_pause).setCheckable(True)
         self.add(menu, "step", "St&ep", "F10", lambda: steer("step"))
         self.add(menu, "stop", "&Stop", "Shift+F5", lambda: steer("stop"))
         menu.addSeparator()
-        self.add(menu, "snapshot", "&Take snapshot", "Ctrl+T", window.workspace.take_snapshot)
-        self.add(menu, "check", "Chec&k…", "Ctrl+K", self._check)
+        self.add(menu, "snapshot", "Take s&napshot", "Ctrl+T", window.workspace.take_snapshot)
+        self.add(menu, "check", "Chec&k against limits…", "Ctrl+K", self._check)
 
     def _check(self) -> None:
         window = self._window
@@ -126,7 +143,9 @@ class Commands(QObject):
         self.add(menu, "zoom_out", "Zoom &out", "Ctrl+-", lambda: document.zoom(2))
         self.add(menu, "fit", "&Fit the whole trace", "Ctrl+0", document.fit)
         self.add(menu, "peak", "Go to the &peak", "Ctrl+P", document.go_to_peak)
-        self.add(menu, "follow", "Follow the &newest", "Ctrl+L", lambda: document.follow(True))
+        self.add(
+            menu, "follow", "Follow the &newest events", "Ctrl+L", lambda: document.follow(True)
+        )
         menu.addSeparator()
         presentation = self._guide.presentation
         self.add(
@@ -157,7 +176,9 @@ class Commands(QObject):
             inform(f"Allocscope {product_version()}\nA memory inspector for inference runtimes.")
 
         self._walkthroughs = menu.addMenu("&Walkthroughs")
-        self.add(menu, "keys", "&Mouse and keyboard", "F1", lambda: inform(HELP))
+        window, actions = self._window, self.actions.values()
+        self.add(menu, "keys", "&Mouse and keyboard", "F1", lambda: show_keys(window, actions))
+        self.add(menu, "words", "What the w&ords mean", "Shift+F1", lambda: show_words(window))
         self.add(menu, "desktop", "Add to the &desktop's menu", "", install)
         self.add(menu, "about", "&About", "", about)
 

@@ -158,7 +158,8 @@ class Frame(QMainWindow):
             workload = self.setup.workload()
             study = kind(workload)
             self.show_page(is_work=True)
-            self.work.open_experiments().start(f"{kind.__name__}: {workload.title}", study)
+            what = "Settings" if kind is Sweep else "Failing allocations"
+            self.work.open_experiments().start(f"{what} for {workload.title}", study)
 
     def replay(self) -> None:
         """Sets up a replay of the open trace, which is saved first if need be."""

@@ -5,11 +5,11 @@ from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QFrame, QWidget
 
 from inspector.analysis.compare import moment
-from inspector.analysis.findings import findings
+from inspector.analysis.findings import findings, gravity
 from inspector.errors import InputError
 from inspector.learn import walkthroughs
 from inspector.learn.walkthroughs import BENCH, Figures, Plan, Step
-from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 
 from ..common.widgets import button, column, label, row
 from ..state.workspace import Entry
@@ -167,7 +167,7 @@ class Guide(QFrame):
             entry = self._entries.get(name)
             if entry is None or (entry not in window.workspace.entries and entry.trace is not None):
                 self.is_working = False  # `run` emits signals, which lead back here
-                if (entry := window.run(plan.workloads[name])) is None:
+                if (entry := window.run(plan.sources[name])) is None:
                     return
                 entry.title, entry.stem, entry.is_disposable, self.is_working = name, "", True, True
                 self._entries[name] = entry
@@ -185,19 +185,19 @@ class Guide(QFrame):
 
     def _show(self, plan: Plan, step: Step, shown: str) -> None:
         window, entry = self._window, self._entries.get(shown)
-        if entry is None or entry.trace is None:
+        if entry is None or entry.traces is None:
             raise InputError(f"The run {shown!r} gave no trace.")
         window.workspace.switch_to(entry)
         figures: Figures = {
-            name: walkthroughs.figures_of(e.trace) for name, e in self._entries.items() if e.trace
+            name: walkthroughs.figures_of(e.traces) for name, e in self._entries.items() if e.traces
         }
         if shown == BENCH:
             figures[BENCH]["result"] = window.bench.reply.result
         else:
-            window.setup.load(plan.workloads[shown])
+            window.setup.load(plan.sources[shown])
             if not self.presentation.is_on:
                 window.docks.reveal("Set-up")
-            self._move_cursor(entry.trace, step.cursor)
+            self._move_cursor(entry.traces, step)
         if step.against:
             window.work.compare.baseline.setCurrentText(step.against)
         self._point_at(window.reveal_view(step.view))
@@ -205,12 +205,21 @@ class Guide(QFrame):
         self._warn(walkthroughs.unmet(step, figures))
         self.text.setText(walkthroughs.narrate(step, figures))
 
-    def _move_cursor(self, trace: Trace, name: str) -> None:
+    def _move_cursor(self, whole: TraceSet, step: Step) -> None:
         document = self._window.document
-        if finding := next((f for f in findings(trace) if f.kind == name), None):
-            document.reveal(finding)
-        else:
-            document.go_to(moment(trace, name))
+        found = [
+            (finding, number)
+            for number, trace in enumerate(whole.traces)
+            for finding in findings(trace)
+            if finding.kind == step.cursor
+        ]
+        if not found:
+            document.go_to(moment(whole.main, step.cursor))
+            return
+        finding, number = min(found, key=lambda pair: gravity(pair[0]))
+        if len(whole.traces) > 1:
+            document.choose_process(number)
+        document.reveal(finding)
 
     def _warn(self, problems: list[str]) -> None:
         self.problems += problems

@@ -41,7 +41,7 @@ class MainWindow(Frame):
             [
                 (
                     "Run a model…",
-                    "An .onnx, .ort, .mnn or .engine file. Or drop it here.",
+                    "Choose or drop an .onnx, .ort, .mnn or .engine file.",
                     self.files.choose_model,
                 ),
                 (
@@ -56,7 +56,7 @@ class MainWindow(Frame):
                 ),
                 (
                     "Set up a workload",
-                    "Choose the runtime, API line, modes and policy.",
+                    "Choose a runtime, its version, its modes and its limits.",
                     self.set_up,
                 ),
             ],
@@ -68,7 +68,7 @@ class MainWindow(Frame):
         ]
         bench = (
             "Lifecycle bench",
-            "Attach, dispose and release by hand, in any order.",
+            "Set up an allocator and take it down by hand, in any order.",
             self.open_bench,
         )
         self.start_page.offer("Walkthroughs", [*guided, bench])

@@ -27,7 +27,8 @@ class RecoveryBar(QFrame):
         if self._found:
             when = time.strftime("%Y-%m-%d at %H:%M", time.localtime(self._found[0].changed_at))
             self.text.setText(
-                f"{plural(len(self._found), 'run')} went unsaved, the latest on {when}."
+                f"Allocscope ended without saving {plural(len(self._found), 'run')}. "
+                f"The latest is from {when}."
             )
         else:
             self.hide()

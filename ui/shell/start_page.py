@@ -9,6 +9,11 @@ from ..common.widgets import column, holding, label, row, scrolling, tip
 
 Offer = tuple[str, str, Callable[[], object]]  # title, summary, action
 _COLUMNS = 4
+_INTRODUCTION = (
+    "See where an inference runtime's memory goes, and who still holds it.\n"
+    "Here an allocator is called an owner. Each session or engine that uses it holds a lease, "
+    "and the owner is not released before the last lease ends."
+)
 
 
 class Card(QPushButton):
@@ -37,7 +42,7 @@ class StartPage(QWidget):
         self._sections: dict[str, QWidget] = {}
         self._body = column(
             label("Allocscope", "heading", scale=2),
-            label("See where an inference runtime's memory goes, and who still holds it.", "muted"),
+            label(_INTRODUCTION, "muted", wraps=True),
             spacing=4,
         )
         body = holding(self._body)

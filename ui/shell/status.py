@@ -3,7 +3,11 @@
 from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar, QWidget
 
 from inspector.analysis.accounts import at_peak
+from inspector.analysis.coverage import worst_ending
+from inspector.analysis.processes import label as process_label
 from inspector.analysis.totals import totals
+from inspector.trace.trace import Trace
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Evidence
 from inspector.units import format_bytes, plural
 
@@ -13,10 +17,26 @@ from ..state.workspace import Workspace
 _MEANINGS = {
     Evidence.REAL_RUNTIME: "The runtime itself made these requests.",
     Evidence.SCRIPTED: "A script made these requests. The allocator is real, but no runtime ran.",
-    Evidence.DRY_RUN: "A diagnostic: no runtime was attached and no memory was allocated.",
-    Evidence.REPLAYED: "Another trace's requests, played against a different pool or limit.",
+    Evidence.DRY_RUN: "This is a dry run. No runtime was attached and no memory was allocated.",
+    Evidence.REPLAYED: "These are another run's requests, replayed on another pool or limit.",
     Evidence.IMPORTED: "Another tool recorded this.",
 }
+
+
+def _summary(whole: TraceSet, trace: Trace, space: str) -> str:
+    """The figures are of the process on screen, which is named if there are several."""
+    figures, parts = totals(trace, space), [worst_ending(whole).info.outcome.capitalize()]
+    if len(whole.traces) > 1:
+        parts += [f"{len(whole.traces):,} processes", process_label(trace)]
+    if trace.owners:
+        parts += [
+            plural(figures.allocation_count, "allocation"),
+            f"peak {format_bytes(figures.peak_live_bytes)} live",
+            f"{format_bytes(figures.peak_reserved_bytes)} reserved",
+        ]
+    if memory := at_peak(trace):
+        parts.append(f"peak RSS {format_bytes(memory.rss_bytes)}")
+    return " · ".join([*parts, plural(trace.event_count, "event")])
 
 
 class EvidenceLabel(QWidget):
@@ -79,18 +99,6 @@ class StatusBar(QStatusBar):
         self.bar.setRange(0, 0 if fraction is None and tasks else 1000)
         self.bar.setValue(round(1000 * (fraction or 0)))
         self.cancel.setVisible(bool(tasks))
-        trace, space = self._workspace.document.trace, self._workspace.document.space
-        parts = []
-        if trace is not None:
-            figures = totals(trace, space)
-            parts = [trace.info.outcome.capitalize()]
-            if trace.owners:
-                parts += [
-                    plural(figures.allocation_count, "allocation"),
-                    f"peak {format_bytes(figures.peak_live_bytes)} live",
-                    f"{format_bytes(figures.peak_reserved_bytes)} reserved",
-                ]
-            if memory := at_peak(trace):
-                parts.append(f"peak RSS {format_bytes(memory.rss_bytes)}")
-            parts.append(plural(trace.event_count, "event"))
-        self.summary.setText(" · ".join(parts))
+        document = self._workspace.document
+        whole, trace = document.traces, document.trace
+        self.summary.setText(_summary(whole, trace, document.space) if whole and trace else "")

@@ -50,7 +50,10 @@ class Follower:
             self.error = str(error)
         except MemoryError:
             self.run.kill()
-            self.error = f"The trace outgrew memory. Its recording is {self.run.scratch.recording}"
+            self.error = (
+                "There is not enough memory to follow this run, so it was stopped. "
+                f"Its recording is kept in {self.run.scratch.recording}"
+            )
             self.run.scratch.keep()
 
     def end(self, grace: float = 0) -> None:

@@ -14,7 +14,7 @@ from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes
 
 _HINTS = {
-    Account.RUNTIME_CACHED: "Run › Sweep the settings finds a setting that gives it back.",
+    Account.RUNTIME_CACHED: "Run › Find better settings shows how to give it back.",
     Account.HEAP_FREED: "malloc_trim(0) gives most of it back.",
     Account.PYTHON_OBJECTS: "Record with --python-objects to get their lines.",
     Account.FILES: "The kernel can drop these pages, and processes share them.",

@@ -16,8 +16,23 @@ RUNTIME = Runtime(
     distributions=("cupy-cuda13x", "cupy-cuda12x", "cupy"),
     extra="cuda13",
     own_settings=(
-        Setting("side", "Side", "Of the largest square array.", "count", 2048, (), 4, 1 << 20),
-        Setting("pool_limit", "Pool limit", "The most that the pool holds; 0 is none.", "size", 0),
+        Setting(
+            "side",
+            "Array side",
+            "The number of rows and of columns in the largest array.",
+            "count",
+            2048,
+            (),
+            4,
+            1 << 20,
+        ),
+        Setting(
+            "pool_limit",
+            "Pool limit",
+            "The most that the pool may hold. 0 means no limit.",
+            "size",
+            0,
+        ),
         Setting("shrinkage", "Shrinkage", "Free the pool's cache after each run.", "switch", False),
     ),
 )

@@ -14,13 +14,24 @@ RUNTIME = Runtime(
     check="synthetic",
     backends=("host", "virtual", "cuda", "cupy"),
     own_settings=(
-        Setting("allocations", "Allocations", "In each run, on each thread.", "count", 2000),
+        Setting(
+            "allocations", "Allocations", "How many each thread makes in each run.", "count", 2000
+        ),
         Setting("sizes", "Sizes", "How sizes are distributed.", "choice", "log_uniform", SIZES),
         Setting("smallest", "Smallest", "The smallest request.", "size", 64),
         Setting("largest", "Largest", "The largest request.", "size", 1 << 20),
         Setting(
             "lifetimes", "Lifetimes", "Which block is freed next.", "choice", "random", LIFETIMES
         ),
-        Setting("live", "Live blocks", "The most that a thread keeps.", "count", 256, (), 1, 10**8),
+        Setting(
+            "live",
+            "Live blocks",
+            "The most blocks that a thread keeps at once.",
+            "count",
+            256,
+            (),
+            1,
+            10**8,
+        ),
     ),
 )

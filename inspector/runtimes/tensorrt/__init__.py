@@ -35,10 +35,16 @@ RUNTIME = Runtime(
     modes=mode_pairs.PAIRS,
     lacks={"Callbacks": "TensorRT does not tell its allocator which layer is asking."},
     own_settings=(
-        Setting("engines", "Engines", "How many a script loads.", "count", 2, (), 1, 64),
-        Setting("weights", "Weights", "A scripted engine's size.", "size", 8 << 20),
+        Setting("engines", "Engines", "How many engines the script loads.", "count", 2, (), 1, 64),
         Setting(
-            "workspace", "Workspace", "The most that a real build may take; 0 is all.", "size", 0
+            "weights", "Weights", "The size of each engine that the script loads.", "size", 8 << 20
+        ),
+        Setting(
+            "workspace",
+            "Workspace",
+            "The most scratch memory that a real build may use. 0 means no limit.",
+            "size",
+            0,
         ),
     ),
 )

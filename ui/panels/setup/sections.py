@@ -13,7 +13,12 @@ from .shapes import ShapeFields
 _POLICY = (
     ("budget", "Budget", "none", "Refuse a request that would take live bytes above this."),
     ("largest_request", "Largest request", "any", "Refuse any request above this size."),
-    ("fail_at", "Fail request", "none", "Refuse the Nth request, to see how the runtime copes."),
+    (
+        "fail_at",
+        "Refuse request no.",
+        "none",
+        "Refuse the Nth request, to see how the runtime copes.",
+    ),
 )
 
 

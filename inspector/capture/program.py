@@ -58,15 +58,15 @@ class SupervisedProgram(SupervisedProcess):
             machine=machine_kind(),
             started_at_ns=started_at_ns,
         )
-        is_preloadable = not why_not_preloadable(command.executable)
-        if is_preloadable:
+        obstacle = why_not_preloadable(command.executable, environment.get("LD_PRELOAD", ""))
+        if not obstacle:
             environment = with_library(environment, options, path)
         self.spawn(command.arguments, environment, (), shares_terminal, command.folder)
         first = Process(self.process.pid, os.getpid(), tuple(map(as_text, command.arguments)))
         folder.write_launch(path, folder.Launch(info, origin_ns, first))
         self._watcher = Watcher(path, keep, options.children)
-        if not is_preloadable:
-            self._watcher.report_unobserved(first, command.executable)
+        if obstacle:
+            self._watcher.report_unobserved(first, command.executable, obstacle)
 
     @property
     def unobserved(self) -> list[str]:

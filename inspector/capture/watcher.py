@@ -134,9 +134,9 @@ class Watcher:
                     process = Process(pid, status.parent_pid, command, start)
                     self.report_unobserved(process, Path(f"/proc/{pid}/exe"))
 
-    def report_unobserved(self, process: Process, executable: Path) -> None:
+    def report_unobserved(self, process: Process, executable: Path, reason: str = "") -> None:
         image = self.reader.latest.get(process.pid)
-        reason = why_not_preloadable(executable)
+        reason = reason or why_not_preloadable(executable)
         if not reason and image is not None and not image.is_recorded:
             reason = "its recording could not start, perhaps for lack of disk space"
         reason = reason or "it started without Allocscope's library, perhaps as another user"

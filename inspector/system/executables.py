@@ -1,15 +1,17 @@
 """What kind of program a file holds."""
 
 import os
+import re
 import stat
 import struct
 import sys
 from pathlib import Path
 
 _ELF = b"\x7fELF"
-_HEAD_BYTES = 1 << 16
+_HEAD_BYTES = 1 << 20
 _MOST_SCRIPT_DEPTH = 4  # the kernel's
 _LOADER_SEGMENT = 3
+_SANITIZER_LIBRARY = re.compile(r"lib([atl]san|clang_rt)\.")
 
 
 def _head(path: Path) -> bytes:
@@ -43,8 +45,11 @@ def _loader(head: bytes) -> bytes | None:
     return None
 
 
-def why_not_preloadable(path: Path) -> str:
-    """Why no library can be preloaded into this program, or "" if no reason is known."""
+def why_not_preloadable(path: Path, preloaded: str = "") -> str:
+    """Why no library can be preloaded into this program, or "" if no reason is known.
+
+    `preloaded` is its own LD_PRELOAD. native/preload/executable.cpp judges its children alike.
+    """
     head = _head(path)
     for _ in range(_MOST_SCRIPT_DEPTH):
         if words := _first_line(head).replace(b"\0", b" ").split():
@@ -63,6 +68,8 @@ def why_not_preloadable(path: Path) -> str:
         return "it is linked statically, so no library can be loaded into it"
     if loader and b"ld-linux" not in loader:
         return "it uses another C library than glibc"
+    if b"san_init\0" in head or b"liblsan.so" in head or _SANITIZER_LIBRARY.search(preloaded):
+        return "it uses a sanitizer, which must be the first to see its calls of malloc"
     changes_user = status.st_mode & stat.S_ISUID and status.st_uid != os.getuid()
     if changes_user or (status.st_mode & stat.S_ISGID and status.st_gid != os.getgid()):
         return "it changes its user or group as it starts, so the loader adds no library"

@@ -58,6 +58,8 @@ int with_settings(Strings environment, bool is_wanted, Start start) {
     if (entry.starts_with(kPreloadPrefix)) preload_index = count;
     if (entry.starts_with(kCapturePrefix)) is_wanted = false;  // another `allocscope run` set it
   }
+  if (preload_index != SIZE_MAX && preloads_sanitizer(environment[preload_index]))
+    is_wanted = false;
   if (!is_wanted) return start(environment);
   auto** copy = static_cast<char**>(alloca((count + 3) * sizeof(char*)));
   std::copy_n(environment, count, copy);

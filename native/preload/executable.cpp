@@ -19,6 +19,8 @@ extern "C" const Elf64_Ehdr __ehdr_start;  // NOLINT(bugprone-reserved-identifie
 namespace allocscope::preload {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr int kMostScriptDepth = 4;  // the kernel's
 
 bool has_glibc_loader(const sys::InputFile& file, const Elf64_Ehdr& header) {
@@ -30,6 +32,21 @@ bool has_glibc_loader(const sys::InputFile& file, const Elf64_Ehdr& header) {
     std::array<char, 256> loader{};
     std::ignore = file.read_at(segment.p_offset, loader.data(), loader.size() - 1);
     return std::strstr(loader.data(), "ld-linux") != nullptr;
+  }
+  return false;
+}
+
+// The names of the symbols and libraries that a program needs come early in its file.
+bool names_sanitizer(const sys::InputFile& file) {
+  constexpr uint64_t kSearchedBytes = 1 << 20;
+  constexpr size_t kOverlap = 16;
+  std::array<char, 4096> buffer{};
+  for (uint64_t offset = 0; offset < kSearchedBytes; offset += buffer.size() - kOverlap) {
+    const size_t count = file.read_at(offset, buffer.data(), buffer.size());
+    for (const std::string_view name : {"san_init\0"sv, "liblsan.so"sv}) {
+      if (memmem(buffer.data(), count, name.data(), name.size()) != nullptr) return true;
+    }
+    if (count < buffer.size()) break;
   }
   return false;
 }
@@ -49,10 +66,16 @@ bool file_takes_preload(const char* path, int depth) {
   Elf64_Ehdr header{};
   std::memcpy(&header, head.data(), sizeof header);
   return header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == __ehdr_start.e_machine &&
-         has_glibc_loader(file, header);
+         has_glibc_loader(file, header) && !names_sanitizer(file);
 }
 
 }  // namespace
+
+bool preloads_sanitizer(std::string_view libraries) {
+  return std::ranges::any_of(
+      std::array{"libasan.", "libtsan.", "liblsan.", "libclang_rt."},
+      [&](const char* name) { return libraries.find(name) != libraries.npos; });
+}
 
 bool takes_preload(const char* file, bool searches_path) {
   if (!searches_path || std::strchr(file, '/') != nullptr) return file_takes_preload(file, 0);

@@ -10,8 +10,10 @@ import pytest
 
 from inspector.analysis.gate import failures
 from inspector.analysis.phases import phases
+from inspector.system.executables import why_not_preloadable
 from inspector.trace.opening import open_traces
 from support.cli import COMMAND, allocscope, is_running, report_of, wait_for
+from support.preloaded import alone_and_observed
 from support.programs import PROGRAMS, fill, observe_all
 
 pytest.importorskip("onnxruntime")
@@ -115,6 +117,22 @@ def test_a_static_program_is_named_at_once_and_fails_the_check(static, command):
     assert "static (pid" in said and "linked statically" in said
     [cause] = failures(open_traces(static / "out.allocs"), 1 << 20, None, 0)
     assert "linked statically" in cause
+
+
+@pytest.mark.parametrize("way", ["linked", "from a shell", "preloaded by a shell"])
+def test_a_program_with_a_sanitizer_runs_as_it_would_alone(tmp_path, way):
+    source = 'int puts(const char*); int main(void) { return puts("ran") < 0; }'
+    flags = [] if "preloaded" in way else ["-fsanitize=address"]
+    compile_it = ["cc", *flags, "-x", "c", "-", "-o", tmp_path / "checked"]
+    subprocess.run(compile_it, input=source, text=True, check=True)
+    library = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
+    command = {
+        "from a shell": ["sh", "-c", "./checked; exit $?"],
+        "preloaded by a shell": ["sh", "-c", f"LD_PRELOAD={library} ./checked"],
+    }.get(way, ["./checked"])
+    assert "sanitizer" in why_not_preloadable(tmp_path / "checked", "" if flags else library)
+    trace, _, said = alone_and_observed(tmp_path, *command, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert trace.complete and ("uses a sanitizer" in said or way != "linked")
 
 
 def test_the_file_is_saved_while_the_program_runs(folder):

@@ -62,7 +62,8 @@ def _without_leak(trace: Trace) -> str:
         return f"the recording{length} is too short to tell whether memory leaks"
     work = found[0]
     if work.unit == SECOND:
-        return f"no leak was found in {format_time(trace.end_time - trace.start_time)}"
+        where = "" if trace.owners else " in resident memory"
+        return f"no leak was found{where} in {format_time(trace.end_time - trace.start_time)}"
     done = plural(work.repeat_count, "run" if work.unit == "run" else f"“{work.unit}” phase")
     if len(censuses(trace)) and not in_process.can_judge(trace, work):
         return f"no leak was found in the runtime's allocator in {done} (the heap was not judged)"
@@ -91,7 +92,7 @@ def verdict(value: Trace | TraceSet) -> Verdict:
         opening = f"the recording is too short to tell whether this is a leak: {rising[0].summary}"
     elif rising:
         opening = f"memory is still rising: {rising[0].summary}"
-    elif coverage.unobserved(whole):
+    elif whole.unobserved or (coverage.unobserved(whole) and not coverage.has_heap(whole)):
         opening = "part of this program was not observed, so a leak cannot be ruled out"
     else:
         busiest = max((trace, *whole.traces), key=lambda each: len(phases(each)))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from inspector.analysis.coverage import worst_ending
+from inspector.analysis.processes import peak_rss
 from inspector.analysis.totals import main_space, totals
 from inspector.capture.supervisor import SupervisedProcess
 from inspector.capture.worker import SupervisedWorker
@@ -46,6 +47,19 @@ def follow(run: SupervisedWorker, title: str) -> Trace:
         return run.finish()
 
 
+def _figures(whole: TraceSet) -> str:
+    trace = whole.main
+    rss = peak_rss(whole, trace) if trace.evidence == Evidence.REAL_RUNTIME else None
+    if rss and not trace.owners:
+        return f"a peak RSS of {format_bytes(rss)}"
+    figures = totals(trace, main_space(trace))
+    return (
+        f"{plural(figures.allocation_count, 'allocation')}, "
+        f"peak {format_bytes(figures.peak_live_bytes)} live and "
+        f"{format_bytes(figures.peak_reserved_bytes)} reserved"
+    ) + (f", peak RSS {format_bytes(rss)}" if rss else "")
+
+
 def save(value: Trace | TraceSet, output: Path, run: SupervisedProcess | None = None) -> None:
     """Writes the file and says, on stderr, what it holds and how the run ended."""
     from inspector.trace import snapshot_file
@@ -64,12 +78,7 @@ def save(value: Trace | TraceSet, output: Path, run: SupervisedProcess | None = 
     trace = whole.main
     if trace.evidence == Evidence.REPLAYED and trace.info.remarks:
         print(plain(trace.info.remarks[0]))  # the verdict
-    figures = totals(trace, main_space(trace))
     count = len(whole.traces)
     processes = f"{count:,} processes. The largest has " if count > 1 else ""
-    summary = (
-        f"Saved {output}: {processes}{plural(figures.allocation_count, 'allocation')}, "
-        f"peak {format_bytes(figures.peak_live_bytes)} live and "
-        f"{format_bytes(figures.peak_reserved_bytes)} reserved ({trace.evidence})."
-    )
+    summary = f"Saved {output}: {processes}{_figures(whole)} ({trace.evidence})."
     print(plain(summary), file=sys.stderr)

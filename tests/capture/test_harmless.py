@@ -1,5 +1,6 @@
 """Recording leaves a program's errors, objects, descriptors and memory as they would be alone."""
 
+import subprocess
 import sys
 
 import pytest
@@ -32,3 +33,10 @@ def test_peak_rss_rises_by_at_most_8_mib_and_a_steady_loop_stays_flat(tmp_path, 
     (peak_alone, _), (peak, growth) = (map(int, text.splitlines()[0].split()) for text in printed)
     assert peak - peak_alone <= 8 << 10
     assert growth <= 2 << 10
+
+
+@pytest.mark.parametrize("heap", ["sampled", "all"])
+def test_allocscopes_own_blocks_do_not_keep_malloc_from_giving_memory_back(tmp_path, heap):
+    subprocess.run(["c++", "-x", "c", PROGRAMS / "burst.c", "-o", tmp_path / "burst"], check=True)
+    assert subprocess.check_output(tmp_path / "burst") == b"0\n"
+    alone_and_observed(tmp_path, tmp_path / "burst", flags=["--heap", heap])

@@ -171,8 +171,12 @@ Census CensusTaker::take(CensusInputs inputs, CensusReason reason) {
   const int64_t notable = std::max(kNotableBytes, census.rss / 100);
   const int64_t change =
       std::max(std::abs(new_file_bytes()), std::abs(beyond_spans() - survey_.rest_at_the_time));
+  // Spans that seem to hold more than RSS has room for have pages that were only read.
+  const bool has_new_zero_pages =
+      !survey_.has_zero_pages &&
+      beyond_spans() - new_file_bytes() - survey_.shared_at_the_time < -2 * notable;
   // A peak must be named even if the budget is spent, unless little of it would be misnamed.
-  const bool is_needed = reason == CensusReason::end || !survey_.is_made ||
+  const bool is_needed = reason == CensusReason::end || !survey_.is_made || has_new_zero_pages ||
                          (reason == CensusReason::peak && std::abs(new_file_bytes()) > 5 * notable);
   if (is_needed || (change > notable && full_budget_.allows(start))) {
     survey(inputs, spans, census);

@@ -1,14 +1,15 @@
 // C++'s `new` and `delete`, twice over.
 //
 // The program's are interposed because jemalloc and tcmalloc define their own, which never call
-// malloc. The linker sends this library's own calls to the functions named __wrap_…, which count
-// them and never sample them.
+// malloc. The linker sends this library's own calls to the functions named __wrap_…, which keep
+// them out of the program's heap where they can, and never sample them.
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <new>
 
+#include "preload/heap/own_heap.hpp"
 #include "preload/heap/tracker.hpp"
 #include "preload/next.hpp"
 
@@ -113,6 +114,10 @@ template <class Function, class... Rest>
 
 template <class Function, class... Rest>
 [[gnu::always_inline]] inline void destroy(Operator<Function>& it, void* block, Rest... rest) {
+  // The program's copy of one of our exceptions may be the last to hold its text.
+  if (is_own(block)) [[unlikely]] {
+    return free_own(block);
+  }
   Function* defined = it.defined();
   if (defined == nullptr) return std::free(block);
   if (it.bypasses_malloc() && tracked_addresses.may_have(block)) forget(block);
@@ -167,6 +172,7 @@ void operator delete[](void* block, size_t size, Alignment to) noexcept {
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" void* __wrap__Znwm(size_t size) {
+  if (void* own = allocate_own(size)) return own;
   void* block = from_malloc(size);
   if (block == nullptr) throw std::bad_alloc();
   own_heap_bytes.fetch_add(static_cast<int64_t>(footprint(block, 0)), std::memory_order_relaxed);
@@ -175,6 +181,7 @@ extern "C" void* __wrap__Znwm(size_t size) {
 
 extern "C" void __wrap__ZdlPv(void* block) noexcept {
   if (block == nullptr) return;
+  if (is_own(block)) return free_own(block);
   own_heap_bytes.fetch_sub(static_cast<int64_t>(footprint(block, 0)), std::memory_order_relaxed);
   next.free(block);
 }

@@ -1,0 +1,26 @@
+// Memory for this library's own objects, apart from the program's heap.
+//
+// One small, lasting block among the program's large ones keeps malloc from joining them once they
+// are freed, or from giving them back. That can raise the program's RSS by far more than its size.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "core/backend.hpp"
+
+namespace allocscope::heap {
+
+constexpr size_t kOwnCapacity = 16 << 20;
+// As a variable of the library, its resident pages count as Allocscope's own in a census.
+[[gnu::visibility("hidden")]] extern constinit std::array<std::byte, kOwnCapacity> own_memory;
+
+inline bool is_own(const void* block) {
+  return to_address(block) - to_address(static_cast<void*>(&own_memory)) < kOwnCapacity;
+}
+
+// Null if the block is too large or there is no room left. It takes no lock, so a fork is safe.
+void* allocate_own(size_t size);
+void free_own(void* block);
+
+}  // namespace allocscope::heap

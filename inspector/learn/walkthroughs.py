@@ -4,30 +4,27 @@ A file names its workloads and programs in `runs`. Each is executed once, and st
 refer to that execution by its name.
 """
 
-import operator
 import re
-import tomllib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from inspector import runtimes
-from inspector.analysis.report import report
 from inspector.errors import InputError, unknown
 from inspector.installation import RESOURCES
+from inspector.learn.figures import check_claim
 from inspector.runtimes.bench_page import Action
-from inspector.trace.state import state_json
-from inspector.trace.trace_set import TraceSet
-from inspector.units import format_bytes
+from inspector.system.cache import cache_folder
+from inspector.system.files import write_text
 from inspector.workloads.parsing import naming_in_errors, normalise, overlay, parse
 from inspector.workloads.program import Program
 from inspector.workloads.sources import built_ins, read_table
 from inspector.workloads.workload import Workload
 
+_FOLDER = RESOURCES / "walkthroughs"
 BENCH = "bench"  # the name by which steps refer to the bench's trace
-Figures = dict[str, Any]
 View = Literal[
     "Memory",
     "Process",
@@ -47,17 +44,6 @@ View = Literal[
     "Compare",
     "Log",
 ]
-_RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
-    "~": lambda a, b: abs(a - b) <= 0.25 * max(abs(a), abs(b)),
-    "has": operator.contains,
-}
-_CLAIM = re.compile(rf"(.+?) ({'|'.join(_RELATIONS)}) (.+)")
 
 
 class Step(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -68,6 +54,7 @@ class Step(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     against: str = ""  # the execution that the Compare view compares it with
     bench: tuple[Action, ...] = ()
     cursor: str = "peak"  # a moment, or a finding's kind
+    select: Literal["finding", "process", "account", "site"] = "finding"  # of that finding
     claims: tuple[str, ...] = ()  # comparisons of figures that must hold for `text` to be true
 
 
@@ -118,10 +105,21 @@ class Plan(msgspec.Struct, frozen=True):
                 if needed := source.runtime if isinstance(source, Workload) else needed:
                     runtimes.find(needed).require()
 
+    def with_scripts_copied(self) -> "Plan":
+        """Built-in scripts run from the cache, since our own folder is left out of every stack."""
+        sources = dict(self.sources)
+        for name, source in self.sources.items():
+            if isinstance(source, Program) and Path(source.command[0]).parent == _FOLDER:
+                script, folder = Path(source.command[0]), cache_folder("walkthroughs")
+                write_text(folder / script.name, script.read_text(encoding="utf-8"))
+                command = script.name, *source.command[1:]
+                sources[name] = replace(source, command=command, folder=str(folder))
+        return Plan(self.walkthrough, sources)
+
 
 def files() -> dict[str, Path]:
     """The built-in walkthroughs by name, in the order in which they are offered."""
-    paths = sorted((RESOURCES / "walkthroughs").glob("*.toml"))
+    paths = sorted(_FOLDER.glob("*.toml"))
     return {path.stem.partition("-")[2]: path for path in paths}
 
 
@@ -159,63 +157,5 @@ def load(source: str) -> Plan:
                 ):
                     raise InputError(f"step {number + 1}: {unknown('run', name, sources)}")
             for claim in step.claims:
-                if not _CLAIM.fullmatch(claim):
-                    raise InputError(f"The claim {claim!r} needs one of: {' '.join(_RELATIONS)}")
+                check_claim(claim)
     return Plan(walkthrough, sources)
-
-
-def figures_of(whole: TraceSet) -> Figures:
-    """What a step can quote: the report, phases by name, findings by kind and the last owner."""
-    data, trace = report(whole), whole.main
-    owners = [s for s in trace.owner_states() if "dry run" not in s.name]
-    return data | {
-        "phases": {phase["name"]: phase for phase in data["phases"]},
-        "findings": {finding["kind"]: finding for finding in reversed(data["findings"])},
-        "finding_kinds": [finding["kind"] for finding in data["findings"]],
-        "owner": state_json(owners[-1]) if owners else {},
-        "process_count": len(whole.traces),
-        "span_count": len(trace.spans),
-    }
-
-
-def _look_up(figures: Figures, path: str) -> Any:
-    value: Any = figures
-    for key in path.strip().split("."):
-        try:
-            value = value[int(key) if isinstance(value, list) else key]
-        except (KeyError, IndexError, TypeError, ValueError):
-            raise InputError(f"The report has no figure {path.strip()!r}.") from None
-    return value
-
-
-def _operand(figures: Figures, text: str) -> Any:
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return _look_up(figures, text)
-
-
-def unmet(step: Step, figures: Figures) -> list[str]:
-    """The step's claims that are false for these figures."""
-    found = []
-    for claim in step.claims:
-        left, relation, right = _CLAIM.findall(claim)[0]
-        try:
-            values = _operand(figures, left), _operand(figures, right)
-            if not _RELATIONS[relation](*values):
-                found.append(f"{claim} (here {values[0]!r} and {values[1]!r})")
-        except (InputError, TypeError) as error:
-            found.append(f"{claim} ({error})")
-    return found
-
-
-def narrate(step: Step, figures: Figures) -> str:
-    """The step's text, with each `{path.to.figure}` replaced by its value."""
-
-    def format_figure(match: re.Match[str]) -> str:
-        value = _look_up(figures, match[1])
-        if isinstance(value, int) and not isinstance(value, bool):
-            return format_bytes(value) if match[1].endswith(("bytes", "size")) else f"{value:,}"
-        return str(value)
-
-    return re.sub(r"\{([^{}]+)\}", format_figure, " ".join(step.text.split()))

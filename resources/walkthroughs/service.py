@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 TOKENS, WIDTH, REQUESTS = 1024, 256, 80
 
-recent_answers: dict[int, Any] = {}
+ANSWERS: dict[int, Any] = {}
 
 
 def make_model() -> bytes:
@@ -32,15 +32,22 @@ def make_model() -> bytes:
     return bytes(model.SerializeToString())
 
 
-def classify(request_id: int, embedding: Any) -> int:
-    return int(embedding.mean(axis=0).argmax())
+def lengths(rows: Any) -> Any:
+    return np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def search(request_id: int, embedding: Any) -> int:
-    lengths = np.linalg.norm(embedding, axis=1)
-    unit_vectors = embedding / lengths[:, None]
-    recent_answers[request_id] = unit_vectors
-    return int(unit_vectors[:, 0].argmax())
+def best_match(rows: Any) -> int:
+    return int(rows[:, 0].argmax())
+
+
+def classify(request: int, rows: Any) -> int:
+    return int(rows.mean(axis=0).argmax())
+
+
+def search(request: int, rows: Any) -> int:
+    unit = rows / lengths(rows)
+    ANSWERS[request] = unit
+    return best_match(unit)
 
 
 def serve(model: bytes, handle: Any) -> None:
@@ -48,8 +55,8 @@ def serve(model: bytes, handle: Any) -> None:
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     tokens = np.ones((TOKENS, WIDTH), np.float32)
-    for request_id in range(REQUESTS):
-        handle(request_id, session.run(None, {"tokens": tokens})[0])
+    for request in range(REQUESTS):
+        handle(request, session.run(None, {"tokens": tokens})[0])
         time.sleep(0.02)  # until the next request
 
 

@@ -27,7 +27,7 @@ with inspector.record(sys.argv[1]):
 def export(user, name, kind, is_range=False):
     user.press("export")
     dialog = user.window.findChildren(ExportDialog)[-1]
-    dialog.kind.setCurrentIndex(dialog.kind.findText(kind, Qt.MatchFlag.MatchContains))
+    dialog.kind.setCurrentIndex(dialog.kind.findText(f"({kind})", Qt.MatchFlag.MatchContains))
     dialog.extent.setCurrentIndex(int(is_range))
     user.qtbot.waitUntil(dialog.isVisible)
     user.will_pick(user.folder / name)

@@ -63,8 +63,9 @@ class Legend:
         metrics, colours = QFontMetrics(font), theme.current()
         longest = max(width // min(max(len(entries) - 1, 1), 3) - 40, 60)
         texts = [metrics.elidedText(e.text, Qt.TextElideMode.ElideMiddle, longest) for e in entries]
+        padding = 2 * _SWATCH + metrics.horizontalAdvance("  ")
         widths = [
-            metrics.horizontalAdvance(text) * (1.15 if entry.is_title else 1) + 24
+            metrics.horizontalAdvance(text) * (1.15 if entry.is_title else 1) + padding
             for entry, text in zip(entries, texts, strict=True)
         ]
         fitting = (

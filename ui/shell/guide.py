@@ -1,41 +1,21 @@
 """Plays a walkthrough: runs each step's work, points at a view, and explains it."""
 
-from PySide6.QtCore import QEvent, QObject, Qt, QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QFrame, QWidget
 
-from inspector.analysis.compare import moment
-from inspector.analysis.findings import findings, gravity
 from inspector.errors import InputError
 from inspector.learn import walkthroughs
-from inspector.learn.walkthroughs import BENCH, Figures, Plan, Step
-from inspector.trace.trace_set import TraceSet
+from inspector.learn.figures import figures_of, narrate, unmet
+from inspector.learn.walkthroughs import BENCH, Plan, Step
 
 from ..common.widgets import button, column, label, row
 from ..state.workspace import Entry
 from .frame import Frame
+from .pointing import Highlight, select_subject
 from .presentation import Presentation
 
 _READING_MS_PER_LETTER = 55
-
-
-class Highlight(QFrame):
-    """A frame that lies over a view, and lets the mouse through."""
-
-    def __init__(self, target: QWidget) -> None:
-        super().__init__(target)
-        self._target = target
-        self.setProperty("role", "highlight")
-        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        target.installEventFilter(self)
-        self.setGeometry(target.rect())
-        self.show()
-
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() in (QEvent.Type.Resize, QEvent.Type.LayoutRequest):
-            self.setGeometry(self._target.rect())
-            self.raise_()
-        return False
 
 
 class Guide(QFrame):
@@ -90,7 +70,7 @@ class Guide(QFrame):
         with self._window.workspace.reporting():
             plan = walkthroughs.load(source)
             plan.require()
-            self.plan, self.presentation.take_step = plan, self.step
+            self.plan, self.presentation.take_step = plan.with_scripts_copied(), self.step
             self._window.show_page(is_work=True)
             self.show()
             self._restart()
@@ -104,6 +84,8 @@ class Guide(QFrame):
         self.go(0)
 
     def stop(self) -> None:
+        if self.plan is not None:
+            self._window.work.favour(None)
         self.plan, self.is_working = None, False
         self._timer.stop()
         self._point_at(None)
@@ -188,38 +170,22 @@ class Guide(QFrame):
         if entry is None or entry.traces is None:
             raise InputError(f"The run {shown!r} gave no trace.")
         window.workspace.switch_to(entry)
-        figures: Figures = {
-            name: walkthroughs.figures_of(e.traces) for name, e in self._entries.items() if e.traces
-        }
+        figures = {name: figures_of(e.traces) for name, e in self._entries.items() if e.traces}
         if shown == BENCH:
             figures[BENCH]["result"] = window.bench.reply.result
         else:
             window.setup.load(plan.sources[shown])
             if not self.presentation.is_on:
                 window.docks.reveal("Set-up")
-            self._move_cursor(entry.traces, step)
+            select_subject(window.document, entry.traces, step)
         if step.against:
             window.work.compare.baseline.setCurrentText(step.against)
-        self._point_at(window.reveal_view(step.view))
+        view = window.reveal_view(step.view)
+        window.work.favour(view if step.view in window.work.tracks else None)
+        self._point_at(view)
         self.presentation.discuss(step.view)
-        self._warn(walkthroughs.unmet(step, figures))
-        self.text.setText(walkthroughs.narrate(step, figures))
-
-    def _move_cursor(self, whole: TraceSet, step: Step) -> None:
-        document = self._window.document
-        found = [
-            (finding, number)
-            for number, trace in enumerate(whole.traces)
-            for finding in findings(trace)
-            if finding.kind == step.cursor
-        ]
-        if not found:
-            document.go_to(moment(whole.main, step.cursor))
-            return
-        finding, number = min(found, key=lambda pair: gravity(pair[0]))
-        if len(whole.traces) > 1:
-            document.choose_process(number)
-        document.reveal(finding)
+        self._warn(unmet(step.claims, figures))
+        self.text.setText(narrate(step.text, figures))
 
     def _warn(self, problems: list[str]) -> None:
         self.problems += problems

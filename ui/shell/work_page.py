@@ -69,6 +69,7 @@ class WorkPage(QWidget):
             self.splitter.addWidget(widget)
             self.splitter.setStretchFactor(at, int(widget is not self.leases))
         self._enlarged: QWidget | None = None
+        self._favoured: QWidget | None = None
         self.splitter.splitterMoved.connect(self._stop_arranging)
         self.setLayout(column(self.banner, (self.splitter, 1)))
         self.reset()
@@ -97,6 +98,11 @@ class WorkPage(QWidget):
         self._enlarged = part
         self.reset()
 
+    def favour(self, part: QWidget | None) -> None:
+        """Doubles the share of a graph or of `tabs`, and keeps the other parts in sight."""
+        self._favoured = part
+        self._arrange()
+
     def _stop_arranging(self) -> None:
         self._is_arranging = False
 
@@ -119,6 +125,8 @@ class WorkPage(QWidget):
         # A workload is about to make an owner, so its graphs do not wait for that.
         has_owners = not (trace and has_process) or bool(trace.owners or trace.info.workload)
         shares = [31 * has_owners, (21 if has_owners else 40) * has_process, 0, 40]
+        if self._favoured in self._parts:
+            shares[self._parts.index(self._favoured)] *= 2
         leases = min(self.leases.height_for(most_rows=9), whole // 5) * has_owners
         is_about_other_runs = view is self.experiments or (
             view is self.compare and self.compare.other_run is not None

@@ -62,7 +62,7 @@ def of_range(
     return Details("Range", length, facts=facts, parts=parts)
 
 
-def _resident_sites(trace: Trace, finding: Finding) -> list[Resident]:
+def resident_sites(trace: Trace, finding: Finding) -> list[Resident]:
     """A finding names its sites by their titles."""
     found: dict[str, Resident] = {}
     for memory in (memory_at(trace, finding.position), at_end(trace)):
@@ -85,7 +85,7 @@ def of_finding(trace: Trace, finding: Finding) -> Details:
     live = shares(trace, allocations.alive(trace, position, finding.space)) if finding.sites else []
     named = [share for share in live if share.name in finding.sites]
     rows, own = share_rows(named), -1
-    resident = [s for s in _resident_sites(trace, finding) if s.title not in {r.name for r in rows}]
+    resident = [s for s in resident_sites(trace, finding) if s.title not in {r.name for r in rows}]
     rows += [Row(site.title, resident_size(site), site) for site in resident[:MOST_PARTS]]
     if block is not None or named:
         stack = stack_of(trace, named[0].largest if block is None else block)

@@ -37,7 +37,7 @@ def test_the_keys_step_through_a_walkthrough_and_never_leave_it(user, guide):
 
 def test_present_fills_the_screen_obeys_a_clicker_and_puts_everything_back(user, guide):
     window = user.window
-    size, small = window.size(), guide.text.fontMetrics().height()
+    place, small = window.geometry(), guide.text.fontMetrics().height()
     user.click(guide.present)
     user.until(lambda: window.size() == window.screen().size())
     assert window.isFullScreen() and not window.toolbar.isVisible()
@@ -52,7 +52,7 @@ def test_present_fills_the_screen_obeys_a_clicker_and_puts_everything_back(user,
     user.hit("PgDown")
     assert arrive(user) == 1 and not window.presentation.curtain.isVisible()
     user.hit("Esc")
-    user.until(lambda: window.size() == size)
+    user.until(lambda: window.geometry() == place)
     assert not window.isFullScreen() and guide.isVisible() and window.toolbar.isVisible()
     assert guide.text.fontMetrics().height() == small and window.snapshots.isVisible()
 

@@ -147,7 +147,7 @@ def test_closing_several_unsaved_runs_says_what_each_button_does(user):
     assert seen[0].startswith(
         "2 runs have not been saved. Save the latest, “synthetic · 2nd time”?"
     )
-    assert seen[1] == "Discard all 2"
+    assert seen[1] == "Discard all"
 
 
 def test_the_runs_list_has_the_processes_of_the_run_on_screen_and_a_click_shows_one(user):

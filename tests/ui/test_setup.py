@@ -49,7 +49,7 @@ def test_defaults_say_what_they_are_and_a_script_takes_no_arrays(user, setup):
     line, backend, arrays = (form(user).fields[key] for key in ("line", "backend", "inputs"))
     assert (line.currentText(), backend.currentText()) == (
         "10 (default)",
-        "cuda, else host (default)",
+        "automatic (default)",
     )
     assert not arrays.isVisible()
     user.press("run")

@@ -1,7 +1,10 @@
+from typing import get_args
+
 import pytest
 
 from inspector.learn import walkthroughs
 from inspector.runtimes.protocol import Runtime
+from inspector.ui.panels.titles import VIEW_TITLES
 from support.cli import allocscope
 
 OWN = """
@@ -64,6 +67,10 @@ def test_a_users_own_plays_by_itself_and_a_false_claim_is_shown(user):
     assert arrive(user) == "20 allocations" and len(user.workspace.entries) == 1
     user.click(guide.leave)
     assert not guide.isVisible() and user.trace is not None and user.window.setup.isVisible()
+
+
+def test_a_step_can_name_every_tab():
+    assert set(VIEW_TITLES) <= set(get_args(walkthroughs.View))
 
 
 def test_a_missing_extra_is_named(user, monkeypatch):

@@ -31,14 +31,14 @@ def ask_to_save(parent: QWidget, titles: list[str]) -> Button:
     if len(titles) > 1:
         text = (
             f"{len(titles)} runs have not been saved. Save the latest, “{titles[-1]}”? "
-            "You will then be asked about the others."
+            "You will then be asked about the rest."
         )
     # This is asked after every run, and Qt keeps 12 KB for each box that had an icon.
     box = _box(
         parent, QMessageBox.Icon.NoIcon, "Unsaved runs" if titles[1:] else "Unsaved run", text
     )
     box.setStandardButtons(Button.Save | Button.Discard | Button.Cancel)
-    box.button(Button.Discard).setText(f"Discard all {len(titles)}" if titles[1:] else "Discard")
+    box.button(Button.Discard).setText("Discard all" if titles[1:] else "Discard")
     answer = Button(box.exec())
     box.deleteLater()
     return answer

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from PySide6.QtCore import QByteArray, QEvent, QObject, Qt, Signal
+from PySide6.QtCore import QByteArray, QEvent, QObject, QRect, Qt, Signal
 from PySide6.QtGui import QAction, QKeySequence, QShortcut
 from PySide6.QtWidgets import QFrame, QMenu, QWidget
 
@@ -38,7 +38,7 @@ class Presentation(QFrame):
         # A walkthrough sets this to take the steps. Without one they go through the views.
         self.take_step: Callable[[int], object] | None = None
         self._view = "Memory"
-        self._saved = QByteArray(), QByteArray()
+        self._saved = QRect(), Qt.WindowState.WindowNoState, QByteArray()
         self._borrowed: list[QAction] = []
         self.setProperty("role", "footer")
         self.hint = label("← → step · B blanks the screen", "muted")
@@ -70,7 +70,7 @@ class Presentation(QFrame):
     def _enter(self) -> None:
         window = self._window
         window.show_page(is_work=True)
-        self._saved = window.saveGeometry(), window.saveState()
+        self._saved = window.normalGeometry(), window.windowState(), window.saveState()
         # The shortcuts of a hidden menu do nothing, so the window takes those that are free.
         taken = [key for shortcut in self._shortcuts for key in shortcut.keys()]  # noqa: SIM118
         menus = window.menuBar().findChildren(QMenu)
@@ -83,7 +83,7 @@ class Presentation(QFrame):
         self._fit()
 
     def _leave(self) -> None:
-        window, (geometry, docks) = self._window, self._saved
+        window, (geometry, state, docks) = self._window, self._saved
         window.removeEventFilter(self)
         for action in self._borrowed:
             window.removeAction(action)
@@ -92,7 +92,8 @@ class Presentation(QFrame):
         window.work.enlarge(None)
         self._show_chrome(True)
         window.showNormal()
-        window.restoreGeometry(geometry)
+        window.setGeometry(geometry)
+        window.setWindowState(state)
         window.restoreState(docks)
 
     def _show_chrome(self, is_shown: bool) -> None:

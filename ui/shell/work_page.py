@@ -56,6 +56,7 @@ class WorkPage(QWidget):
         self.views: dict[str, QWidget] = dict(zip(VIEW_TITLES, panels, strict=True))
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Views")
+        self.tabs.setMinimumHeight(160)  # or a tall view would squeeze the graphs while hidden
         for title, view in self.views.items():
             self.tabs.addTab(view, title)
         self.splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
@@ -121,7 +122,9 @@ class WorkPage(QWidget):
         """For each part. A track that has nothing to show, or is beside the point, gets 0."""
         document, view, whole = self._workspace.document, self.tabs.currentWidget(), self.height()
         trace = document.trace
-        has_process = self.has_process
+        is_bench = trace is not None and trace.info.has_steps  # it is about owners and leases
+        is_asked_for = self.process in (self._enlarged, self._favoured)
+        has_process = self.has_process and (is_asked_for or not is_bench)
         # A workload is about to make an owner, so its graphs do not wait for that.
         has_owners = not (trace and has_process) or bool(trace.owners or trace.info.workload)
         shares = [31 * has_owners, (21 if has_owners else 40) * has_process, 0, 40]

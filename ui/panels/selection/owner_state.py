@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
 )
 
 from inspector.analysis.leases import lives, what_keeps
+from inspector.analysis.moments import counted_moment
 from inspector.analysis.phases import phase_at
 from inspector.analysis.states import StateGroup, state_groups
 from inspector.analysis.tables import Column, numeric
@@ -114,7 +115,7 @@ class OwnerStatePanel(Panel[Moment]):
         when = (
             format_moment(value.time, resolution)
             if trace.info.has_times
-            else f"event {value.position:,}"
+            else counted_moment(trace, value.time)
         )
         text = f"At {when}{f', in {phase.name}' if phase else ''}"
         if before and value.has_cursor and trace.info.has_times and has_changed:

@@ -20,6 +20,7 @@ BENCHMARKS = {
         programs.every_block,
         reading.opening,
         window.panning,
+        window.tables,
         window.live,
         reading.scale,
         window.large,

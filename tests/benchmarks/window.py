@@ -57,6 +57,12 @@ def large(bench):
     yield Figure(name, ours, "", "16 ms, 1.5 GiB", ms["window"] <= 16 and ms["rss"] <= 3 << 29)
 
 
+def tables(bench):
+    ms = _probe(bench, "tables", bench.snapshot())
+    name = f"Sort and filter {ms['rows'] / 1e6:.0f} million rows, longest frame"
+    yield Figure(name, f"{ms['blocked']:.0f} ms", "", "100 ms", ms["blocked"] <= 100)
+
+
 def live(bench):
     ms = _probe(bench, "live")
     name = f"Live at {ms['rate'] / 1e6:.1f} million events a second"

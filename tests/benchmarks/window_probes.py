@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyqtgraph
-from PySide6.QtCore import QEventLoop, QSettings, QTimer
+from PySide6.QtCore import QEventLoop, QSettings, Qt, QTimer
 
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.trace.vocabulary import Kind
@@ -99,6 +99,32 @@ def pan(window, path, alone=""):
     return figures
 
 
+def tables(window, path):
+    """The longest time for which the window did not answer, while it sorted and filtered."""
+    window.files.open(path)
+    settle(lambda: window.workspace.is_idle)
+    gaps = []
+
+    def wait_for(act, *arguments):
+        last, quiet = CLOCK(), 0
+        act(*arguments)
+        while quiet < 3:
+            application().processEvents()
+            gaps.append(CLOCK() - last)
+            last, quiet = CLOCK(), quiet + 1 if window.workspace.is_idle else 0
+            time.sleep(0.002)
+
+    for title in ("Events", "Allocations"):
+        panel = window.work.views[title]
+        header = panel.table.horizontalHeader()
+        wait_for(window.work.open_view, title)
+        for column in range(header.count()):
+            wait_for(header.setSortIndicator, column, Qt.SortOrder.DescendingOrder)
+        wait_for(window.document.go_to, 5000)
+        wait_for(panel.filter.setText, "owner >1KiB")
+    return {"blocked": 1000 * max(gaps), "rows": window.document.trace.event_count}
+
+
 def live(window):
     settings = {
         "allocations": 7000,
@@ -137,6 +163,6 @@ if __name__ == "__main__":
         main.show_page(is_work=True)
         settle(lambda: main.workspace.is_idle)
         try:
-            print(json.dumps({"pan": pan, "live": live}[sys.argv[1]](main, *sys.argv[2:])))
+            print(json.dumps({"pan": pan, "live": live, "tables": tables}[sys.argv[1]](main, *sys.argv[2:])))
         finally:
             main.workspace.close()

@@ -82,7 +82,9 @@ class MemoryGraph(MarkedTimeline):
                 painter, x, self.y_of(self._layer_tops[number]), bottom, _layer_colour(number)
             )
         for name, (low, high) in self._bands.items():
-            fill_band(painter, x, self.y_of(high) - 1, self.y_of(low) + 1, looks[name][0])
+            least, most = self.view_box.viewRange()[1]
+            reach = (low <= most) & (high >= least)  # a box zoom may leave a curve out of view
+            fill_band(painter, x, self.y_of(high) - reach, self.y_of(low) + reach, looks[name][0])
         if not trace.owners:
             self.say(painter, "No runtime's allocator was seen in this process.")
 

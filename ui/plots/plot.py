@@ -7,7 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, Qt
-from PySide6.QtGui import QFocusEvent, QHideEvent, QMouseEvent, QPainter, QResizeEvent, QShowEvent
+from PySide6.QtGui import QColor, QFocusEvent, QHideEvent, QMouseEvent, QPainter, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGraphicsScene, QGraphicsView
 
 from ..common import theme
@@ -195,9 +195,12 @@ class Plot(pg.PlotWidget):
                 QRectF(0, self.area.top(), 2, self.area.height()), theme.current().accent
             )
 
+    def swatches(self) -> dict[str, QColor]:
+        """The colours of the names that the readout may have."""
+        return {e.name: e.colour for e in self.legend.entries if e.colour is not None}
+
     def show_readout(self, point: QPointF, text: str) -> None:
-        colours = {e.name: e.colour for e in self.legend.entries if e.colour is not None}
-        self.readout.show_at(point.toPoint(), text, colours)
+        self.readout.show_at(point.toPoint(), text, self.swatches())
 
     def hover(self, point: QPointF | None) -> None:
         self.show_readout(point or QPointF(), "" if point is None else self.text_at(point))

@@ -93,6 +93,9 @@ class ProcessTrack(MarkedTimeline):
             return theme.mix(colours.category(number), 0.65)
         return account_colour(stack.names[number])
 
+    def swatches(self) -> dict[str, QColor]:
+        return {name: self.colour(n) for n, name in enumerate(self.stack.names if self.stack else ())}
+
     def hideable(self) -> list[str]:
         return [self.stack.names[number] for number in self._named] if self.stack else []
 

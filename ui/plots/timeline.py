@@ -116,8 +116,8 @@ class Timeline(Plot):
         super().restyle()
         colours = theme.current()
         self.cursor_line.setPen(colours.text)
-        self.region.setBrush(theme.translucent(colours.accent, 36))
-        self.region.setHoverBrush(theme.translucent(colours.accent, 50))
+        self.region.setBrush(theme.translucent(colours.accent, 24))
+        self.region.setHoverBrush(theme.translucent(colours.accent, 36))
         for line in self.region.lines:
             line.setPen(colours.accent)
         for line in (self.cursor_line, *self.region.lines):

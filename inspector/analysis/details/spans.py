@@ -26,9 +26,11 @@ def _resident_parts(earlier: Memory, later: Memory) -> list[Part]:
         for row in sorted(found["accounts"], key=lambda row: -abs(row["change"]))
         if row["change"]
     ]
+    # The live blocks of owners are listed from their own events.
+    others = [row for row in found["sites"] if row["account"] != Account.RUNTIME_LIVE.key]
     sites = [
         Row(row["name"], "≈ " * row["is_estimate"] + _signed(row["change"]), site)
-        for row in found["sites"][:MOST_PARTS]
+        for row in others[:MOST_PARTS]
         if row["change"] and (site := by_title[row["name"], row["account"]])
     ]
     return [Part("RSS by account", accounts), Part("RSS by site", sites)]

@@ -163,6 +163,10 @@ if __name__ == "__main__":
         main.show_page(is_work=True)
         settle(lambda: main.workspace.is_idle)
         try:
-            print(json.dumps({"pan": pan, "live": live, "tables": tables}[sys.argv[1]](main, *sys.argv[2:])))
+            print(
+                json.dumps(
+                    {"pan": pan, "live": live, "tables": tables}[sys.argv[1]](main, *sys.argv[2:])
+                )
+            )
         finally:
             main.workspace.close()

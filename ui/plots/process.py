@@ -94,7 +94,9 @@ class ProcessTrack(MarkedTimeline):
         return account_colour(stack.names[number])
 
     def swatches(self) -> dict[str, QColor]:
-        return {name: self.colour(n) for n, name in enumerate(self.stack.names if self.stack else ())}
+        return {
+            name: self.colour(n) for n, name in enumerate(self.stack.names if self.stack else ())
+        }
 
     def hideable(self) -> list[str]:
         return [self.stack.names[number] for number in self._named] if self.stack else []

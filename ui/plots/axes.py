@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter
 
 from inspector.units import format_bytes
@@ -13,7 +13,11 @@ from inspector.units import format_bytes
 Ticks = list[tuple[float, str]]
 # Takes the two ends of the range, and the most ticks that have room.
 TickRule = Callable[[float, float, int], Ticks]
-_WIDEST_GRID = 20_000  # pixels
+_WIDEST_GRID, _TICK = 20_000, 4  # pixels
+_BESIDE = int(
+    Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextDontClip
+)
+_BELOW = int(Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop | Qt.TextFlag.TextDontClip)
 
 
 def round_size(size: int) -> str:
@@ -61,19 +65,35 @@ class Axis(pg.AxisItem):
         self.labels: dict[float, str] = {}  # as last drawn
         self.picture: Any = None  # what to draw, until pyqtgraph drops it at a change
         self._bounds = QRectF()
-        super().__init__(orientation, maxTickLength=4)
+        super().__init__(orientation)
         self.enableAutoSIPrefix(False)
-        self.setStyle(tickAlpha=255, autoExpandTextSpace=False, tickTextOffset=3)
 
-    def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[float]]]:
-        room = pixels / self.spacing
+    def generateDrawSpecs(self, painter: QPainter) -> tuple[Any, list[Any], list[Any]]:
+        """One level of ticks, which the rule has spaced so that their labels need no measuring.
+
+        pyqtgraph's own version takes a quarter of a frame to find out which labels collide.
+        """
+        (low, high), width, height = self.range, self.width(), self.height()
+        is_left = self.orientation == "left"
+        room = (height if is_left else width) / self.spacing
         # A tall plot spreads its ticks further apart than it must.
-        most = max(1, int(min(room, 4 + room / 5) if self.orientation == "left" else room))
+        most = max(1, int(min(room, 4 + room / 5) if is_left else room))
         self.labels = dict(self.rule(min(low, high), max(low, high), most))
-        return [(1, list(self.labels))]
-
-    def tickStrings(self, values: list[float], *_: Any) -> list[str]:
-        return [self.labels[value] for value in values]
+        pen, ticks, texts = self.tickPen(), [], []
+        reach = width + self.linkedView().width() if self.grid else width - _TICK
+        for value, text in self.labels.items():
+            share = (value - low) / (high - low)
+            if is_left:
+                y = height * (1 - share)
+                ticks.append((pen, QPointF(width, y), QPointF(reach, y)))
+                texts.append((QRectF(0, y, width - _TICK - 3, 0), _BESIDE, text))
+            else:
+                x = width * share
+                ticks.append((pen, QPointF(x, 0), QPointF(x, _TICK)))
+                if x + painter.fontMetrics().horizontalAdvance(text) / 2 <= self._bounds.right():
+                    texts.append((QRectF(x, _TICK, 0, 0), _BELOW, text))
+        start = QPointF(width, height) if is_left else QPointF()
+        return (self.pen(), start, QPointF(width, 0)), ticks, texts
 
     def updateAutoSIPrefix(self) -> None:
         """pyqtgraph would lay out the hidden title again at each change of range."""
@@ -85,11 +105,10 @@ class Axis(pg.AxisItem):
         if self.picture is None:
             painter.setFont(self.style["tickFont"] or painter.font())
             self.picture = self.generateDrawSpecs(painter)
-        if self.picture is not None:
-            self.drawPicture(painter, *self.picture)
+        self.drawPicture(painter, *self.picture)
 
     def resizeEvent(self, event: Any = None) -> None:
-        """pyqtgraph leaves out a label that reaches beyond the bounds, such as the one at zero."""
+        """The bounds leave room for the labels at both ends, and for the grid."""
         super().resizeEvent(event)
         self.prepareGeometryChange()
         margins = (0, -12, _WIDEST_GRID, 12) if self.orientation == "left" else (-40, -4, 16, 4)

@@ -7,6 +7,7 @@ from ..common import theme
 from ..common.widgets import LEFT
 
 _SHORTEST_STUB = 14
+_SINGLE_LINE = Qt.TextFlag.TextSingleLine.value
 
 
 def write_over(
@@ -33,4 +34,4 @@ def write(
     shown = text if fits else metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, width)
     if fits or len(shown) >= shortest:
         painter.setPen(colour)
-        painter.drawText(box, int(align | Qt.TextFlag.TextSingleLine), shown)
+        painter.drawText(box, align.value | _SINGLE_LINE, shown)

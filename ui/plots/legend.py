@@ -96,6 +96,8 @@ class Legend:
             horSpacing=4, frame=False, colCount=columns, labelTextSize=f"{font.pointSizeF()}pt"
         )
         self._item.layout.setContentsMargins(0, 0, 0, 0)
+        # Qt then skips the entries at once when it paints only the plot's area.
+        self._item.setFlag(self._item.GraphicsItemFlag.ItemContainsChildrenInShape)
         self._scene.addItem(self._item)
         for entry in entries:
             self._item.addItem(_Swatch(entry), "")

@@ -112,13 +112,12 @@ class Plot(pg.PlotWidget):
             axis.setTickFont(self.font())
             if side == "left":
                 axis.setPen(None)
-                axis.setTickPen(colours.text)
-                axis.setStyle(tickAlpha=22)
+                axis.setTickPen(theme.translucent(colours.text, 22))
                 axis.setWidth(metrics.horizontalAdvance("000.00 MiB") + 8)
                 axis.spacing = 1.25 * self.line_height
             else:
                 axis.setPen(colours.border)
-                axis.setHeight(self.line_height + 4)
+                axis.setHeight(self.line_height + 6)
                 axis.spacing = metrics.horizontalAdvance(self.widest_x_label) + 8
 
     def text_at(self, point: QPointF) -> str:

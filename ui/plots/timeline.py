@@ -1,5 +1,6 @@
 """The base of plots along the time axis. The document links their axes, cursor and range."""
 
+import math
 from typing import Any
 
 import pyqtgraph as pg
@@ -143,12 +144,15 @@ class Timeline(Plot):
         highest = max(highest, 1024)
         span = max(highest - lowest, highest / 200)
         if self._held_sizes is not None:
-            low, high = self._held_sizes
-        elif self.document.view != self.document.extent and lowest > highest / 2:
+            self.show_y(*self._held_sizes)
+            return
+        if self.document.view != self.document.extent and lowest > highest / 2:
             low, high = highest - span * (1 + self.headroom), highest + 3 * span * self.headroom
         else:
             low, high = 0, highest * (1 + self.headroom)
-        self.show_y(low, high)
+        # In steps, so that the axis holds still while the view moves over like values.
+        step = 2 ** math.floor(math.log2((high - low) / 16))
+        self.show_y(math.floor(low / step) * step, math.ceil(high / step) * step)
 
     def _release_sizes(self) -> None:
         self._held_sizes = None

@@ -173,11 +173,10 @@ def row_texts(row: Row) -> list[str]:
     if "change" not in row:
         return [row["name"], _spell(row["a"]), _spell(row["b"]), ""]
     is_count = row["name"] == "allocation_count"
-    name = (
-        row["name"].removesuffix("_bytes").replace("_", " ")
-        if row["name"] in _TOTALS
-        else row["name"]
-    )
+    name = row["name"]
+    if name in _TOTALS:
+        words = name.removesuffix("_bytes").split("_")
+        name = " ".join(word.upper() if word in ("rss", "pss") else word for word in words)
     sides = (
         "–" if row[s] is None else f"{row[s]:,}" if is_count else format_bytes(row[s]) for s in "ab"
     )

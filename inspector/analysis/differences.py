@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from inspector.analysis.compare import Row, compare, compare_moments, row_texts
-from inspector.analysis.memory_changes import change_row, outline
+from inspector.analysis.memory_changes import NOISE_BYTES, change_row, outline
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes, plural
@@ -37,6 +37,7 @@ class Differences:
     summary: str
     sides: tuple[str, str]
     sections: list[Section]
+    is_about_rss: bool = False  # most of the difference lies outside the runtimes' allocators
 
 
 def _texts(rows: Iterable[Row]) -> list[list[str]]:
@@ -72,6 +73,22 @@ def _resident(title: str, found: dict[str, list[Row]]) -> list[Section]:
     return _changed(title, outline(found, most_sites=_MOST_SITES))
 
 
+def _is_about_rss(totals: list[Row]) -> bool:
+    rows = {row["name"]: row for row in totals}
+    rss, reserved = rows.get("peak_rss_bytes"), rows["peak_reserved_bytes"]
+    if rss is None or None in (rss["a"], rss["b"]):
+        return False
+    has_owners = reserved["a"] or reserved["b"]
+    return not has_owners or abs(rss["change"]) > NOISE_BYTES + 2 * abs(reserved["change"])
+
+
+def _largest_site(sites: list[Row]) -> str:
+    if not sites or abs(sites[0]["change"]) < NOISE_BYTES:
+        return ""
+    size = format_bytes(sites[0]["change"], signed=True)
+    return f" At the end, “{sites[0]['name']}” differs most: {size}."
+
+
 def between_runs(first: TraceSet, second: TraceSet) -> Differences:
     data = compare(first, second)
     changes = {
@@ -82,14 +99,17 @@ def between_runs(first: TraceSet, second: TraceSet) -> Differences:
     resident = [changes.pop("peak_rss_bytes")] if "peak_rss_bytes" in changes else []
     counted = [row for row in data["totals"] if not row["name"].endswith("ss_bytes")]
     is_same = not any(row["change"] for row in counted + data["phases"] + data["sites"])
-    sections = [Section(["Set-up"], _texts(data["workload"]))] * bool(data["workload"])
-    sections.append(Section(["Totals"], _texts(data["totals"])))
+    is_about_rss = _is_about_rss(data["totals"])
+    owned = [Section(["Totals"], _texts(data["totals"]))]
     for key, title in _RUN_SECTIONS.items():
-        sections += _changed(title, data[key])
-    sections += _resident("RSS at its peak, by account and site", data["at_peak_rss"])
-    sections += _resident("RSS at the end, by account and site", data["at_end"])
+        owned += _changed(title, data[key])
+    whole = _resident("RSS at the end, by account and site", data["at_end"])
+    whole += _resident("RSS at its peak, by account and site", data["at_peak_rss"])
+    sections = [Section(["Set-up"], _texts(data["workload"]))] * bool(data["workload"])
+    sections += whole + owned if is_about_rss else owned + whole
     summary = _summary("From A to B", list(changes.values()), resident, is_same)
-    return Differences(summary, ("A", "B"), sections)
+    summary += _largest_site(data["at_end"]["sites"]) * is_about_rss
+    return Differences(summary, ("A", "B"), sections, is_about_rss)
 
 
 def between_moments(

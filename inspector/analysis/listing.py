@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.analysis import allocations
+from inspector.analysis import allocations, memory_sites
 from inspector.analysis.phases import phases, phases_of
 from inspector.analysis.sites import all_sites, attribution
 from inspector.analysis.tables import Column, numeric
@@ -17,15 +17,18 @@ from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import (
     DIRECT,
     OF_ALLOCATIONS,
+    OF_MEMORY_SITES,
     TEXT_IN_REF,
+    Account,
     AttachmentTarget,
+    CensusReason,
     Kind,
     Metric,
     Named,
     RequestKind,
     Status,
 )
-from inspector.units import format_bytes, format_time, parse_size
+from inspector.units import format_bytes, format_time, parse_size, plural
 
 ALLOCATION_COLUMNS = (
     *numeric("Id", "Size", "Made at", "Lifetime"),
@@ -41,7 +44,10 @@ EVENT_COLUMNS = (
     *numeric("Thread"),
     Column("Details"),
 )
-_WITH_SIZE = (*OF_ALLOCATIONS, Kind.RESERVE, Kind.UNRESERVE, Kind.REFUSE, Kind.CALL, Kind.SAMPLE)
+_WITH_SIZE = (
+    *(*OF_ALLOCATIONS, Kind.RESERVE, Kind.UNRESERVE, Kind.REFUSE, Kind.CALL, Kind.SAMPLE),
+    *(Kind.CENSUS, Kind.ACCOUNT, Kind.RESIDENT, Kind.BLOCK_SIZE, Kind.DISTINCT),
+)
 Mask = NDArray[np.bool_]
 
 
@@ -202,6 +208,13 @@ def _details(trace: Trace, kind: Kind, ref: int, size: int, detail: int) -> str:
             return f"to a {_label(AttachmentTarget, detail)}"
         case Kind.SAMPLE:
             return _label(Metric, detail)
+        case Kind.CENSUS:
+            return f"RSS, {_label(CensusReason, detail)}"
+        case Kind.ACCOUNT:
+            return next((account.key for account in Account if account == detail), str(detail))
+        case _ if kind in OF_MEMORY_SITES:
+            title = memory_sites.title(trace, trace.site_table.sites[ref - 1]).text
+            return f"{plural(size, 'block')} of {title}" if kind == Kind.BLOCKS else title
     return ""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
 from inspector.analysis.differences import Differences, between_moments, between_runs
@@ -36,7 +36,10 @@ class Comparison:
 def _short(text: str) -> str:
     """The end of a path or of a mode's name is the part that tells it from another."""
     text = text.replace("Session_", "")
-    return text if len(text) <= _LONGEST_CELL else f"…{text[1 - _LONGEST_CELL :]}"
+    if len(text) <= _LONGEST_CELL:
+        return text
+    end = text[1 - _LONGEST_CELL :]
+    return f"… {end.partition(' ')[2]}" if " " in end else f"…{end}"
 
 
 def _of_runs(*runs: tuple[str, TraceSet]) -> Comparison:
@@ -65,7 +68,8 @@ class ComparePanel(Panel[Comparison | None]):
         self.baseline.setMaximumWidth(20 * self.fontMetrics().height())
         self.baseline.currentIndexChanged.connect(self._choose)
         self.measure = combo("Memory to plot", ("Live and reserved", "Process RSS"))
-        self.measure.currentIndexChanged.connect(self.refresh)
+        self.measure.currentIndexChanged.connect(self._choose_measure)
+        self._is_measure_chosen = False
         self.summary = label(role="heading", wraps=True)
         self.overlay, self.table = Overlay(), Table("Differences", [Column(), *numeric("", "", "")])
         self.table.setRootIsDecorated(True)
@@ -101,6 +105,10 @@ class ComparePanel(Panel[Comparison | None]):
         for part in (self.overlay, self.measure):
             part.setVisible(self.other_run is not None)
         self.room_changed.emit()
+        self.refresh()
+
+    def _choose_measure(self) -> None:
+        self._is_measure_chosen = True
         self.refresh()
 
     def _follow_range(self) -> None:
@@ -145,6 +153,9 @@ class ComparePanel(Panel[Comparison | None]):
         shown = value.differences
         self.summary.setText(shown.summary)
         if value.alignment is not None:
+            if not self._is_measure_chosen:
+                with QSignalBlocker(self.measure):
+                    self.measure.setCurrentIndex(int(shown.is_about_rss))
             self.overlay.show_runs(value.alignment, value.titles, self.measure.currentIndex() > 0)
         self.table.setHeaderLabels(["", *map(_short, shown.sides), "Change"])
         for section in shown.sections:

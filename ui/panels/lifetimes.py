@@ -24,7 +24,8 @@ class LifetimesPanel(Panel[Bands]):
     def plan(self, trace: Trace) -> Callable[[], Bands]:
         space, view, plot = self.document.space, self.document.view, self.plot
         size = len(plot.columns()) - 1, max(1, round(plot.area.height() * plot.devicePixelRatioF()))
-        return lambda: bands(trace, space, *view, *size)
+        fit = plot.size_rule()
+        return lambda: bands(trace, space, *view, *size, fit)
 
     def present(self, trace: Trace, value: Bands) -> str | None:
         self.plot.show_bands(value)

@@ -14,7 +14,7 @@ from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import peak_position
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
-from inspector.trace.vocabulary import Kind
+from inspector.trace.vocabulary import Account, Kind
 from inspector.units import format_bytes, plural
 
 from ..common import theme
@@ -28,6 +28,7 @@ ALLOCATOR, PROCESS = "Allocator", "Whole process"
 _PEAK, _CURSOR, _END = "At the peak", "At the cursor", "At the end"
 _GROUPINGS = {ALLOCATOR: GROUPINGS, PROCESS: ("account", "stack")}
 _MOST_CHILDREN = 200
+_MOST_OF_ACCOUNT = 3  # so that the next account is in sight too
 _BRANCH = Qt.ItemDataRole.UserRole
 
 
@@ -41,6 +42,10 @@ def _of_allocator(trace: Trace, space: str, moment: str, cursor: int, by: str) -
 def _of_process(trace: Trace, moment: str, cursor: int, by: str) -> Branch | None:
     memory = {_PEAK: at_peak(trace), _CURSOR: memory_at(trace, cursor), _END: at_end(trace)}[moment]
     return resident_tree(memory, by_stack=by == "stack") if memory else None
+
+
+def _is_account(branch: Branch) -> bool:
+    return isinstance(branch, ResidentBranch) and isinstance(branch.subject, Account)
 
 
 def _size(branch: Branch) -> str:
@@ -124,16 +129,18 @@ class SitesPanel(Panel[Branch | None]):
         if value != self._root:
             self._root, size = value, format_bytes(value.bytes)
             is_resident = isinstance(value, ResidentBranch)
+            has_several = bool(self.document.traces and self.document.traces.traces[1:])
             self.total.setText(
-                f"{size} of RSS" if is_resident else f"{size} in {plural(value.count, 'block')}"
+                (f"{size} of RSS" if is_resident else f"{size} in {plural(value.count, 'block')}")
+                + f", in process {trace.pid}" * has_several
             )
             self.flame.show_tree(value)
             self.tree.clear()
             self._add(self.tree.invisibleRootItem(), value)
             for item in self.tree.items()[:3]:
                 branch = item.data(0, _BRANCH)
-                is_short = len(value.children) <= 5 or (is_resident and len(branch.children) <= 5)
-                item.setExpanded(is_short)
+                is_large = _is_account(branch) and 5 * branch.bytes >= value.bytes
+                item.setExpanded(is_large or (not is_resident and len(value.children) <= 5))
         return None
 
     def _fill(self, item: QTreeWidgetItem) -> None:
@@ -142,9 +149,12 @@ class SitesPanel(Panel[Branch | None]):
 
     def _add(self, parent: QTreeWidgetItem, branch: Branch) -> None:
         children = list(branch.children.values())
-        if rest := children[_MOST_CHILDREN:]:
+        most = _MOST_OF_ACCOUNT if _is_account(branch) else _MOST_CHILDREN
+        if len(rest := children[most:]) > 1:
             size, count = sum(c.bytes for c in rest), sum(c.count for c in rest)
-            children[_MOST_CHILDREN:] = [Branch(f"… {len(rest):,} more", size, count)]
+            more = Branch(f"… {len(rest):,} more", size, count)
+            more.children = dict(list(branch.children.items())[most:])
+            children[most:] = [more]
         for child in children:
             share = "" if child.is_annotation else f"{child.bytes / max(self._root.bytes, 1):.1%}"
             cells = child.name, _size(child), share, f"{child.count:,}" if child.count else ""

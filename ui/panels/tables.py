@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from inspector.analysis import listing
@@ -153,8 +154,9 @@ class PhasesPanel(Panel[list[PhaseTotals]]):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         figures = numeric("Allocations", "Peak live", "Live at end", "Reserved", "Took")
-        columns = [Column("Phase"), *figures, Column("Shapes and source line")]
+        columns = [Column("Phase"), *figures, Column("Source line"), Column("Shapes")]
         self.table = RowTable("Phases", columns, sorts=False)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideLeft)  # a shape follows its inputs' names
         self.table.chosen.connect(self._select)
         self._rows: list[PhaseTotals] = []
         self.set_content(column(self.table))
@@ -175,13 +177,13 @@ class PhasesPanel(Panel[list[PhaseTotals]]):
         def texts(totals: PhaseTotals) -> list[str]:
             phase = totals.phase
             sizes = totals.peak_live_bytes, totals.end_live_bytes, totals.end_reserved_bytes
-            details = "; ".join(filter(None, (phase.shapes, phase.source_line)))
             figures = f"{totals.allocation_count:,}", *map(format_bytes, sizes)
             return [
                 "  " * phase.depth + phase.name,
                 *figures,
                 format_time(totals.duration_ns),
-                details,
+                phase.source_line,
+                phase.shapes,
             ]
 
         self._rows = value

@@ -34,6 +34,20 @@ def _multiples(step: float, low: float, high: float) -> list[float]:
     return [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
+def fitted_sizes(
+    lowest: float, highest: float, headroom: float, may_leave_zero: bool
+) -> tuple[float, float]:
+    """A y range for the curves. It leaves zero only if they are far above it."""
+    highest = max(highest, 1024)
+    span = max(highest - lowest, highest / 200)
+    low, high = 0.0, highest * (1 + headroom)
+    if may_leave_zero and lowest > highest / 2:
+        low, high = highest - span * (1 + headroom), highest + 3 * span * headroom
+    # In steps, so that the axis holds still while the view moves over like values.
+    step = 2.0 ** math.floor(math.log2((high - low) / 16))
+    return math.floor(low / step) * step, math.ceil(high / step) * step
+
+
 def byte_ticks(low: float, high: float, most: int) -> Ticks:
     least = max((high - low) / most, 1)
     if low <= 0:

@@ -22,7 +22,7 @@ _MOST_STRETCH = 1000  # Qt is slow with a picture that is far wider than the wid
 class BandPlot(Timeline):
     """Its picture is made off the UI thread. Until the next is ready, the last one is stretched."""
 
-    headroom = 0
+    headroom = 0.03
     resized = Signal()
 
     def __init__(self, document: Document) -> None:
@@ -55,7 +55,7 @@ class BandPlot(Timeline):
         lookup[: len(table)] = [(c.red(), c.green(), c.blue()) for c in table]
         self.image.setImage(pixels, autoLevels=False, lut=lookup)
         left, width = shown.start / NS_PER_UNIT, (shown.end - shown.start) / NS_PER_UNIT
-        self.image.setRect(QRectF(left, shown.top, width, -shown.top))
+        self.image.setRect(QRectF(left, shown.top, width, shown.bottom - shown.top))
 
     def legend_entries(self) -> Sequence[Entry]:
         rest = theme.mix(theme.current().untracked, 0.35)
@@ -71,7 +71,7 @@ class BandPlot(Timeline):
         if (shown := self.bands) is not None:
             start, end = self.document.view
             self.image.setVisible(shown.end - shown.start < _MOST_STRETCH * (end - start))
-            self.fit_sizes(0, shown.top)
+            self.show_y(shown.bottom, shown.top)
 
     def allocation_at(self, point: QPointF) -> int | None:
         if self.bands is None:

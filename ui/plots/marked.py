@@ -16,7 +16,7 @@ from .timeline import Timeline
 
 
 class MarkedTimeline(Timeline):
-    """Only the leading track, which is the one at the top, has those marks and a time axis."""
+    """Only the leading track, which is the one at the top, has the phases and a time axis."""
 
     def __init__(self, document: Document, name: str) -> None:
         super().__init__(document, name)
@@ -43,10 +43,18 @@ class MarkedTimeline(Timeline):
     def change_between(self, trace: Trace, start: float, end: float) -> str:
         raise NotImplementedError
 
+    def carries(self, subject: Finding | OwnerSnapshot, trace: Trace) -> bool:
+        """Whether its marker belongs on this track."""
+        raise NotImplementedError
+
     def prepare(self) -> None:
         super().prepare()
         trace = self.document.trace
-        self.markers = markers.place_markers(self, trace) if trace and self.is_leading else []
+        self.markers = []
+        if trace is not None:
+            marked = markers.marked_times(self, trace)
+            own = [pair for pair in marked if self.carries(pair[1], trace)]
+            self.markers = markers.place_markers(self, own)
 
     def draw(self, painter: QPainter) -> None:
         if self.is_leading and self.document.trace is not None:

@@ -1,4 +1,4 @@
-"""What the allocator graph marks on its curves: phases, findings, snapshots and refusals."""
+"""What the tracks mark on their curves: phases, findings, snapshots, the peak and refusals."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,12 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPen, QPolygonF
 
 from inspector.analysis.findings import Finding
-from inspector.analysis.phases import phase_edges, phases
+from inspector.analysis.plot_data.phase_strip import phase_strip
 from inspector.trace.columns import Ints
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Kind
+from inspector.units import format_bytes
 
 from ..common import theme
 from .drawing import write, write_over
@@ -20,6 +21,7 @@ from .severity import colour_of, plain_name
 from .timeline import Timeline
 
 _DIAMOND = (QPointF(0, -6), QPointF(6, 0), QPointF(0, 6), QPointF(-6, 0))
+_POINTER = (QPointF(0, 0), QPointF(-4, -7), QPointF(4, -7))
 _FLAG = (QPointF(0, -7), QPointF(8, -2), QPointF(0, 3))
 
 
@@ -40,13 +42,21 @@ def marked_times(graph: Timeline, trace: Trace) -> list[tuple[int, Finding | Own
     ]
 
 
-def place_markers(graph: Timeline, trace: Trace) -> list[Marker]:
+def is_of_process(subject: Finding | OwnerSnapshot, trace: Trace) -> bool:
+    """Whether it is a finding that the accounts show, and the allocators' curves do not."""
+    is_unowned = isinstance(subject, Finding) and not subject.owner and subject.allocation is None
+    return is_unowned and len(trace.indices(Kind.CENSUS)) > 0
+
+
+def place_markers(
+    graph: Timeline, marked: list[tuple[int, Finding | OwnerSnapshot]]
+) -> list[Marker]:
     """Close ones take lower lanes. One that finds no lane is left out until the user zooms in."""
     markers: list[Marker] = []
     area, metrics, height = graph.area, graph.fontMetrics(), graph.line_height
     lanes = max(1, min(4, int(area.height() / height / 2)))
     start, end = graph.document.view
-    for time, subject in marked_times(graph, trace):
+    for time, subject in marked:
         if not start <= time <= end:
             continue
         name = plain_name(subject) if isinstance(subject, Finding) else subject.name
@@ -80,32 +90,49 @@ def draw_markers(graph: Timeline, painter: QPainter, markers: list[Marker]) -> N
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
 
 
+def draw_peak(
+    graph: Timeline, painter: QPainter, markers: list[Marker], time: int, size: int, over: int = 0
+) -> None:
+    """The label keeps clear of the markers, and of a curve that is just above, at `over` bytes."""
+    area, colour, x = graph.area, theme.current().text, graph.x_of(time)
+    low, high = graph.view_box.viewRange()[1]
+    if not (low < size <= high and area.left() <= x <= area.right()):
+        return
+    y, text = graph.y_of(size) - 3, f"peak {format_bytes(size)}"
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(colour)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.drawPolygon(QPolygonF([QPointF(x, y) + corner for corner in _POINTER]))
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+    if 0 < y - (above := graph.y_of(over) - 2) < graph.line_height:
+        y = above
+    width, height = graph.fontMetrics().horizontalAdvance(text) + 6, graph.line_height - 2
+    places = (
+        QRectF(left, max(area.top(), y - height) + lane * graph.line_height, width, height)
+        for lane in range(5)
+        for left in (x + 6, x - 6 - width)
+    )
+    for box in places:
+        if area.contains(box) and not any(box.intersects(marker.box) for marker in markers):
+            write_over(painter, box.topLeft(), text, colour)
+            break
+
+
 def draw_phases(graph: Timeline, painter: QPainter, trace: Trace) -> None:
     """A strip of their names above the plot's area, and a shade behind each."""
-    begins, ends = phase_edges(trace)
-    if not len(begins):
-        return
-    area, colours, times = graph.area, theme.current(), trace.events.time
+    area, colours = graph.area, theme.current()
+    found = phase_strip(trace, *graph.document.view, area.width())
     top, height = area.top() - graph.line_height - 1, graph.line_height - 1
-    lefts = np.maximum(graph.x_of(times[begins]), area.left())
-    widths = np.minimum(graph.x_of(times[ends - 1]), area.right()) - lefts
-    seen = np.flatnonzero(widths >= 0)
-    # One rectangle a pixel is enough, however many phases there are.
-    _, firsts = np.unique(lefts[seen].astype(int), return_index=True)
-    seen = np.union1d(seen[firsts], seen[widths[seen] >= 2])
-    left, width = np.round(lefts[seen]), np.maximum(np.round(widths[seen]) - 1, 1)
-    wide = width > 2
-    shade = theme.mix(colours.raised, 0.3)
+    left, width = area.left() + np.round(found.lefts), np.maximum(np.round(found.widths) - 1, 1)
+    shade, wide = theme.mix(colours.raised, 0.3), width > 2
     fill_rects(painter, shade, left[wide], area.top(), width[wide], area.height())
     fill_rects(painter, colours.raised, left, top, width, height)
     taken = area.right()
-    for number in seen[widths[seen] > 9][::-1].tolist():  # inner and later ones first
-        phase = phases(trace)[number]
-        room = min(float(widths[number]), taken - lefts[number]) - 3
-        fits = graph.fontMetrics().horizontalAdvance(phase.name) <= room
-        text = phase.name if fits or not phase.is_run else phase.name.removeprefix("run ")
-        write(painter, QRectF(lefts[number] + 2, top, room, height), text, colours.muted)
-        taken = min(taken, lefts[number])
+    for number, (name, short) in reversed(found.names.items()):  # inner and later ones first
+        room = min(float(found.widths[number]), taken - left[number]) - 3
+        text = name if graph.fontMetrics().horizontalAdvance(name) <= room else short
+        write(painter, QRectF(left[number] + 2, top, room, height), text, colours.muted)
+        taken = min(taken, left[number])
 
 
 @per_trace

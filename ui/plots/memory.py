@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
+from PySide6.QtGui import QColor, QPainter, QPen
 
+from inspector.analysis.findings import Finding
 from inspector.analysis.plot_data.envelope import Band, column_edges, envelope
 from inspector.analysis.plot_data.stacking import Layer
 from inspector.analysis.totals import budget, peak_position
-from inspector.trace.trace import Trace
+from inspector.trace.info import OwnerSnapshot
+from inspector.trace.trace import Trace, per_trace
 from inspector.units import format_bytes
 
 from ..common import theme
@@ -95,8 +97,14 @@ class MemoryGraph(MarkedTimeline):
         super().annotate_trace(painter, trace)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         markers.draw_refusals(self, painter, trace)
-        self._draw_peak(painter, trace)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        if LIVE not in self.hidden:
+            time, live, reserved = _peak(trace, self.document.space)
+            over = 0 if RESERVED in self.hidden else reserved
+            markers.draw_peak(self, painter, self.markers, time, live, over)
+
+    def carries(self, subject: Finding | OwnerSnapshot, trace: Trace) -> bool:
+        return not markers.is_of_process(subject, trace)
 
     def _draw_selected(self, painter: QPainter, trace: Trace) -> None:
         """The selected allocation's life, along the axis."""
@@ -117,34 +125,6 @@ class MemoryGraph(MarkedTimeline):
         corner = QPointF(area.left() + 4, max(y - self.line_height, area.top()))
         write_over(painter, corner, f"budget {format_bytes(limit)}{arrow}", colour)
 
-    def _draw_peak(self, painter: QPainter, trace: Trace) -> None:
-        area, colour, space = self.area, theme.current().text, self.document.space
-        position = peak_position(trace, space)
-        (size, reserved), x = trace.curves[space].at(position), self.x_of(trace.time_at(position))
-        low, high = self.view_box.viewRange()[1]
-        if LIVE in self.hidden or not (low < size <= high and area.left() <= x <= area.right()):
-            return
-        y, text = self.y_of(size) - 3, f"peak {format_bytes(size)}"
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(colour)
-        painter.drawPolygon(
-            QPolygonF([QPointF(x, y), QPointF(x - 4, y - 7), QPointF(x + 4, y - 7)])
-        )
-        width = self.fontMetrics().horizontalAdvance(text) + 6
-        above = self.y_of(reserved) - 2
-        if RESERVED not in self.hidden and 0 < y - above < self.line_height:
-            y = above  # above the reserved curve, instead of on it
-        height = self.line_height - 2
-        places = (
-            QRectF(left, max(area.top(), y - height) + lane * self.line_height, width, height)
-            for lane in range(5)
-            for left in (x + 6, x - 6 - width)
-        )
-        for box in places:
-            if area.contains(box) and not any(box.intersects(m.box) for m in self.markers):
-                write_over(painter, box.topLeft(), text, colour)
-                break
-
     def change_between(self, trace: Trace, start: float, end: float) -> str:
         curve, ends = trace.curves[self.document.space], self.document.range_positions or (0, 0)
         before, after = (curve.at(position)[0] for position in ends)
@@ -158,6 +138,13 @@ class MemoryGraph(MarkedTimeline):
         near = refused[np.abs(self.x_of(trace.events.time[refused]) - point.x()) < 8]
         reasons = [f"✕ Refused: {trace.text(index)}" for index in near[:3].tolist()]
         return [f"{name}\t{format_bytes(size)}" for name, size in sizes] + reasons
+
+
+@per_trace
+def _peak(trace: Trace, space: str) -> tuple[int, int, int]:
+    """Its time, and the live and reserved bytes then."""
+    position = peak_position(trace, space)
+    return trace.time_at(position), *trace.curves[space].at(position)
 
 
 def _layer_colour(number: int | None) -> QColor:

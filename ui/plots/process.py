@@ -9,7 +9,10 @@ from PySide6.QtCore import QPointF
 from PySide6.QtGui import QColor, QPainter
 
 from inspector.analysis.accounts import Resident
+from inspector.analysis.details.spans import resident_sites
+from inspector.analysis.findings import Finding
 from inspector.analysis.plot_data.resident import Stack, account_stack, process_stack, site_stack
+from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes
@@ -17,12 +20,22 @@ from inspector.units import format_bytes
 from ..common import theme
 from ..state.document import Document
 from ..state.selection import Process
+from . import markers
 from .accounts import account_colour
 from .filling import fill_band
 from .legend import Entry
 from .marked import MarkedTimeline
 
 _LEAST_NAMED_SHARE = 0.01  # smaller layers are left to the readout, which lists them all
+
+
+def _site_of(trace: Trace, subject: Resident | Finding) -> Stack | None:
+    """A site over time. A finding stands for the first of its sites."""
+    sites = resident_sites(trace, subject) if isinstance(subject, Finding) else [subject]
+    if not sites or sites[0].account == Account.RUNTIME_LIVE:
+        return None  # the census has an owner's live bytes only as a whole
+    found = site_stack(trace, sites[0])
+    return found if len(found.times) else None
 
 
 class ProcessTrack(MarkedTimeline):
@@ -36,25 +49,25 @@ class ProcessTrack(MarkedTimeline):
         self._named: list[int] = []
         self._tops: Any = []  # by layer and column
         self.site: Stack | None = None  # the selected site's share of its account
+        self._site_subject: object = None
         self._site_sizes: Any = None  # by column
         document.trace_changed.connect(self._request_stack)
         for signal in (document.trace_changed, document.selection_changed):
             signal.connect(self._request_site)
 
     def _request_site(self) -> None:
-        trace, site = self.document.trace, self.document.subject
+        trace, subject = self.document.trace, self.document.subject
 
-        def show(future: Future[Stack]) -> None:
-            if site is self.document.subject and len(future.result().times):
-                self.site = future.result()
+        def show(future: Future[Stack | None]) -> None:
+            if subject is self.document.subject:
+                self.site, self._site_subject = future.result(), subject
                 self.refresh()
 
-        # The census has an owner's live bytes only as a whole.
-        if trace and isinstance(site, Resident) and site.account != Account.RUNTIME_LIVE:
+        if trace and isinstance(subject, Resident | Finding):
             self.document.background.submit(
-                (id(self), "site"), lambda: site_stack(trace, site), show
+                (id(self), "site"), lambda: _site_of(trace, subject), show
             )
-        if self.site and not (isinstance(site, Resident) and site.title == self.site.title):
+        if self.site and subject is not self._site_subject:
             self.site = None
             self.refresh()
 
@@ -93,6 +106,9 @@ class ProcessTrack(MarkedTimeline):
             return theme.mix(colours.category(number), 0.65)
         return account_colour(stack.names[number])
 
+    def _site_colour(self, layer: int) -> QColor:
+        return theme.mix(theme.current().text, 0.45, self.colour(layer))
+
     def swatches(self) -> dict[str, QColor]:
         return {
             name: self.colour(n) for n, name in enumerate(self.stack.names if self.stack else ())
@@ -110,7 +126,8 @@ class ProcessTrack(MarkedTimeline):
             for n in self._named
         )
         when = [Entry("at", value=self.format_time(self.document.cursor_time))] * self.is_leading
-        return [Entry(stack.title, value=format_bytes(total), is_title=True), *layers, *when]
+        title = Entry(stack.title, value=format_bytes(total), is_title=True)
+        return [title, *layers, *when]
 
     def _shown(self, stack: Stack) -> Any:
         return np.array([name not in self.hidden for name in stack.names])
@@ -128,6 +145,7 @@ class ProcessTrack(MarkedTimeline):
     def _selected(self) -> int | None:
         subject, stack = self.document.subject, self.stack
         account = subject.account if isinstance(subject, Resident) else subject
+        account = self.site.accounts[0] if self.site else account
         if stack and isinstance(account, Account) and account in stack.accounts:
             return stack.accounts.index(account)
         if stack and isinstance(subject, Process) and subject.number in stack.processes:
@@ -142,16 +160,22 @@ class ProcessTrack(MarkedTimeline):
         for number in (ys[1:] != ys[:-1]).any(axis=1).nonzero()[0].tolist():
             fill_band(painter, x, ys[number + 1], ys[number], self.colour(number))
         selected = self._selected()
-        if selected is not None and self._site_sizes is not None:
+        if selected is not None and self.site is not None and self._site_sizes is not None:
             floor = self._tops[selected - 1] if selected else 0
             top = self.y_of(np.minimum(floor + self._site_sizes, self._tops[selected]))
-            fill_band(
-                painter, x, top, ys[selected], theme.mix(colours.text, 0.5, self.colour(selected))
-            )
-        for edge in () if selected is None else (selected, selected + 1):
+            fill_band(painter, x, top, ys[selected], self._site_colour(selected))
+        for edge in () if selected is None or self.site else (selected, selected + 1):
             before = np.append(ys[edge][:1], ys[edge][:-1])
             top, bottom = np.minimum(ys[edge], before) - 1, np.maximum(ys[edge], before)
             fill_band(painter, x, top, bottom, colours.text)
+
+    def carries(self, subject: Finding | OwnerSnapshot, trace: Trace) -> bool:
+        return self.is_leading or markers.is_of_process(subject, trace)
+
+    def annotate_trace(self, painter: QPainter, trace: Trace) -> None:
+        super().annotate_trace(painter, trace)
+        if self.stack is not None and len(self.stack.times) and not self.hidden:
+            markers.draw_peak(self, painter, self.markers, *self.stack.peak)
 
     def _select(self, number: int) -> None:
         assert self.stack is not None

@@ -1,6 +1,6 @@
 """The base of plots along the time axis. The document links their axes, cursor and range."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import pyqtgraph as pg
@@ -14,7 +14,7 @@ from inspector.units import format_moment
 
 from ..common import theme
 from ..state.document import NARROWEST_NS, Document
-from .axes import TickRule, Ticks, byte_ticks, count_ticks, time_ticks
+from .axes import TickRule, Ticks, byte_ticks, count_ticks, fitted_sizes, time_ticks
 from .drawing import write_over
 from .gestures import CursorLine, RangeRegion, TimeViewBox
 from .help import TRACK_KEYS
@@ -139,20 +139,13 @@ class Timeline(Plot):
             self.measure(document.trace)
         self._place_marks()
 
+    def size_rule(self) -> Callable[[float, float], tuple[float, float]]:
+        """Gives the y range for the least and the most bytes in view. Any thread may call it."""
+        held, is_zoomed = self._held_sizes, self.document.view != self.document.extent
+        return lambda least, most: held or fitted_sizes(least, most, self.headroom, is_zoomed)
+
     def fit_sizes(self, lowest: float, highest: float) -> None:
-        """Fits the y axis to what is in view. It leaves zero only if the curves are far above."""
-        highest = max(highest, 1024)
-        span = max(highest - lowest, highest / 200)
-        if self._held_sizes is not None:
-            self.show_y(*self._held_sizes)
-            return
-        if self.document.view != self.document.extent and lowest > highest / 2:
-            low, high = highest - span * (1 + self.headroom), highest + 3 * span * self.headroom
-        else:
-            low, high = 0, highest * (1 + self.headroom)
-        # In steps, so that the axis holds still while the view moves over like values.
-        step = 2 ** math.floor(math.log2((high - low) / 16))
-        self.show_y(math.floor(low / step) * step, math.ceil(high / step) * step)
+        self.show_y(*self.size_rule()(lowest, highest))
 
     def _release_sizes(self) -> None:
         self._held_sizes = None

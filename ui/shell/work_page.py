@@ -127,7 +127,7 @@ class WorkPage(QWidget):
         has_process = self.has_process and (is_asked_for or not is_bench)
         # A workload is about to make an owner, so its graphs do not wait for that.
         has_owners = not (trace and has_process) or bool(trace.owners or trace.info.workload)
-        shares = [31 * has_owners, (21 if has_owners else 40) * has_process, 0, 40]
+        shares = [30 * has_owners, (25 if has_owners else 40) * has_process, 0, 38]
         if self._favoured in self._parts:
             shares[self._parts.index(self._favoured)] *= 2
         leases = min(self.leases.height_for(most_rows=9), whole // 5) * has_owners

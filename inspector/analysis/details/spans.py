@@ -65,12 +65,11 @@ def of_range(
 
 
 def resident_sites(trace: Trace, finding: Finding) -> list[Resident]:
-    """A finding names its sites by their titles."""
-    found: dict[str, Resident] = {}
-    for memory in (memory_at(trace, finding.position), at_end(trace)):
-        for site in memory.sites if memory and finding.space == "host" else ():
-            found.setdefault(site.title, site)
-    return [found[name] for name in finding.sites if name in found]
+    """A finding names its sites by their titles. Each is given where it is larger."""
+    moments = memory_at(trace, finding.position), at_end(trace)
+    sites = [site for memory in moments if memory for site in memory.sites]
+    found = {site.title: site for site in sorted(sites, key=lambda site: site.bytes)}
+    return [found[name] for name in finding.sites if name in found and finding.space == "host"]
 
 
 def of_finding(trace: Trace, finding: Finding) -> Details:

@@ -1,5 +1,6 @@
 """Allocations as stacked bands, the oldest lowest, on a grid of pixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,8 @@ _PIECE = 1 << 18
 class Bands:
     start: float
     end: float
-    top: float  # the bytes at the top of the grid
+    bottom: float  # the bytes at the lower edge of the grid
+    top: float
     ids: Ints
     sites: list[str]
     # For each pixel, by row from the top and then by column: an index into `ids`. The value
@@ -46,17 +48,27 @@ def _largest(trace: Trace, space: str, first: int, last: int) -> tuple[Ints, int
     return np.sort(kept), in_view
 
 
-def bands(trace: Trace, space: str, start: float, end: float, width: int, height: int) -> Bands:
+def bands(
+    trace: Trace,
+    space: str,
+    start: float,
+    end: float,
+    width: int,
+    height: int,
+    fit: Callable[[int, int], tuple[float, float]] = lambda _, most: (0, max(most, 1024) * 1.05),
+) -> Bands:
+    """`fit` turns the least and the most live bytes in the range into the grid's bottom and top."""
     edges = column_edges(trace, start, end, width)
     ids, in_view = _largest(trace, space, int(edges[0]), int(edges[-1]))
-    highest = envelope(trace, space, edges).live[1]
-    top = max(int(highest.max()), 1024) * 1.05
+    lowest, highest = envelope(trace, space, edges).live
+    bottom, top = fit(int(lowest.min()), int(highest.max()))
     is_alive = (trace.born[ids, None] < edges[1:]) & (trace.died[ids, None] >= edges[1:])
     tops = np.cumsum(is_alive * allocations.sizes(trace, ids)[:, None], axis=0)
-    rows = np.round(np.vstack((tops, highest)) * (height / top)).astype(np.int64)
+    rows = np.round((np.vstack((tops, highest)) - bottom) * (height / (top - bottom)))
+    rows = rows.clip(0, height).astype(np.int64)
     # A pixel belongs to the first band whose top is above it: count the tops at or below it.
     counts = np.bincount((rows * width + np.arange(width)).ravel(), minlength=(height + 1) * width)
     grid = np.cumsum(counts.reshape(-1, width)[:height], axis=0, dtype=np.int32)[::-1]
     found = attribution(trace)
     sites = [found.sites[number].name for number in found.of_events(trace.born[ids]).tolist()]
-    return Bands(start, end, top, ids, sites, grid, in_view - len(ids))
+    return Bands(start, end, bottom, top, ids, sites, grid, in_view - len(ids))

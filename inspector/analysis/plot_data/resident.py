@@ -1,6 +1,7 @@
 """Resident memory over time as a stack of layers: a process's accounts, or all processes' PSS."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +39,12 @@ class Stack:
 
     def __post_init__(self) -> None:
         self.peaks, self.totals = self.levels.max(axis=1, initial=0), self.levels.sum(axis=0)
+
+    @cached_property
+    def peak(self) -> tuple[int, int]:
+        """The time and the size of the highest total."""
+        at = self.totals.argmax()
+        return int(self.times[at]), int(self.totals[at])
 
     def at(self, time: float) -> Ints:
         """The size of each layer. Before the first measurement and after the end, all are 0."""
@@ -99,7 +106,8 @@ def site_stack(trace: Trace, site: Resident) -> Stack:
     numbers, sizes = events.ref[indices[order]], events.size[indices[order]]
     changes = np.zeros(len(indices), np.int64)
     changes[order] = np.where(np.diff(numbers, prepend=0) != 0, sizes, np.diff(sizes, prepend=0))
-    return Stack(site.title, "", [site.title], events.time[indices], changes.cumsum()[None])
+    times, levels = events.time[indices], changes.cumsum()[None]
+    return Stack(site.title, "", [site.title], times, levels, (site.account,))
 
 
 def process_stack(traces: TraceSet) -> Stack:

@@ -69,8 +69,9 @@ def _summary(lead: str, exact: list[str], resident: list[str], is_same: bool) ->
 
 
 def _resident(title: str, found: dict[str, list[Row]]) -> list[Section]:
-    """Each account that changed, with its sites under it."""
-    return _changed(title, outline(found, most_sites=_MOST_SITES))
+    """Each account that changed, the largest change first, with its sites under it."""
+    accounts = sorted(found["accounts"], key=lambda row: -abs(row["change"]))
+    return _changed(title, outline(found | {"accounts": accounts}, most_sites=_MOST_SITES))
 
 
 def _is_about_rss(totals: list[Row]) -> bool:

@@ -11,9 +11,11 @@ from inspector.analysis.plot_data.address_map import address_map
 from inspector.analysis.plot_data.bands import bands
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.plot_data.histogram import histogram
+from inspector.analysis.plot_data.phase_strip import phase_strip
 from inspector.analysis.plot_data.stacking import layers
 from inspector.analysis.states import state_groups
 from inspector.trace.vocabulary import Kind
+from support.censuses import CensusWriter
 from support.known_trace import MIB, MS, known_trace
 from support.reference import naive_levels
 from support.traces import generated_trace
@@ -116,3 +118,17 @@ def test_state_rows_give_the_earlier_value_of_what_changed():
     assert [row for group in state_groups(after, before) for row in group.rows if row[2]] == [
         ("Dispose requested", "yes", "no")
     ]
+
+
+def test_runs_that_are_too_narrow_to_name_become_one_band_until_zoomed():
+    made = CensusWriter()
+    for name in ("create", *(f"run {n}" for n in range(1, 201))):
+        made.time += 500 * MS * (name == "run 151")
+        with made.phase(name, is_run=name != "create"):
+            made.time += 100 * MS if name == "create" else 2 * MS
+    whole = phase_strip(made.trace(), 0, 1000 * MS, 1000)
+    assert [name for name, _ in whole.names.values()] == ["create", "(150 runs)", "(50 runs)"]
+    assert whole.lefts == pytest.approx([0, 100, 900])
+    assert whole.widths == pytest.approx([100, 300, 100])
+    near = phase_strip(made.trace(), 101 * MS, 105 * MS, 1000)
+    assert [*near.names.values()] == [("run 1", "1"), ("run 2", "2"), ("run 3", "3")]

@@ -11,7 +11,7 @@ from inspector.trace.vocabulary import Account
 from inspector.ui.plots.accounts import account_colour
 from support.censuses import MIB, MS, CensusWriter, server_trace
 from support.known_trace import known_trace
-from support.window import grouped_rows
+from support.window import grouped_rows, table_rows
 
 Key = Qt.Key
 # In MiB, from the bottom up: 30 of files, 1 of Allocscope's, 8 of Python objects, 80 of heap,
@@ -85,6 +85,7 @@ def test_a_click_or_a_key_selects_an_account_and_leads_to_its_sites(user, track)
 def test_what_is_alive_breaks_down_the_whole_process(user, track):
     sites = user.view("What is alive")
     assert (sites.scope.currentText(), sites.total.text()) == ("Whole process", "160.0 MiB of RSS")
+    assert sites.tree.items()[0].isExpanded()
     assert [row[:3] for row in sites.tree.rows()[:2]] == [
         ["heap", "80.0 MiB", "50.0%"],
         ["runtime-live", "40.0 MiB", "25.0%"],
@@ -146,3 +147,37 @@ def test_a_range_names_the_account_and_the_site_that_grew_in_it(user, track):
     assert user.details().endswith("heap +8.00 MiB RSS by site serve.py:12 in handle +8.00 MiB")
     user.click_link("serve.py:12 in handle")
     assert user.details().startswith("Site serve.py:12 in handle")
+
+
+def test_a_leak_on_the_heap_is_marked_in_the_process_track_and_its_site_is_shaded(user):
+    user.show(server_trace(3 * MIB, 40))
+    work = user.window.work
+    track = work.process
+    assert "leak" not in [marker.text for marker in work.memory.graph.markers]
+    (marker,) = (marker for marker in track.markers if marker.text == "leak")
+    user.click(track, marker.box.center().toPoint())
+    user.settle()
+    assert track.site.title == "serve.py:12 in handle"
+    assert user.details().startswith("Finding Error: leak")
+    assert track.stack.peak[1] == 220 * MIB
+    user.key(track, Key.Key_Escape)
+    assert track.site is None
+
+
+def test_compare_plots_rss_and_leads_with_it_when_the_allocators_agree(user):
+    user.show(server_trace(0, 40), "healthy")
+    user.show(server_trace(3 * MIB, 40), "leaking")
+    panel = user.view("Compare")
+    assert panel.summary.text().endswith("“serve.py:12 in handle” differs most: +120.0 MiB.")
+    assert panel.overlay.shows_usage and next(iter(grouped_rows(panel.table))).startswith("RSS")
+    user.choose(panel.measure, "Live and reserved")
+    user.settle()
+    assert not panel.overlay.shows_usage
+
+
+def test_the_events_of_a_census_name_their_account_or_site(user, track):
+    rows = [(row[2], row[3], row[6]) for row in table_rows(user.view("Events").table)]
+    assert ("account", "80.0 MiB", "heap") in rows
+    assert ("resident", "10.0 MiB", "serve.py:12 in handle") in rows
+    assert ("blocks", "", "10 blocks of serve.py:12 in handle") in rows
+    assert ("census", "110.0 MiB", "RSS, end") in rows

@@ -71,6 +71,25 @@ def test_a_band_is_described_and_selects_its_allocation_everywhere(user, known):
     assert selected_row(user.view("Allocations").table)[6] == "scratch"
 
 
+def test_lifetimes_leave_out_the_floor_of_weights_when_zoomed(user):
+    made = CensusWriter()
+    owner = made.owner()
+    made.allocate(owner, 400 * MIB, "weights")
+    for _ in range(10):
+        made.time += MS
+        block = made.allocate(owner, MIB, "scratch")
+        made.time += MS
+        made.free(block)
+    user.show(made.trace())
+    plot = user.view("Lifetimes").plot
+    user.drag(plot, 4 * MS, 9 * MS, Qt.KeyboardModifier.ShiftModifier)
+    user.key(plot, Qt.Key.Key_Z)
+    assert plot.y_of(400 * MIB) - plot.y_of(401 * MIB) > plot.area.height() / 4
+    user.click(plot, user.point_at(plot, 5.5 * MS, plot.y_of(400.5 * MIB)))
+    user.settle()
+    assert user.details().startswith("Allocation 3 scratch")
+
+
 def test_the_address_map_shows_the_hole_that_a_free_leaves(user, known):
     panel = user.view("Address map")
     assert "16.0 MiB, of which 3.00 MiB free. The largest hole is 3.00 MiB" in panel.summary.text()

@@ -53,6 +53,12 @@ def _size(branch: Branch) -> str:
     return "≈ " * is_estimate + format_bytes(branch.bytes)
 
 
+def _count(branch: Branch) -> str:
+    parts = branch, *branch.children.values()
+    is_estimate = any(isinstance(part, ResidentBranch) and part.is_estimate for part in parts)
+    return "≈ " * is_estimate + f"{branch.count:,}" if branch.count else ""
+
+
 class SitesPanel(Panel[Branch | None]):
     empty_text = "What is alive at the peak, or at the cursor, is broken down here."
 
@@ -157,7 +163,7 @@ class SitesPanel(Panel[Branch | None]):
             children[most:] = [more]
         for child in children:
             share = "" if child.is_annotation else f"{child.bytes / max(self._root.bytes, 1):.1%}"
-            cells = child.name, _size(child), share, f"{child.count:,}" if child.count else ""
+            cells = child.name, _size(child), share, _count(child)
             item = self.tree.fill(QTreeWidgetItem(parent), cells)
             item.setData(0, _BRANCH, child)
             if child.children:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyqtgraph as pg
+from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Signal
 
 from inspector.analysis.listing import describe_allocation
@@ -17,6 +18,18 @@ from .timeline import NS_PER_UNIT, Timeline
 
 _SHADES = 0.55, 0.8  # two, so that neighbours from one site can be told apart
 _MOST_STRETCH = 1000  # Qt is slow with a picture that is far wider than the widget
+
+
+def _colour_numbers(shown: Bands) -> NDArray[np.int64]:
+    """A site has the colour of its name, unless a larger site in the picture has it."""
+    colours, count = theme.current(), len(theme.current().series)
+    numbers = {site: colours.number_of(site) for site in shown.largest_sites}
+    taken: list[int] = []
+    for site in shown.largest_sites[:count]:
+        while numbers[site] in taken:
+            numbers[site] = (numbers[site] + 1) % count
+        taken.append(numbers[site])
+    return np.array([numbers[site] for site in shown.sites], np.int64)
 
 
 class BandPlot(Timeline):
@@ -48,7 +61,7 @@ class BandPlot(Timeline):
         colours, count = theme.current(), len(theme.current().series)
         table = [theme.mix(colour, share) for share in _SHADES for colour in colours.series]
         table += colours.text, theme.mix(colours.untracked, 0.35), colours.surface
-        numbers = shown.ids % 2 * count + np.array([*map(colours.number_of, shown.sites)], int)
+        numbers = shown.ids % 2 * count + _colour_numbers(shown)
         numbers[shown.ids == self.document.allocation] = 2 * count
         pixels = np.append(numbers, (2 * count + 1, 2 * count + 2)).astype(np.uint8)[shown.grid]
         lookup = np.zeros((256, 3), np.uint8)

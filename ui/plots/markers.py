@@ -123,7 +123,8 @@ def draw_phases(graph: Timeline, painter: QPainter, trace: Trace) -> None:
     area, colours = graph.area, theme.current()
     found = phase_strip(trace, *graph.document.view, area.width())
     top, height = area.top() - graph.line_height - 1, graph.line_height - 1
-    left, width = area.left() + np.round(found.lefts), np.maximum(np.round(found.widths) - 1, 1)
+    left, right = np.round(area.left() + np.array([found.lefts, found.lefts + found.widths]))
+    width = np.maximum(right - left - 1, 1)
     shade, wide = theme.mix(colours.raised, 0.3), width > 2
     fill_rects(painter, shade, left[wide], area.top(), width[wide], area.height())
     fill_rects(painter, colours.raised, left, top, width, height)

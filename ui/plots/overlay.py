@@ -33,6 +33,7 @@ class Overlay(ItemPlot):
     """Its items are the numbers of the alignment's slots."""
 
     widest_x_label = "release"
+    lines_above = 0.5
 
     def __init__(self) -> None:
         super().__init__("Both runs by phase", left=byte_ticks, bottom=self._phase_ticks)

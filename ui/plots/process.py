@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QPointF
+from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor, QPainter
 
 from inspector.analysis.accounts import Resident
@@ -22,6 +22,7 @@ from ..state.document import Document
 from ..state.selection import Process
 from . import markers
 from .accounts import account_colour
+from .drawing import write_over
 from .filling import fill_band
 from .legend import Entry
 from .marked import MarkedTimeline
@@ -174,6 +175,11 @@ class ProcessTrack(MarkedTimeline):
 
     def annotate_trace(self, painter: QPainter, trace: Trace) -> None:
         super().annotate_trace(painter, trace)
+        if self.site is not None and (layer := self._selected()) is not None:
+            corner = self.area.topLeft() + QPointF(6, 2)
+            painter.fillRect(QRectF(corner.x(), corner.y() + 2, 10, 10), self._site_colour(layer))
+            title = self.shortened(self.site.title, 16 * self.line_height)
+            write_over(painter, corner + QPointF(12, 0), title, theme.current().text)
         if self.stack is not None and len(self.stack.times) and not self.hidden:
             markers.draw_peak(self, painter, self.markers, *self.stack.peak)
 

@@ -1,5 +1,6 @@
 """Allocations as stacked bands, the oldest lowest, on a grid of pixels."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -22,7 +23,8 @@ class Bands:
     bottom: float  # the bytes at the lower edge of the grid
     top: float
     ids: Ints
-    sites: list[str]
+    sites: list[str]  # by band
+    largest_sites: list[str]  # each once, by the bytes of its bands
     # For each pixel, by row from the top and then by column: an index into `ids`. The value
     # len(ids) stands for allocations too small or brief to draw, and len(ids) + 1 for empty space.
     grid: Ints
@@ -71,4 +73,8 @@ def bands(
     grid = np.cumsum(counts.reshape(-1, width)[:height], axis=0, dtype=np.int32)[::-1]
     found = attribution(trace)
     sites = [found.sites[number].name for number in found.of_events(trace.born[ids]).tolist()]
-    return Bands(start, end, bottom, top, ids, sites, grid, in_view - len(ids))
+    totals: Counter[str] = Counter()
+    for site, size in zip(sites, allocations.sizes(trace, ids).tolist(), strict=True):
+        totals[site] += size
+    largest = [site for site, _ in totals.most_common()]
+    return Bands(start, end, bottom, top, ids, sites, largest, grid, in_view - len(ids))

@@ -56,6 +56,6 @@ def phase_strip(trace: Trace, start: float, end: float, width: float) -> PhaseSt
     if is_dense:
         firsts, lasts, counts = _joined(lefts[runs], rights[runs])
         for at in np.flatnonzero(lasts - firsts >= _NARROWEST_NAMED).tolist():
-            names[len(xs) + at] = plural(int(counts[at]), "run"), ""
+            names[len(xs) + at] = f"({plural(int(counts[at]), 'run')})", ""
         xs, widths = np.append(xs, firsts), np.append(widths, lasts - firsts)
     return PhaseStrip(xs, widths, {at: names[at] for at in sorted(names, key=lambda at: xs[at])})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from PySide6.QtCore import QUrl
-from PySide6.QtGui import QTextOption
+from PySide6.QtGui import QResizeEvent, QTextDocument, QTextOption
 from PySide6.QtWidgets import QTextBrowser
 
 from inspector.analysis.accounts import Resident
@@ -126,7 +126,7 @@ class DetailsPanel(Panel[Shown | None]):
             isinstance(value.subject, Process) and self.document.shows_all_processes
         )
         self.back.setVisible(bool(trace.owners))
-        page = Page(value.details, value.source, value.frame, value.note)
+        page = Page(value.details, value.source, value.frame, value.note, self._source_columns())
         self._targets = page.targets
         if page.html != self._html:
             is_same = before is not None and (before.subject, before.frame) == (
@@ -138,6 +138,18 @@ class DetailsPanel(Panel[Shown | None]):
             self.text.setHtml(page.html)
             self.text.verticalScrollBar().setValue(scrolled)
         return None
+
+    def _source_columns(self) -> int:
+        """How many characters of source fit beside the line numbers and the scroll bar."""
+        sample = QTextDocument()
+        sample.setDefaultFont(self.text.font())
+        sample.setDocumentMargin(0)
+        sample.setHtml(f"<small><code>{'0' * 100}</code></small>")
+        return int(100 * (self.width() - 42) / sample.idealWidth()) - 4
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if event.size().width() != event.oldSize().width():
+            self.refresh()
 
     def _open_process(self) -> None:
         subject = self.document.shown_subject

@@ -16,8 +16,14 @@ _LONGEST_FRAME = 120
 class Page:
     """A link is `target:N`, for a place in `targets`, or `frame:N`, for a place in the stack."""
 
-    def __init__(self, details: Details, source: SourceLines | None, frame: int, note: str) -> None:
-        """`source` belongs to the frame at the place `frame`, and `note` is a remark about it."""
+    def __init__(
+        self, details: Details, source: SourceLines | None, frame: int, note: str, columns: int
+    ) -> None:
+        """`source` belongs to the frame at the place `frame`, and `note` is a remark about it.
+
+        The lines around the source's own are cut to `columns` characters.
+        """
+        self._columns = max(columns, 20)
         self.targets: list[Target] = []
         self._colours = theme.current()
         title = f"<p style='margin:0; font-weight:600'>{escape(details.title)}</p>"
@@ -79,6 +85,8 @@ class Page:
         colours, rows = self._colours, []
         for number, text in source.lines:
             is_own = number == source.line
+            if not is_own and len(text) > self._columns:
+                text = f"{text[: self._columns - 1]}…"
             shade = theme.mix(colours.reserved, 0.3) if is_own else theme.mix(colours.raised, 0.4)
             rows.append(
                 f"<tr bgcolor='{shade.name()}'><td align=right width=1 "

@@ -67,7 +67,7 @@ def test_a_lease_is_selected_by_a_click_or_a_key(user, known):
     bars = known.leases
     user.click(bars, user.point_at(bars, 17 * MS, bars.row_box(1).center().y()))
     user.settle()
-    assert user.details().startswith("Lease session At the cursor, pool is disposed, and its")
+    assert user.details().startswith("Lease session At the cursor, the allocator “pool” is")
     assert "Lifetime 18.0 ms Began 1.000 ms Ended 19.000 ms" in user.details()
     user.key(bars, Qt.Key.Key_Down)
     assert user.window.selection.owner_state.owner.currentText() == "card"

@@ -203,7 +203,7 @@ def test_a_finding_in_the_list_or_the_graph_leads_to_the_refusal(user, pane):
     assert state_groups(user)["Problems"] == [["Refused by policy", "• 1"]]
     user.click(pane.peak)
     marks = {marker.text: marker.point for marker in pane.graph.markers}
-    user.click(pane.graph, marks["allocation-failure"].toPoint())
+    user.click(pane.graph, marks["refused request"].toPoint())
     assert user.document.cursor_time == 13 * MS
     cross = QPointF(pane.graph.x_of(13 * MS), pane.graph.area.bottom() - 9)
     assert "Refused: too much" in pane.graph.describe(cross, user.trace)

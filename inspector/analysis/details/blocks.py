@@ -112,6 +112,7 @@ def of_lease(trace: Trace, lease: Lease, position: int) -> Details:
         (each for each in life.leases if each.key == lease.key), lease
     )  # it may have ended
     parent = next((other.label for other in life.leases if other.key == lease.parent), "")
+    state = what_keeps(trace, life, position)
     length = _span(trace, lease.begin, lease.end or trace.event_count)
     facts = known(
         Row("Borrower", lease.borrower.label),
@@ -124,7 +125,7 @@ def of_lease(trace: Trace, lease: Lease, position: int) -> Details:
     return Details(
         "Lease",
         lease.label,
-        [f"At the cursor, {what_keeps(trace, life, position)}"],
+        [f"At the cursor, {state[0].lower()}{state[1:]}"],
         facts,
         holders.held_by(holders.of_model(trace, lease.name)),
         stack=_phase_line(trace, lease.begin),

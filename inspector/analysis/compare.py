@@ -160,7 +160,7 @@ def moment(trace: Trace, text: str) -> int:
     raise unknown("moment", text, names)
 
 
-def _spell(value: object) -> str:
+def _as_typed(value: object) -> str:
     """A workload's value as it is typed: sizes with commas between, and shapes as 1x3x224."""
     if isinstance(value, list | tuple):
         parts = ("x".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for v in value)
@@ -171,7 +171,7 @@ def _spell(value: object) -> str:
 def row_texts(row: Row) -> list[str]:
     """A row of `compare` in words: its name, both sides and the change."""
     if "change" not in row:
-        return [row["name"], _spell(row["a"]), _spell(row["b"]), ""]
+        return [row["name"], _as_typed(row["a"]), _as_typed(row["b"]), ""]
     is_count = row["name"] == "allocation_count"
     name = row["name"]
     if name in _TOTALS:

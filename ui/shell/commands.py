@@ -153,7 +153,8 @@ class Commands(QObject):
         )
         menu.addSeparator()
         for number, title in enumerate(VIEW_TITLES, 1):
-            self.add(menu, title, title, f"Alt+{number % 10}", functools.partial(self._open, title))
+            keys = f"Alt+{number % 10}" if number <= 10 else ""
+            self.add(menu, title, title, keys, functools.partial(self._open, title))
         menu.addSeparator()
         for dock in self._window.docks.by_title.values():
             menu.addAction(dock.toggleViewAction())

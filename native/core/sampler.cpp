@@ -2,7 +2,6 @@
 
 #include <cerrno>
 #include <chrono>
-#include <system_error>
 
 #include "core/journal.hpp"
 #include "core/owner.hpp"
@@ -57,16 +56,19 @@ void Sampler::start_thread() {
   if (!is_asleep() || sys::monotonic_ns() < pace_.paused_until_ns) return;
   const sys::SignalsBlocked inherited;  // the program's signals go to the program's threads
   stopping_ = false;
-  try {
-    thread_ = std::thread([this] { run(); });
+  const auto run = [](void* sampler) -> void* {
+    static_cast<Sampler*>(sampler)->run();
+    return nullptr;
+  };
+  if (thread_.start(run, this)) {
     is_asleep_ = false;
-  } catch (const std::system_error&) {
+  } else {
     pace_.paused_until_ns = sys::monotonic_ns() + kSecondNs;
   }
 }
 
 void Sampler::stop_thread(int64_t pause_ns) {
-  if (thread_.joinable()) {
+  if (thread_.is_running()) {
     {
       const std::lock_guard guard(stop_mutex_);
       stopping_ = true;

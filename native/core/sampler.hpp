@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
-#include <thread>
 #include <utility>
 
 #include "core/census/writer.hpp"
+#include "core/own_thread.hpp"
 
 namespace allocscope {
 
@@ -91,7 +91,7 @@ class Sampler {
   std::mutex stop_mutex_;
   std::condition_variable stop_signal_;
   bool stopping_ = false;
-  std::thread thread_;
+  sys::OwnThread thread_;
 };
 
 }  // namespace allocscope

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from support.hosts import compile_host
 from support.preloaded import alone_and_observed
 from support.programs import PROGRAMS, write_model
 
@@ -40,3 +41,7 @@ def test_allocscopes_own_blocks_do_not_keep_malloc_from_giving_memory_back(tmp_p
     subprocess.run(["c++", "-x", "c", PROGRAMS / "burst.c", "-o", tmp_path / "burst"], check=True)
     assert subprocess.check_output(tmp_path / "burst") == b"0\n"
     alone_and_observed(tmp_path, tmp_path / "burst", flags=["--heap", heap])
+
+
+def test_a_forked_child_that_joins_its_parents_thread_does_not_join_ours(tmp_path):
+    alone_and_observed(tmp_path, compile_host(PROGRAMS / "inherited_thread.c", tmp_path))

@@ -45,7 +45,8 @@ endforeach()
 foreach(target allocscope allocscope_preload)
   # Runtimes keep pointers into the library, so it must never be unloaded. libgcc stays shared,
   # because exceptions pass between a runtime and the engine, and need one unwinder.
-  target_link_options(${target} PRIVATE -static-libstdc++ -Wl,--gc-sections -Wl,-Bsymbolic-functions
+  target_link_options(${target} PRIVATE -static-libstdc++ -Wl,--exclude-libs,ALL
+                      -Wl,--gc-sections -Wl,-Bsymbolic-functions
                       -Wl,-z,nodelete,-z,now -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

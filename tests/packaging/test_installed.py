@@ -1,5 +1,6 @@
 """The package, installed as a user installs it, works with no checkout in reach."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -8,9 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from support.environments import python_with
+from support.programs import PROGRAMS, fill
+
 pytestmark = [pytest.mark.verify, pytest.mark.timeout(1200)]
 
 CHECKOUT = Path(__file__).parents[2]
+NEWEST = "3.15"  # that the dependencies allow
 
 
 def run(*command, cwd):
@@ -28,19 +33,22 @@ def run(*command, cwd):
     return done.stdout
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(
+    scope="module", params=list(itertools.product(["wheel", "git"], ["own", NEWEST])), ids="-".join
+)
 def home(request, tmp_path_factory):
     """A folder whose `venv` holds the last commit, with the `onnx` extra."""
-    home = tmp_path_factory.mktemp(request.param)
-    run(sys.executable, "-m", "venv", "venv", cwd=home)
+    way, python = request.param
+    home = tmp_path_factory.mktemp(way)
+    run(sys.executable if python == "own" else python_with(python), "-m", "venv", "venv", cwd=home)
     # An older pip takes a named requirement only if its URL has a host.
     source = f"git+file://localhost{CHECKOUT}"
-    if request.param == "wheel":
+    if way == "wheel":
         run("venv/bin/pip", "wheel", "--no-deps", "--wheel-dir", "dist", source, cwd=home)
         (wheel,) = home.glob("dist/allocscope-*.whl")
         source = wheel.as_uri()
-    pins = CHECKOUT / "constraints.txt"
-    run("venv/bin/pip", "install", "-c", pins, f"allocscope[onnx] @ {source}", cwd=home)
+    pins = ["-c", CHECKOUT / "constraints.txt"] if python == "own" else []
+    run("venv/bin/pip", "install", "--no-compile", *pins, f"allocscope[onnx] @ {source}", cwd=home)
     return home
 
 
@@ -61,6 +69,14 @@ def test_it_records_and_reports_a_real_model(home, snapshot):
     assert (report["evidence"], report["complete"]) == ("real-runtime", True)
     assert 0 < report["peak_live_bytes"] <= report["peak_reserved_bytes"]
     assert "run 2" in run("venv/bin/allocscope", "report", snapshot, cwd=home)
+
+
+def test_it_observes_a_program_and_finds_its_leak(home):
+    program = PROGRAMS / "kept_outputs.py"
+    run("venv/bin/allocscope", "run", "-o", "p.allocs", program, cwd=fill(home))
+    report = json.loads(run("venv/bin/allocscope", "report", "p.allocs", "--json", cwd=home))
+    assert (report["complete"], report["unobserved"]) == (True, [])
+    assert "leak" in [finding["kind"] for finding in report["findings"]]
 
 
 def test_it_renders_the_window_with_no_display(home, snapshot):

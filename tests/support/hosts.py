@@ -5,6 +5,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from elftools.elf.elffile import ELFFile
+
 from inspector.installation import HEADER, LIBRARY
 
 
@@ -27,3 +29,9 @@ def run_host(program: Path, *arguments: object, status: int = 0) -> str:
     result = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert result.returncode == status, result.stderr
     return result.stdout
+
+
+def exported_names(library: Path) -> set[str]:
+    with library.open("rb") as file:
+        symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
+        return {each.name for each in symbols if each["st_shndx"] != "SHN_UNDEF"}

@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <stdexcept>
 
+#include "core/page_checksum.hpp"
+
 namespace allocscope {
 namespace {
 // Chunks start small because most processes write little, and stay small because they are resident.
@@ -32,12 +34,26 @@ Recorder::Recorder(const std::string& path, const Capture& capture)
 }
 
 void Recorder::write_into(std::span<std::byte> chunk) {
-  next_ = reinterpret_cast<Slot*>(chunk.data());
-  end_ = next_ + (chunk.size() / sizeof(Slot));
+  next_ = chunk.empty() ? nullptr : reinterpret_cast<Slot*>(chunk.data());
+  end_ = chunk.empty() ? nullptr : next_ + (kPageSlots - 1);
+  chunk_end_ = next_ + (chunk.size() / sizeof(Slot));
+}
+
+void Recorder::write_checksum() {
+  PageChecksum checksum;
+  for (const Slot& slot : std::span(end_ - (kPageSlots - 1), end_)) checksum.add(slot);
+  *next_++ = std::bit_cast<Slot>(checksum.result(++slot_count_));
+}
+
+bool Recorder::next_page() {
+  if (has_stopped_) return false;
+  write_checksum();
+  if (next_ == chunk_end_) return next_chunk();
+  end_ += kPageSlots;
+  return true;
 }
 
 bool Recorder::next_chunk() {
-  if (has_stopped_) return false;
   const int program_errno = errno;
   const bool is_abandoned = supervisor_ != 0 && !sys::is_process_alive(supervisor_);
   const auto chunk = is_abandoned ? std::span<std::byte>{} : file_.next_chunk(chunk_bytes_);
@@ -68,6 +84,13 @@ int64_t Recorder::intern(std::string_view value) {
 }
 
 void Recorder::close() {
+  if (!has_stopped_) {
+    while (next_ != end_) put({0, 0, 0, kWideSlot, 0, 0});
+    write_checksum();
+    publish();
+    write_into({});
+    has_stopped_ = true;
+  }
   if (header_->ending == Ending::open) header_->ending = Ending::closed;
 }
 

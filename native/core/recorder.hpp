@@ -49,7 +49,7 @@ class Recorder {
   // A string that recurs. The empty string is 0.
   int64_t intern(std::string_view value);
 
-  // Marks a clean end.
+  // Fills the last page, so that it has a checksum too, and marks a clean end.
   void close();
   [[nodiscard]] Header& header() const { return *header_; }
   [[nodiscard]] int64_t now() { return clock_.now(); }
@@ -60,7 +60,7 @@ class Recorder {
   static uint32_t high(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
 
   void put(const Slot& slot) {
-    if (next_ == end_ && !next_chunk()) [[unlikely]] {
+    if (next_ == end_ && !next_page()) [[unlikely]] {
       return;
     }
     __builtin_prefetch(next_ + 32, 1);  // or the next lock waits for this store to miss
@@ -74,9 +74,12 @@ class Recorder {
   }
   void write_into(std::span<std::byte> chunk);
   bool next_chunk();
+  bool next_page();
+  void write_checksum();
 
   Slot* next_ = nullptr;  // null once the recording has had to stop
-  Slot* end_ = nullptr;
+  Slot* end_ = nullptr;   // the place of the page's checksum
+  Slot* chunk_end_ = nullptr;
   Header* header_ = nullptr;
   uint64_t slot_count_ = 0;
   int64_t last_time_ = 0;

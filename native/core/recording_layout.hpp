@@ -1,4 +1,5 @@
 // The bytes of a recording: a header, then 16-byte slots. Private to one version of Allocscope.
+// Every 256th slot is a checksum: see page_checksum.hpp.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +8,7 @@
 namespace allocscope {
 
 constexpr char kRecordingMagic[8] = {'A', 'L', 'L', 'O', 'C', 'R', 'E', 'C'};
-constexpr uint32_t kRecordingLayout = 2;
+constexpr uint32_t kRecordingLayout = 3;
 constexpr size_t kHeaderBytes = 4096;
 
 // A recording is `abandoned` when the supervisor that would have read it is gone.

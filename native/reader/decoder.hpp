@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/recording_layout.hpp"
+#include "core/page_checksum.hpp"
 #include "reader/columns.hpp"
 
 namespace allocscope::reader {
@@ -16,7 +16,9 @@ class Decoder {
   struct Piece {
     size_t event_count = 0;
     std::vector<std::string> texts;
-    bool is_damaged = false;  // it stopped at a slot that no recorder writes
+    // It stopped at a wrong checksum, or at a slot that no recorder writes. The events that this
+    // piece had from that page are then not counted.
+    bool is_damaged = false;
   };
 
   Decoder() = default;
@@ -35,13 +37,20 @@ class Decoder {
     uint64_t thread;
     Slot wide;
     size_t text_missing;
+    uint64_t slot_count;
+    PageChecksum checksum;
   };
+
+  // False at a slot that no recorder writes.
+  bool decode_in_page(std::span<const Slot> slots, const Columns& out, Piece& piece);
 
   int64_t time_ = 0;
   uint16_t thread_ = 0;
   Slot wide_{};
   size_t text_missing_ = 0;
   std::string text_;
+  uint64_t slot_count_ = 0;
+  PageChecksum checksum_;
 };
 
 }  // namespace allocscope::reader

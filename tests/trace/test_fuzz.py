@@ -13,6 +13,7 @@ from inspector.units import MOST_BYTES, exact_size, format_shape, parse_shape, p
 from inspector.workloads.sources import resolve
 from support import fuzzing
 from support.cli import python
+from support.recording import PAGE, with_checksums
 from support.torch_snapshots import Allocator, snapshot
 
 GOLDEN = Path(__file__).parent / "golden" / "version-1.allocs"
@@ -52,12 +53,13 @@ def fuzz(path, seeds, damage):
 
 def test_recordings(tmp_path, seeds):
     python(PROGRAM, tmp_path / "whole")
-    whole = (tmp_path / "whole").read_bytes().rstrip(b"\0") + bytes(32)
+    whole = (tmp_path / "whole").read_bytes().rstrip(b"\0")
+    whole += bytes(-len(whole) % PAGE + 32)
 
     def damage(rng):
         if rng.random() < 0.1:
             return fuzzing.damaged_bytes(whole[:40], rng) + whole[40:]
-        return fuzzing.damaged_bytes(whole, rng, 4096)
+        return with_checksums(fuzzing.damaged_bytes(whole, rng, PAGE))
 
     fuzz(tmp_path / "damaged", seeds, damage)
 

@@ -1,13 +1,17 @@
 import os
+import random
 
+import numpy as np
 import pytest
 
-from inspector import load
+from inspector import InputError, load
 from inspector.engine import journal
 from inspector.engine.owner import allocate, create_owner
 from inspector.engine.state import state_of
+from inspector.trace.columns import EVENT_TYPES
 from inspector.trace.recording import RecordingReader
 from support.cli import python
+from support.recording import PAGE, with_checksums
 
 
 @pytest.fixture
@@ -72,4 +76,51 @@ def test_a_wrong_length_does_not_pass_as_a_clean_end(path, length):
     else:
         data[32:40] = (int.from_bytes(data[32:40], "little") - 2).to_bytes(8, "little")
     path.write_bytes(data)
-    assert "a length in it is wrong" in load(path).cause
+    assert "damaged" in load(path).cause
+
+
+@pytest.fixture
+def whole(path):
+    """The bytes of a closed recording with blocks that are never freed, so any size is possible."""
+    owner = create_owner("kept", backend="virtual")
+    blocks = [allocate(owner, size) for size in range(1, 1000)]
+    journal.stop()
+    for block in blocks:
+        owner.free(block)
+    data = path.read_bytes()
+    return data[: PAGE + 16 * int.from_bytes(data[32:40], "little")]
+
+
+def check_noticed(path, whole, damaged):
+    path.write_bytes(whole)
+    sound = load(path)
+    path.write_bytes(damaged)
+    trace = load(path)
+    assert sound.complete and not trace.complete and "damaged" in trace.cause
+    for name in EVENT_TYPES:  # what is kept is true
+        kept = getattr(trace.events, name)
+        assert np.array_equal(kept, getattr(sound.events, name)[: len(kept)])
+
+
+def test_a_changed_bit_in_the_events_is_noticed(path, whole):
+    draw = random.Random(0)
+    for place in [2 * PAGE, len(whole) - 1, *draw.sample(range(2 * PAGE, len(whole)), 100)]:
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << draw.randrange(8)
+        check_noticed(path, whole, damaged)
+
+
+def test_a_recording_whose_first_page_was_changed_is_refused(path, whole):
+    path.write_bytes(whole[:PAGE] + bytes([whole[PAGE] ^ 1]) + whole[PAGE + 1 :])
+    with pytest.raises(InputError, match="no intact event"):
+        load(path)
+
+
+def test_a_blank_page_and_swapped_pages_are_noticed(path, whole):
+    *start, a, b, last = (whole[at : at + PAGE] for at in range(0, len(whole), PAGE))
+    check_noticed(path, whole, b"".join([*start, a, bytes(PAGE), last]))
+    check_noticed(path, whole, b"".join([*start, b, a, last]))
+
+
+def test_the_checksums_are_those_that_the_fuzzer_computes(whole):
+    assert with_checksums(whole) == whole

@@ -52,6 +52,12 @@ def with_declared_size(size):
     return bytes(data)
 
 
+def with_sites_that_declare(size):
+    data = bytearray(with_member("sites.json", "{}"))
+    struct.pack_into("<I", data, data.rindex(b"PK\x01\x02") + 24, size)  # they are last
+    return bytes(data)
+
+
 def constant_events(count):
     return parquet(pa.table({name: np.zeros(count, kind) for name, kind in EVENT_TYPES.items()}))
 
@@ -78,6 +84,20 @@ def doubling(levels):
 EVENT = {"action": "oom", "size": 1, "frames": frames("a")}
 HURTFUL = {
     "500,000,000 events": lambda: with_manifest(event_count=10**12),
+    "100,000 processes": lambda: with_manifest(
+        other_processes=[{"info": {}, "event_count": 0, "owners": []}] * 100_000
+    ),
+    "1,000,000 owners": lambda: with_manifest(owners=[{"owner_id": 1, "name": ""}] * 1_000_001),
+    "50,000,000 spans": lambda: with_member(
+        "spans.parquet", parquet(pa.table({"start": pa.nulls(50_000_001)}))
+    ),
+    "unpacked size for events": lambda: with_member(
+        "events.parquet", parquet(pa.table({"time": ["x" * (2 << 20)]}))
+    ),
+    "1 GiB of text": lambda: with_sites_that_declare(3 << 29),
+    "100 times the packed size": lambda: with_member(
+        "sites.json", bytes(20 << 20), zipfile.ZIP_DEFLATED
+    ),
     "manifest of 256 MiB": lambda: with_declared_size(3 << 30),
     "limit of 32 levels of nesting, or": lambda: with_manifest(
         info={"workload": {"a": json.loads("[" * 100 + "]" * 100)}}

@@ -107,6 +107,7 @@ def test_any_command_runs_in_its_folder_and_its_saved_file_asks_before_it_runs_a
     ran, setup = user.folder / "ran", user.window.setup
     assert ran.read_text() == "fast a > b\n"
     assert setup.status.text() == "This run is on screen. F5 repeats it."
+    assert user.window.commands.evidence.evidence.text() == "real program"  # with no runtime
     user.choose(setup.program_form.heap, "every block")
     repeat(user)
     assert titles(user) == ["start · heap off", "start · heap all"]

@@ -23,6 +23,14 @@ _MEANINGS = {
 }
 
 
+def _evidence(whole: TraceSet, trace: Trace) -> tuple[str, str]:
+    """The label's text and what it means."""
+    has_runtime = trace.info.workload or any(each.owners for each in whole.traces)
+    if trace.evidence == Evidence.REAL_RUNTIME and not has_runtime:
+        return "real program", "This is a real program's memory. No runtime was seen in it."
+    return trace.evidence.replace("-", " "), _MEANINGS[trace.evidence]
+
+
 def _summary(whole: TraceSet, trace: Trace, space: str) -> str:
     """The figures are of the process on screen, which is named if there are several."""
     figures, parts = totals(trace, space), [worst_ending(whole).info.outcome.capitalize()]
@@ -52,14 +60,15 @@ class EvidenceLabel(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        trace = self._document.trace
+        whole, trace = self._document.traces, self._document.trace
         versions = trace.info.versions.items() if trace else ()
         names = [f"{name} {version}" for name, version in versions if name != "Allocscope"]
         self.source.setText(", ".join(names)[:40])
         self.evidence.setVisible(trace is not None)
-        if trace is not None:
-            self.evidence.setText(trace.evidence.replace("-", " "))
-            self.evidence.setToolTip(tip(_MEANINGS[trace.evidence]))
+        if whole is not None and trace is not None:
+            text, meaning = _evidence(whole, trace)
+            self.evidence.setText(text)
+            self.evidence.setToolTip(tip(meaning))
             restyle(self.evidence, "real", trace.evidence == Evidence.REAL_RUNTIME)
 
 

@@ -137,8 +137,8 @@ class WorkPage(QWidget):
         if self._enlarged is self.leases:
             leases = max(whole // 3, min(self.leases.height_for(most_rows=24), 2 * whole // 3))
             shares = [1, 0, 0, 0]
-        elif self._enlarged is self.tabs:  # a finding is marked in the graphs, so one stays
-            has_graph = view is self.findings
+        elif self._enlarged is self.tabs:  # a graph stays, to mark the finding or the peak
+            has_graph = view in (self.findings, self.sites)
             shares, leases = [has_graph * has_owners, has_graph * (not has_owners), 0, 1], 0
         elif self._enlarged is not None:
             is_process = has_process and (self._enlarged is self.process or not has_owners)

@@ -13,12 +13,7 @@ from .shapes import ShapeFields
 _POLICY = (
     ("budget", "Budget", "none", "Refuse a request that would take live bytes above this."),
     ("largest_request", "Largest request", "any", "Refuse any request above this size."),
-    (
-        "fail_at",
-        "Refuse request no.",
-        "none",
-        "Refuse the Nth request, to see how the runtime copes.",
-    ),
+    ("fail_at", "Refuse the Nth", "none", "Refuse the Nth request, to see how the runtime copes."),
 )
 
 

@@ -19,6 +19,8 @@ TENSORRT_10.16 := 10.16.1.11
 TENSORRT_11.1 := 11.1.0.106
 TENSORRT_11.4 := 11.4.0.106
 TENSORRT := $(foreach line,10.16 11.1 11.4,build/tensorrt/$(line)/.installed)
+# It has the same module name as the CPU's wheel. The tests run it over doubles of CUDA's libraries.
+ORT_GPU := build/onnxruntime-gpu/.installed
 
 .PHONY: benchmark pictures run test verify lint lint-python lint-native format install install-dev
 .DELETE_ON_ERROR:
@@ -38,10 +40,10 @@ XVFB := env QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args='-screen
 QT_STARTS := $(BIN)/python -c 'from inspector.cli.qt_check import qt_problem; exit(qt_problem() or 0)'
 SCREEN = $(if $(shell command -v xvfb-run >/dev/null && $(XVFB) $(QT_STARTS) && echo yes),$(XVFB),env QT_QPA_PLATFORM=offscreen)
 
-test: install-dev $(TENSORRT)
+test: install-dev $(TENSORRT) $(ORT_GPU)
 	$(SCREEN) $(BIN)/pytest -n 2 $(PYTEST_ARGS)
 
-verify: install-dev $(TENSORRT)
+verify: install-dev $(TENSORRT) $(ORT_GPU)
 	$(SCREEN) $(BIN)/pytest -m verify $(PYTEST_ARGS)
 
 lint: lint-python lint-native
@@ -95,6 +97,10 @@ $(VENV)/.installed-dev: $(VENV)/.installed-tools | $(VENV)/.installed
 build/tensorrt/%/.installed: | $(BIN)/pip
 	$(PIP) --no-deps --upgrade --target $(@D) \
 		tensorrt-dispatch-cu13-bindings==$(TENSORRT_$*) tensorrt-dispatch-cu13-libs==$(TENSORRT_$*)
+	@touch $@
+
+$(ORT_GPU): constraints.txt | $(BIN)/pip
+	$(PIP) --no-deps --upgrade --target $(@D) onnxruntime-gpu
 	@touch $@
 
 inspector/%.pyi: $(VENV)/.installed

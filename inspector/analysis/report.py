@@ -6,6 +6,7 @@ from typing import Any
 from inspector.analysis import coverage
 from inspector.analysis.accounts import memory_at
 from inspector.analysis.breakdown import Share, breakdown
+from inspector.analysis.devices import device_splits
 from inspector.analysis.findings import Finding, findings, gravity
 from inspector.analysis.memory_report import memory_advice, memory_json, peak_and_end_json
 from inspector.analysis.phases import PhaseTotals, phase_at, phase_totals
@@ -88,6 +89,7 @@ def report(
         "space": space,
         "spaces": {name: asdict(totals(trace, name)) for name in trace.curves},
         **asdict(totals(trace, space)),
+        "devices": [asdict(split) for split in device_splits(trace)],
         "peak_rss_bytes": peak_rss(whole, trace),
         **peak_and_end_json(trace),
         "at_moment": memory_json(at_moment),

@@ -29,6 +29,13 @@ def totals_table(report: Json) -> Table:
     return Table("Totals", columns, rows)
 
 
+def devices_table(report: Json) -> Table:
+    keys = ("owners", "rest_of_process", "other_processes", "used", "total")
+    titles = ("owners", "rest of process", "other processes", "used", "total")
+    rows = [[device["space"], *_sizes(device, *keys)] for device in report["devices"]]
+    return Table("GPU memory at this process's peak", [Column("space"), *numeric(*titles)], rows)
+
+
 def _command_text(command: list[str]) -> str:
     text = shlex.join([command[0].rpartition("/")[2], *command[1:]]) if command else ""
     most = _MOST_COMMAND_CHARACTERS

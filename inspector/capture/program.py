@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from inspector.capture.command import Command
@@ -113,6 +114,7 @@ class SupervisedProgram(SupervisedProcess):
             self.kill()
         has_ended = self.process.poll() is not None  # asked before looking, so nothing is missed
         self._look()
+        self._devices.measure_if_due(image.pid for image in self._watcher.running)
         is_running = not has_ended or self._waits_for_children()
         if is_running:
             self.after_poll()
@@ -168,7 +170,8 @@ class SupervisedProgram(SupervisedProcess):
         if status is not None and not (first and (first.is_recorded or first.is_stand_in)):
             watcher.report_unobserved(watcher.reader.launch.first, self._command.executable)
             self._look()
-        return watcher.reader.finish(watcher.resident.rows, self._ending(status), status)
+        whole = watcher.reader.finish(watcher.resident.rows, self._ending(status), status)
+        return replace(whole, traces=tuple(map(self._devices.added_to, whole.traces)))
 
     def _ending(self, status: int | None) -> tuple[Outcome, str]:
         if status is None:

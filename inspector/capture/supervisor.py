@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from inspector.capture.channel import Message
+from inspector.capture.devices import DeviceSampler
 from inspector.capture.scratch import Scratch
 from inspector.errors import InputError
 from inspector.installation import require_engine
@@ -39,6 +40,7 @@ class SupervisedProcess(ABC):
         require_engine()
         self.scratch = Scratch()
         self.status: Message = {}  # the latest value of each key that a worker has sent
+        self._devices = DeviceSampler()
         self._kill_at = float("inf")
         self._stop_cause = ""
         self.process: subprocess.Popen[bytes]

@@ -60,6 +60,7 @@ class SupervisedWorker(SupervisedProcess):
         while message := self.channel.receive(timeout if is_alive else 0):
             self.status |= message
             timeout = 0
+        self._devices.measure_if_due([self.process.pid] if is_alive else [])
         if time.monotonic() >= self._kill_at:
             self.kill()
         return is_alive
@@ -95,7 +96,7 @@ class SupervisedWorker(SupervisedProcess):
         """The whole trace, once the worker is gone. Raises InputError if its input was bad."""
         if "bad_input" in self.status:
             raise InputError(self.status["bad_input"])
-        return self.reader.finish(*self.ending())
+        return self._devices.added_to(self.reader.finish(*self.ending()))
 
     def disconnect(self) -> None:
         self.channel.close()

@@ -102,7 +102,7 @@ class Sweep:
         self._base = (
             _applied(base, {"mode": "Session_Release"}) if "Callbacks" in runtime.modes else base
         )
-        self._axes = [*runtime.sweep_axes, _MALLOC_AXIS]
+        self._axes = [*runtime.sweep_axes(runtime.values(workload.settings)), _MALLOC_AXIS]
         self._repeats, self._timeout = repeats, timeout
         self._reference: Trial | None = None
         self._count = 0

@@ -100,6 +100,7 @@ def _section(whole: TraceSet, trace: Trace) -> dict[str, Any]:
     data = report(whole.only([trace]))
     tables = [
         report_tables.totals_table(data),
+        report_tables.devices_table(data),
         _owner_snapshots_table(trace),
         report_tables.alive_table(data, _MOST_ROWS),
         report_tables.shortened(report_tables.phases_table(data), _MOST_ROWS),

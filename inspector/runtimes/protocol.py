@@ -13,6 +13,8 @@ from inspector.runtimes.settings import COMMON, Setting, Value
 
 Shape = tuple[int, ...]
 
+Axes = tuple[tuple[Mapping[str, Any], ...], ...]
+
 
 class InputShapes(msgspec.Struct, frozen=True):
     """What the user chose for a model's inputs. Runs take a tuple's values in turn."""
@@ -57,7 +59,7 @@ class Runtime:
     distributions: tuple[str, ...] = ()  # under one of these names,
     extra: str = ""  # and the extra that brings it
     # For a sweep: choices among changes of settings, "mode" or "pool", and the Python for values.
-    sweep_axes: tuple[tuple[Mapping[str, Any], ...], ...] = ()
+    sweep_axes: Callable[[Mapping[str, Any]], Axes] = lambda _: ()
     sweep_code: Callable[[Mapping[str, Any], Collection[str]], list[str]] = lambda *_: []
     environment: Mapping[str, str] = field(default_factory=dict)  # for its worker
 

@@ -21,6 +21,7 @@ class Setting:
     choices: tuple[str, ...] = ()  # a choice may also be given by its index
     least: int = 0
     most: int = 2**31 - 1
+    other_name: str | None = None  # what the runtime itself calls it, which is accepted too
 
     def parse(self, given: object) -> Value:
         try:

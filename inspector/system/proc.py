@@ -70,6 +70,10 @@ def command_of(pid: int) -> tuple[str, ...]:
     return tuple(text.split("\0")) if text else ()
 
 
+def maps_file(pid: int, part_of_path: str) -> bool:
+    return os.fsencode(part_of_path) in _read(pid, "maps")
+
+
 def lacks_mapping(pid: int, folder: Path) -> bool:
     """Whether it is known that the process maps no file from this folder."""
     mappings = _read(pid, "maps")

@@ -69,6 +69,24 @@ class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
     small_object_bytes: Bytes = 0  # of those that lie in Python's own arenas
 
 
+class DeviceUse(msgspec.Struct, frozen=True):
+    """What NVML said of a GPU at the moment when the process used the most of it."""
+
+    time_ns: Bytes
+    total_bytes: Bytes
+    used_bytes: Bytes  # by all processes
+    process_bytes: Bytes | None  # None if NVML did not list the process
+    reserved_bytes: Bytes  # by the process's owners
+
+
+class Device(msgspec.Struct, frozen=True):
+    """A GPU that the process has owners on."""
+
+    space: Space
+    card: str  # the first eight digits of its UUID
+    use: DeviceUse | None = None
+
+
 class Info(msgspec.Struct, frozen=True):
     title: str = "recording"
     evidence: Evidence = Evidence.REAL_RUNTIME
@@ -91,6 +109,7 @@ class Info(msgspec.Struct, frozen=True):
     earlier_allocation_counts: dict[str, Bytes] = {}
     heap: HeapMode | None = None  # how heap blocks were recorded, if there are censuses
     holders: tuple[Holder, ...] = ()
+    devices: tuple[Device, ...] = ()
 
     @property
     def lacks_start(self) -> bool:
@@ -116,6 +135,7 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     memory_sites: tuple[MemorySite, ...] = ()
     model_bytes: tuple[Bytes, ...] = ()
     holders: list[Holder] | None = None  # they replace any earlier ones
+    device: Device | None = None
     owner_id: int = 0  # the owner that the rest is about
     space: Space | None = None  # where it turned out to be, at its first request
     is_scripted: bool = False  # a stand-in of Allocscope's calls it, in place of a runtime

@@ -216,6 +216,8 @@ class RecordingReader:
             )
         if note.holders is not None:
             self._change_info(holders=self.bookmark.allocations.of_holders(note.holders))
+        if note.device and note.device not in info.devices:
+            self._change_info(devices=(*info.devices, note.device))
         if note.space and (number := self._owner_number(note)):
             owners = builder.owners
             owners[number - 1] = msgspec.structs.replace(owners[number - 1], space=note.space)

@@ -24,6 +24,7 @@ class OwnerInfo(msgspec.Struct, frozen=True):
     space: Space = "host"
     line: ApiLine | None = None
     budget: Bytes | None = None
+    limit: Bytes | None = None  # the most that the runtime lets its own arena reserve
     infers_segments: bool = False
     # Its session takes its weights while it is created. A run then allocates for one node after
     # another, and only the run's outputs outlive it.

@@ -41,6 +41,12 @@ def _with_canonical_keys(table: Mapping[str, Any], canonical: Callable[[str], st
     return values
 
 
+def _setting_name(given: str) -> str:
+    name = given.lower().replace("-", "_")
+    settings = (each for runtime in runtimes.RUNTIMES.values() for each in runtime.own_settings)
+    return next((setting.name for setting in settings if setting.other_name == name), name)
+
+
 def _flattened(table: Mapping[str, Any]) -> Values:
     """TOML reads the name `input.1`, without quotes, as a table inside a table."""
     values: Values = {}
@@ -65,9 +71,7 @@ def normalise(table: Mapping[str, Any], folder: Path) -> Values:
             raise InputError(f"{key} must be a table of NAME = VALUE.")
     values |= {key: _flattened(values[key]) for key in _NAMED_BY_MODEL if key in values}
     if "settings" in values:
-        values["settings"] = _with_canonical_keys(
-            values["settings"], lambda k: k.lower().replace("-", "_")
-        )
+        values["settings"] = _with_canonical_keys(values["settings"], _setting_name)
     named = {model for runtime in runtimes.RUNTIMES.values() for model in runtime.models}
     for key in ("model", "inputs"):
         text = values.get(key, "")

@@ -17,7 +17,9 @@ DeviceBackend::DeviceBackend(const BackendTraits& traits)
     : DeviceBackend(traits, cuda::open_device(traits.device)) {}
 
 DeviceBackend::DeviceBackend(BackendTraits traits, const cuda::Device& device)
-    : Backend(sampled(std::move(traits))), device_(device) {}
+    : Backend(sampled(std::move(traits))), device_(device) {
+  cuda::note_card(device.ordinal);
+}
 
 Block DeviceBackend::allocate(const Request& request) {
   // Blocks are mostly aligned far better than promised, and padding can cost a whole page.

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "core/journal.hpp"
 #include "core/system.hpp"
 
 namespace allocscope::cuda {
@@ -25,6 +26,7 @@ Driver load() {
   need(driver.error_name, "cuGetErrorName");
   need(driver.device_count, "cuDeviceGetCount");
   need(driver.device, "cuDeviceGet");
+  need(driver.uuid, "cuDeviceGetUuid");
   need(driver.attribute, "cuDeviceGetAttribute");
   need(driver.retain_primary_context, "cuDevicePrimaryCtxRetain");
   need(driver.release_primary_context, "cuDevicePrimaryCtxRelease");
@@ -122,6 +124,16 @@ bool is_primary(const Device& device) {
   }
   if (primary != device.context) loaded().release_primary_context(device.ordinal);
   return primary == device.context;
+}
+
+void note_card(int ordinal) {
+  std::array<uint8_t, 16> uuid{};
+  if (ordinal >= device_count() || loaded().uuid(&uuid, ordinal) != kSuccess) return;
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string card;
+  for (size_t at = 0; at < 4; ++at) card += {kDigits[uuid[at] >> 4], kDigits[uuid[at] & 15]};
+  Journal::instance().note(R"({"device":{"space":"device:)" + std::to_string(ordinal) +
+                           R"(","card":")" + card + "\"}}");
 }
 
 int device_count() noexcept {

@@ -1,6 +1,7 @@
 // The part of NVIDIA's driver API that the engine uses, loaded at run time.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -24,6 +25,7 @@ struct Driver {
   Result (*error_name)(Result, const char** name);
   Result (*device_count)(int* count);
   Result (*device)(int* device, int ordinal);
+  Result (*uuid)(std::array<uint8_t, 16>* uuid, int device);
   Result (*attribute)(int* value, int attribute, int device);
   Result (*retain_primary_context)(Handle* context, int device);
   Result (*release_primary_context)(int device);
@@ -67,6 +69,8 @@ Device open_device(int ordinal);
 std::optional<Device> current_device();
 // Whether its context is the primary one, which is then kept. It opens none that is not open yet.
 bool is_primary(const Device& device);
+// Tells the recording which card a device is, so that the supervisor can ask NVML about it.
+void note_card(int ordinal);
 // 0 where there is no driver, or it does not start.
 int device_count() noexcept;
 

@@ -19,6 +19,7 @@
 #include <thread>
 #include <tuple>
 
+#include "core/loaded_libraries.hpp"
 #include "core/proc_files.hpp"
 
 extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier)
@@ -142,6 +143,42 @@ void keep_loaded(const void* address) {
 void* open_library(const char* name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
 void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
 
+bool has_library(const char* part_of_path) {
+  const auto matches = [](dl_phdr_info* library, size_t /*size*/, void* part) {
+    return std::string_view(library->dlpi_name).find(static_cast<const char*>(part)) !=
+                   std::string_view::npos
+               ? 1
+               : 0;
+  };
+  return dl_iterate_phdr(matches, const_cast<char*>(part_of_path)) != 0;
+}
+
+std::span<void*> relocated_constants_around(const void* address) {
+  struct Search {
+    uintptr_t address;
+    std::span<void*> found{};
+  } search{reinterpret_cast<uintptr_t>(address)};
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, size_t /*size*/, void* argument) {
+        auto& it = *static_cast<Search*>(argument);
+        for (const Elf64_Phdr& part : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+          const uintptr_t start = library->dlpi_addr + part.p_vaddr;
+          if (part.p_type != PT_GNU_RELRO || it.address - start >= part.p_memsz) continue;
+          it.found = {reinterpret_cast<void**>(start & ~(sizeof(void*) - 1)),
+                      part.p_memsz / sizeof(void*)};
+        }
+        return it.found.empty() ? 0 : 1;
+      },
+      &search);
+  return search.found;
+}
+
+bool make_writable(const void* address, size_t bytes) {
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  const uintptr_t page = start & -static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  return mprotect(reinterpret_cast<void*>(page), start + bytes - page, PROT_READ | PROT_WRITE) == 0;
+}
+
 void** writable_call_slot(void* library, const char* name) {
   link_map* map = nullptr;
   if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return nullptr;
@@ -161,12 +198,8 @@ void** writable_call_slot(void* library, const char* name) {
   const auto* names = static_cast<const char*>(table(DT_STRTAB));
   for (const Elf64_Rela& call : std::span(calls, value(DT_PLTRELSZ) / sizeof(Elf64_Rela))) {
     if (std::string_view(names + symbols[ELF64_R_SYM(call.r_info)].st_name) != name) continue;
-    const uintptr_t slot = map->l_addr + call.r_offset;
-    const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-    if (mprotect(reinterpret_cast<void*>(slot & ~(page - 1)), page, PROT_READ | PROT_WRITE) != 0) {
-      return nullptr;
-    }
-    return reinterpret_cast<void**>(slot);
+    auto** slot = reinterpret_cast<void**>(map->l_addr + call.r_offset);
+    return make_writable(static_cast<void*>(slot), sizeof(void*)) ? slot : nullptr;
   }
   return nullptr;
 }

@@ -158,7 +158,8 @@ typedef struct allocscope_ort_lease allocscope_ort_lease;
 int64_t allocscope_private_ort_connect(allocscope_python_object* options,
                                        allocscope_python_object* session, int64_t mark);
 /* For a session that has loaded its model. It returns whether the program had asked already. */
-bool allocscope_private_ort_ask_for_owner(allocscope_python_object* session);
+bool allocscope_private_ort_ask_for_owner(allocscope_ort_creation* creation,
+                                          allocscope_python_object* session);
 /* A model is never destroyed. */
 allocscope_ort_model* allocscope_private_ort_model_of_file(const char* path);
 allocscope_ort_model* allocscope_private_ort_model_of_bytes(const char* bytes, uint64_t size);
@@ -176,6 +177,13 @@ allocscope_ort_lease* allocscope_private_ort_use_usual_owner(allocscope_ort_crea
 allocscope_ort_lease* allocscope_private_ort_use_owner(allocscope_ort_creation* creation,
                                                        allocscope_owner* owner, const char* name);
 allocscope_owner* allocscope_private_ort_lease_owner(allocscope_ort_lease* lease);
+void allocscope_private_ort_expect_gpu(allocscope_ort_creation* creation, uint64_t budget,
+                                       uint64_t largest_request, uint64_t fail_at);
+/* Returns the owner of the session's arena on a GPU, or null if it has none. */
+allocscope_owner* allocscope_private_ort_finish_creation(allocscope_ort_lease* lease,
+                                                         allocscope_python_object* session,
+                                                         bool is_made);
+void allocscope_private_ort_update_reserved_bytes(allocscope_owner* owner);
 void allocscope_private_ort_end_lease(allocscope_ort_lease* lease);
 /* A request for shrinkage without the CPU's arena. */
 const char* allocscope_private_ort_other_arenas(const char* arenas);

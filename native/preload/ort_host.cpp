@@ -1,8 +1,5 @@
 #include "preload/ort_host.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <tuple>
@@ -10,6 +7,7 @@
 #include "adapters/c_api.hpp"
 #include "adapters/ort/model.hpp"
 #include "adapters/ort/session.hpp"
+#include "core/loaded_libraries.hpp"
 #include "preload/ort_objects.hpp"
 
 namespace allocscope::preload {
@@ -26,18 +24,24 @@ using HostSession = std::shared_ptr<ort::SessionLease>;  // null if it is not ob
 class ObservedRun {
  public:
   ObservedRun(const HostSession& session, const InputShapes& shapes, bool shrinks)
-      : owner_(session ? &session->owner() : nullptr), shrinks_(shrinks) {
-    if (owner_ != nullptr) phase_ = Journal::instance().begin_run(shapes.describe(), "", owner_);
+      : owner_(session ? &session->owner() : nullptr),
+        on_gpu_(session ? session->on_gpu().device_owner() : nullptr),
+        shrinks_(shrinks) {
+    if (owner_ == nullptr) return;
+    phase_ =
+        Journal::instance().begin_run(shapes.describe(), "", on_gpu_ != nullptr ? on_gpu_ : owner_);
   }
 
   void end(const OrtStatus* failure) const {
     if (owner_ == nullptr) return;
     if (shrinks_ && failure == nullptr) attempt([&] { owner_->trim(); });
+    if (on_gpu_ != nullptr) attempt([&] { ort::update_reserved_bytes(*on_gpu_); });
     Journal::instance().end_phase(phase_);
   }
 
  private:
   Owner* owner_;
+  Owner* on_gpu_;
   bool shrinks_;
   uint64_t phase_ = 0;
 };
@@ -67,8 +71,8 @@ class Host {
           copy = options == nullptr
                      ? api_.make(Fn::CreateSessionOptions, Fn::ReleaseSessionOptions)
                      : api_.make(Fn::CloneSessionOptions, Fn::ReleaseSessionOptions, options);
-          const bool joins_shared = ort::ask_for_registered_allocator(api_, copy.get());
           creation.emplace(runtime_, environment, true);
+          const bool joins_shared = creation->ask_for_owner(copy.get());
           made = creation->use_usual_owner(name, joins_shared, !is_arena_off_.get(options));
         }) != ALLOCSCOPE_OK) {
       journal.unobserved("The session of " + name + " was not observed: " + last_error());
@@ -77,6 +81,11 @@ class Host {
     ort::allocate_for(model);
     OrtStatus* failure = create(made ? copy.get() : options);
     ort::allocate_for(nullptr);
+    if (made) {
+      attempt([&] {
+        made->on_gpu().finish_creation(runtime_, failure == nullptr ? *session : nullptr);
+      });
+    }
     creation.reset();
     if (failure == nullptr) sessions_.set(*session, std::move(made));
     journal.sample_now();
@@ -237,13 +246,9 @@ struct Replacements {
   }
 
   template <Fn Function>
-  static OrtStatus* append_provider(void* options, const void* provider_options) {
+  static OrtStatus* append_tensorrt(void* options, const void* provider_options) {
     OrtStatus* failure = forward<Function>(options, provider_options);
-    const bool is_cuda = Function == Fn::SessionOptionsAppendExecutionProvider_CUDA ||
-                         Function == Fn::SessionOptionsAppendExecutionProvider_CUDA_V2;
-    if (failure == nullptr) {
-      ort::note_other_provider(is_cuda ? "CUDAExecutionProvider" : "TensorrtExecutionProvider");
-    }
+    if (failure == nullptr) ort::note_other_provider("TensorrtExecutionProvider");
     return failure;
   }
 
@@ -285,14 +290,10 @@ struct Replacements {
           return host().add_run_entry(it, key, value);
         });
     put(Fn::ReleaseRunOptions, +[](void* it) { host().release_run_options(it); });
-    put(Fn::SessionOptionsAppendExecutionProvider_CUDA,
-        append_provider<Fn::SessionOptionsAppendExecutionProvider_CUDA>);
-    put(Fn::SessionOptionsAppendExecutionProvider_CUDA_V2,
-        append_provider<Fn::SessionOptionsAppendExecutionProvider_CUDA_V2>);
     put(Fn::SessionOptionsAppendExecutionProvider_TensorRT,
-        append_provider<Fn::SessionOptionsAppendExecutionProvider_TensorRT>);
+        append_tensorrt<Fn::SessionOptionsAppendExecutionProvider_TensorRT>);
     put(Fn::SessionOptionsAppendExecutionProvider_TensorRT_V2,
-        append_provider<Fn::SessionOptionsAppendExecutionProvider_TensorRT_V2>);
+        append_tensorrt<Fn::SessionOptionsAppendExecutionProvider_TensorRT_V2>);
     if (host().runtime().is_recent()) {
       put(
           Fn::GetRunConfigEntry,
@@ -308,10 +309,7 @@ void install(size_t copy, const ort::Runtime& runtime) {
   auto** table = reinterpret_cast<void**>(const_cast<OrtApi*>(runtime.table()));
   const Fn last = runtime.is_recent() ? Fn::GetRunConfigEntry : Fn::RunAsync;
   // The pages stay writable: in a library that was linked without RELRO they hold variables too.
-  const Address start = to_address(runtime.table());
-  const Address first_page = start & -static_cast<Address>(sysconf(_SC_PAGESIZE));
-  const size_t bytes = start + ((static_cast<size_t>(last) + 1) * sizeof(void*)) - first_page;
-  if (mprotect(to_pointer(first_page), bytes, PROT_READ | PROT_WRITE) != 0) {
+  if (!sys::make_writable(runtime.table(), (static_cast<size_t>(last) + 1) * sizeof(void*))) {
     throw std::runtime_error("its table of functions cannot be changed");
   }
   // The engine keeps its function addresses, and arenas for as long as outputs live.

@@ -21,7 +21,7 @@ enum {
   SessionGetInputName = 36, SessionGetOutputName = 37, CreateRunOptions = 39,
   CreateTensorWithDataAsOrtValue = 49, GetTensorMutableData = 51, CreateCpuMemoryInfo = 69,
   GetAllocatorWithDefaultOptions = 78, ReleaseEnv = 92, ReleaseSession = 95, ReleaseValue = 96,
-  AddRunConfigEntry = 165
+  AddRunConfigEntry = 165, AppendCuda = 204, CreateCudaOptions = 205
 };
 
 static Function* api;
@@ -58,6 +58,12 @@ static void run(void* session, void* options, int64_t rows) {
   free(data);
 }
 
+static void print_used_device_bytes(void) {
+  size_t unused, total;
+  ((Function)dlsym(dlopen("libcudart.so.13", RTLD_NOW), "cudaMemGetInfo"))(&unused, &total);
+  printf("used %zu\n", total - unused);
+}
+
 int main(int count, char** arguments) {
 #ifdef LINKED
   api = OrtGetApiBase()->api(20);
@@ -76,8 +82,15 @@ int main(int count, char** arguments) {
   if (strcmp(arguments[3], "shrinkage") == 0) {
     check(api[AddRunConfigEntry](run_options, "memory.enable_memory_arena_shrinkage", "cpu:0"));
   }
+  const int is_on_gpu = strcmp(arguments[3], "cuda") == 0;
+  if (is_on_gpu) {
+    void* cuda_options;
+    check(api[CreateCudaOptions](&cuda_options));
+    check(api[AppendCuda](options, cuda_options));
+  }
   check(api[CreateSession](environment, arguments[2], options, &session));
   for (int at = 4; at < count; ++at) run(session, run_options, atoll(arguments[at]));
+  if (is_on_gpu) print_used_device_bytes();
   if (strcmp(arguments[3], "kept") == 0) return 0;
   api[ReleaseSession](session);
   api[ReleaseEnv](environment);

@@ -11,6 +11,8 @@ from inspector import AllocationError, DisposedError, InputError, MemoryInfo, Or
 from inspector.analysis.leases import lives
 from inspector.trace.vocabulary import Borrower
 from support.cli import python
+from support.preloaded import wheel_library
+from support.programs import write_model
 from support.recording import recording
 
 
@@ -104,7 +106,7 @@ def test_the_capsule_holds_a_struct_that_outlives_it(allocator):
     address = pointer_in(allocator.capsule())
     members = Members.from_address(address)
     block = members.Alloc(address, 100)
-    assert (block % 64, live_bytes(allocator), members.Info(address)) == (0, 100, None)
+    assert (block % 64, live_bytes(allocator)) == (0, 100)
     assert members.Alloc(address, 1 << 60) is None
     allocator.close()
     members.Free(address, block)
@@ -169,3 +171,41 @@ def test_virtual_memory_is_not_shared():
         assert not hasattr(block, "__cuda_array_interface__")
         with pytest.raises(BufferError, match="virtual"):
             block.__dlpack__()
+
+
+REGISTERED = """
+import ctypes, sys
+from ctypes import byref, c_char_p, c_void_p
+import inspector
+
+allocator = inspector.OrtAllocator()
+get_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)
+get_pointer = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))
+struct = get_pointer(allocator.capsule(), b"OrtAllocator")
+
+def call(table, slot, *arguments):
+    function = ctypes.cast(table, ctypes.POINTER(c_void_p))[slot]
+    return ctypes.CFUNCTYPE(c_void_p)(function)(*arguments)
+
+assert call(struct, 3, c_void_p(struct)) is None  # Info, with no runtime loaded
+if sys.argv[1] == "module":
+    import onnxruntime
+    assert call(struct, 3, c_void_p(struct))
+    sys.exit()
+get_base = ctypes.CDLL(sys.argv[1]).OrtGetApiBase
+get_base.restype = c_void_p
+api, (env, options, session) = call(get_base(), 0, 20), (c_void_p() for _ in range(3))
+assert not call(api, 3, 3, b"test", byref(env))  # CreateEnv
+assert not call(api, 176, env, c_void_p(struct))  # RegisterAllocator
+assert not call(api, 10, byref(options))  # CreateSessionOptions
+assert not call(api, 130, options, b"session.use_env_allocators", b"1")  # AddSessionConfigEntry
+assert not call(api, 7, env, sys.argv[2].encode(), options, byref(session))  # CreateSession
+print(allocator.get_runtime_snapshot().live_allocation_bytes)
+call(api, 95, session)  # ReleaseSession
+"""
+
+
+def test_the_capsule_can_be_registered_once_onnx_runtime_is_loaded(tmp_path):
+    python(REGISTERED, "module")
+    printed = python(REGISTERED, wheel_library(), write_model(tmp_path / "model.onnx")).stdout
+    assert int(printed) >= 2 * 256 * 1024 * 4  # its two weights, prepacked

@@ -99,6 +99,7 @@ int cuGetErrorName(int result, const char** name) {
 }
 int cuDeviceGetCount(int* count) { return *count = 2, 0; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
+int cuDeviceGetUuid(char* uuid, int device) { return std::memset(uuid, 0xa0 + device, 16), 0; }
 // Device 1 has no stream-ordered allocator.
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
   return *value = attribute == 115 && device == 0, 0;

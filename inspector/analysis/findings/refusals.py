@@ -8,6 +8,7 @@ import numpy as np
 from inspector.analysis import allocations
 from inspector.analysis.findings.advice import advice
 from inspector.analysis.findings.finding import Finding, Severity, when
+from inspector.analysis.findings.gpu_arena import is_gpu_arena, out_of_memory
 from inspector.analysis.findings.pools import describe_hole
 from inspector.analysis.layout import layout
 from inspector.analysis.phases import Phase, phase_at, phases, phases_of
@@ -97,6 +98,9 @@ def _failure(
     )
     (who, step), site = _REFUSALS[status], site_of(trace, index).name
     who = "the device" if who == "the backend" and state.space != "host" else who
+    explained = None
+    if status == Status.OUT_OF_MEMORY and is_gpu_arena(trace.owners[owner - 1]):
+        who, explained, step = out_of_memory(trace, index, state)
     is_power = size >= 1 << 40 and size.bit_count() == 1
     exactly = f" (2^{size.bit_length() - 1} bytes)" if is_power else ""
     what = f"a request for {format_bytes(size)}{exactly} from “{site}” was refused by {who}"
@@ -107,6 +111,7 @@ def _failure(
         f": {why}. {state.name} had {format_bytes(state.live_allocation_bytes)} live and "
         f"{format_bytes(state.reserved_bytes)} reserved."
     )
+    rest = f". {explained}" if explained else rest
     if is_recovered:
         rest += " The runtime recovered, and the run went on without that block."
         cure = advice(trace, "no-pattern", owner) if site.endswith(PATTERN) else ""
@@ -114,7 +119,7 @@ def _failure(
     elif status in _OF_LIMITS and size > 16 * max(state.peak_reserved_bytes, 1 << 20):
         rest += " Nothing alive is to blame: the request is too large by itself."
         step = _blame_the_request(trace, index)
-    elif status in (Status.FRAGMENTED, Status.OUT_OF_MEMORY) and "hole" not in why:
+    elif status in (Status.FRAGMENTED, Status.OUT_OF_MEMORY) and "hole" not in rest:
         rest += f" {describe_hole(layout(trace, owner, position))}"
     return summary, rest, step
 

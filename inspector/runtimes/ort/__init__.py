@@ -1,4 +1,4 @@
-"""ONNX Runtime, on its CPU provider."""
+"""ONNX Runtime, on its CPU or CUDA provider."""
 
 from inspector.runtimes.ort import mode_pairs, tuning
 from inspector.runtimes.ort.tuning import LEVELS, STRATEGIES
@@ -9,7 +9,7 @@ RUNTIME = Runtime(
     name="onnxruntime",
     title="ONNX Runtime",
     driver="inspector.runtimes.ort.driver",
-    sweep_axes=tuning.AXES,
+    sweep_axes=tuning.axes,
     sweep_code=tuning.code,
     check="convnet",
     suffixes=(".onnx", ".ort"),
@@ -25,6 +25,15 @@ RUNTIME = Runtime(
         "Resize": "ONNX Runtime plans memory during a run, and has no resize step.",
     },
     own_settings=(
+        Setting(
+            "provider",
+            "Provider",
+            "Compute on the CPU, or on an NVIDIA GPU.",
+            "choice",
+            "cpu",
+            ("cpu", "cuda"),
+        ),
+        Setting("device_id", "GPU", "Which GPU the CUDA provider uses.", "count", 0, most=999),
         Setting(
             "arena",
             "Arena",
@@ -53,6 +62,7 @@ RUNTIME = Runtime(
             "The most that the arena may hold. 0 means no limit.",
             "size",
             0,
+            other_name="gpu_mem_limit",
         ),
         Setting(
             "shrinkage",

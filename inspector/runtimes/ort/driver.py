@@ -15,7 +15,7 @@ from inspector.runtimes.feeds import Feed, Feeds
 from inspector.runtimes.job import Job, StoppedError
 from inspector.runtimes.models import model_file
 from inspector.runtimes.modes import SessionMode
-from inspector.runtimes.ort import sessions, tuning
+from inspector.runtimes.ort import cuda, sessions, tuning
 from inspector.runtimes.ort.environment import Creation, Lease
 from inspector.runtimes.ort.profile import Profile
 from inspector.runtimes.protocol import ModelInput
@@ -44,11 +44,19 @@ def _arena_config(values: dict[str, Any]) -> dict[str, int]:
     return tuning.arena_config(values)
 
 
-def _open(path: Path, options: Any) -> Any:
+def _is_on_gpu(job: Job) -> bool:
+    return bool(job.settings["provider"] == "cuda")
+
+
+def _open(path: Path, options: Any, *first_providers: Any) -> Any:
     with path.open("rb") as file:
         is_ort = file.read(8)[4:] == b"ORTM"
     options.add_session_config_entry("session.load_model_format", "ORT" if is_ort else "ONNX")
-    return ort.InferenceSession(path, options, ["CPUExecutionProvider"], enable_fallback=0)
+    providers = [*first_providers, "CPUExecutionProvider"]
+    session = ort.InferenceSession(path, options, providers, enable_fallback=0)
+    if first_providers:
+        cuda.check_in_use(session)
+    return session
 
 
 def _unreadable(path: Path, error: Exception) -> InputError:
@@ -81,17 +89,28 @@ class _WorkloadWatch(sessions.Watch):
     def __init__(self, job: Job) -> None:
         self._job, self._config = job, _arena_config(job.settings)
         self.names_nodes = SessionMode.Session_Release not in job.modes
-        self.owners: list[Owner] = []
+        self.owners: list[Owner] = []  # the last is the one that the workload is about
 
     def phase(self, name: str) -> sessions.Context:
         return self._job.phase(name)
 
     def lease(self, creation: Creation, name: str, joins_shared: bool, has_arena: bool) -> Lease:
         job = self._job
+        if _is_on_gpu(job):  # the policy and the arena's settings are then the GPU's
+            policy = job.policy
+            creation.expect_gpu(
+                policy.budget or 0, policy.largest_request or 0, policy.fail_at or 0
+            )
+            lease = creation.use_usual_owner(job.title, False, has_arena)
+            self.owners.append(lease.owner)
+            return lease
         is_usual = job.backend in ("", "arena")
         backend = creation.usual_backend(has_arena, self._config) if is_usual else job.backend
         self.owners.append(job.create_owner(job.title, backend, allocates_by_node=True))
         return creation.use_owner(self.owners[-1], job.title)
+
+    def note_gpu_owner(self, owner: Owner) -> None:
+        self.owners.append(owner)
 
     def cannot_observe(self, error: InputError) -> None:
         raise error
@@ -101,6 +120,7 @@ def run(job: Job) -> None:
     path, watch, options = model_file(job.model), _WorkloadWatch(job), _options(job)
     session = profile = None
     kept: list[Any] = []
+    providers = [cuda.provider(job)] if _is_on_gpu(job) else []
     plans = _plan_outputs(job, path) if SessionMode.Session_Output_User in job.modes else []
     with sessions.watching(watch):
         job.begin(Evidence.REAL_RUNTIME, {"ONNX Runtime": ort.__version__})
@@ -111,9 +131,9 @@ def run(job: Job) -> None:
         else:
             journal.remark("Session_Release records no nodes, so allocations have no node.")
         try:
-            session = _open(path, options)
-            profile = Profile(session, watch.owners[0]) if watch.names_nodes else None
-            _serve(job, session, watch.owners[0], plans, kept, profile)
+            session = _open(path, options, *providers)
+            profile = Profile(session, watch.owners[-1]) if watch.names_nodes else None
+            _serve(job, session, watch.owners[-1], plans, kept, profile)
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # they hold the session
             was_refused = any(state_of(owner).diagnostic for owner in watch.owners)
@@ -143,15 +163,16 @@ def _serve(
         )
     feeds = Feeds(job.inputs, _inputs_of(session), job.settings["seed"])
     shrinks = job.settings["shrinkage"] or SessionMode.Session_Memory_Collect in job.modes
+    options = cuda.shrinking(job) if shrinks and _is_on_gpu(job) else None
     for index in range(job.runs):
         feed = feeds.arrays(index)
         with job.run(index, owner, feeds.shapes(index)):
             outputs = (
-                _bound(session, feed, plans[index % len(plans)])
+                _bound(session, feed, plans[index % len(plans)], options)
                 if plans
-                else session.run(None, feed)
+                else session.run(None, feed, options)
             )
-            if shrinks:
+            if shrinks and options is None:
                 owner.trim()
             job.outputs(outputs)
             kept += outputs if job.settings["keep_outputs"] else []
@@ -176,11 +197,11 @@ def _plan_outputs(job: Job, path: Path) -> list[Plan]:
         ) from None
 
 
-def _bound(session: Any, feed: Feed, plan: Plan) -> list[Any]:
+def _bound(session: Any, feed: Feed, plan: Plan, options: Any) -> list[Any]:
     binding, outputs = session.io_binding(), [np.empty(*entry) for entry in plan]
     for name, array in feed.items():
         binding.bind_cpu_input(name, array)
     for entry, array in zip(session.get_outputs(), outputs, strict=True):
         binding.bind_output(entry.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
-    session.run_with_iobinding(binding)
+    session.run_with_iobinding(binding, options)
     return outputs

@@ -40,6 +40,10 @@ class Lease(Handle):
     @function("ort_lease_owner")
     def owner(self) -> Owner: ...
 
+    @function("ort_finish_creation")
+    def finish_creation(self, session: object, is_made: bool, /) -> Owner | None:
+        """Returns the owner of the session's arena on a GPU, if it has one."""
+
     @blocking("ort_end_lease")
     def end(self) -> None: ...
 
@@ -54,6 +58,14 @@ class Creation(Handle):
     @blocking("ort_usual_backend")
     def _usual_backend(self, has_arena: bool, config: str) -> Backend: ...
 
+    @function("ort_ask_for_owner")
+    def ask_for_owner(self, session: object, /) -> bool:
+        """For a session that has loaded its model. True if the program asked to share one."""
+
+    @blocking("ort_expect_gpu")
+    def expect_gpu(self, budget: int = 0, largest_request: int = 0, fail_at: int = 0, /) -> None:
+        """Call it before choosing the owner. The rules are for the session's owner on the GPU."""
+
     @blocking("ort_use_usual_owner")
     def use_usual_owner(self, name: str, joins_shared: bool, has_arena: bool, /) -> Lease: ...
 
@@ -63,11 +75,6 @@ class Creation(Handle):
 
 @function("ort_connect")
 def _connect(options: object, session: object, mark: int) -> Checked: ...
-
-
-@function("ort_ask_for_owner")
-def ask_for_owner(session: object, /) -> bool:
-    """For a session that has loaded its model. True if the program asked for a shared allocator."""
 
 
 @function("ort_model_of_file")
@@ -102,6 +109,11 @@ def allocating_for(model: Model | None) -> Iterator[None]:
 @function("ort_other_arenas")
 def without_cpu(arenas: str, /) -> str:
     """A request for shrinkage, less the CPU's arena. Later arenas are kept able to shrink."""
+
+
+@function("ort_update_reserved_bytes")
+def update_reserved_bytes(on_gpu: Owner, /) -> None:
+    """Call it after a run, which may have shrunk the arena."""
 
 
 @function("ort_note_other_provider")

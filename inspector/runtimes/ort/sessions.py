@@ -20,7 +20,8 @@ from inspector.runtimes.ort.environment import Creation, Lease, Model
 
 Context = contextlib.AbstractContextManager[None]
 _Session, _Binding = extension.InferenceSession, extension.SessionIOBinding
-_HOST_PROVIDERS = ("CPUExecutionProvider", "AzureExecutionProvider")
+CUDA = "CUDAExecutionProvider"
+_OBSERVED_PROVIDERS = ("CPUExecutionProvider", "AzureExecutionProvider", CUDA)
 
 
 class _StandsIn(StandsIn, type(_Session)):  # type: ignore[misc]
@@ -42,8 +43,15 @@ class Watch:
     def lease(self, creation: Creation, name: str, joins_shared: bool, has_arena: bool) -> Lease:
         return creation.use_usual_owner(name, joins_shared, has_arena)
 
+    def note_gpu_owner(self, owner: Owner) -> None:
+        """A session has an arena on a GPU, or had one when its creation failed."""
+
     def cannot_observe(self, error: InputError) -> None:
         journal.unobserved(str(error))
+
+
+# A session's watch, its owners on the CPU and on a GPU, and whether the first is an arena.
+_State = tuple[Watch, Owner, Owner | None, bool]
 
 
 class BoundShape(tuple[int, ...]):
@@ -92,14 +100,24 @@ def _observed_run(name: str, options_at: int, feed_of: Callable[..., Any]) -> An
 
 
 @contextlib.contextmanager
-def _running(state: tuple[Watch, Owner, bool], feed: Any, options: Any) -> Iterator[Any]:
+def _running(state: _State, feed: Any, options: Any) -> Iterator[Any]:
     """Gives the options to run with."""
-    watch, owner, has_arena = state
+    watch, owner, on_gpu, has_arena = state
     twin = shrinkage.twin_without_shrinkage(options) if has_arena else None
-    with watch.run(owner, feed) if watch.is_on else contextlib.nullcontext():
-        yield options if twin is None else twin
+    with watch.run(on_gpu or owner, feed) if watch.is_on else contextlib.nullcontext():
+        try:
+            yield options if twin is None else twin
+        finally:
+            if on_gpu and options is not None:
+                environment.update_reserved_bytes(on_gpu)
         if twin is not None:
             owner.trim()
+
+
+def _names_cuda(providers: object = (), *_rest: object) -> bool:
+    """TensorRT's provider brings CUDA's with it."""
+    names = providers if isinstance(providers, list | tuple) else ()
+    return CUDA in names or "TensorrtExecutionProvider" in names
 
 
 def _paired(_options: Any, names: Any = (), values: Any = (), *_rest: Any) -> dict[str, Any]:
@@ -112,6 +130,7 @@ def _paired(_options: Any, names: Any = (), values: Any = (), *_rest: Any) -> di
 class ObservedSession(_Session, metaclass=_StandsIn):  # type: ignore[misc,valid-type]
     _current: Watch
     _owner: Owner | None = None
+    _gpu_owner: Owner | None = None
     _model: Model | None = None  # if it is to be observed
 
     @overrides(_Session.__init__)
@@ -137,25 +156,33 @@ class ObservedSession(_Session, metaclass=_StandsIn):  # type: ignore[misc,valid
             return
         # This copy is taken before our entry goes in, for the program to read back.
         self._options = options = _Session.session_options.fget(self)
-        joins_shared = environment.ask_for_owner(self)
-        self._has_arena = options.enable_cpu_mem_arena or joins_shared
         with watch.phase("create"), environment.creating(watch.names_nodes) as creation:
+            joins_shared = creation.ask_for_owner(self)
+            if _names_cuda(*arguments):
+                creation.expect_gpu()
             lease = watch.lease(creation, model.name, joins_shared, options.enable_cpu_mem_arena)
             when_collected(self, lease.end)  # which is after the native session's destructor
-            self._owner = lease.owner
-            with environment.allocating_for(model):
-                _Session.initialize_session(self, *arguments)
+            self._owner, is_made = lease.owner, False
+            self._has_arena = self._owner.backend_name == "arena"
+            try:
+                with environment.allocating_for(model):
+                    _Session.initialize_session(self, *arguments)
+                is_made = True
+            finally:
+                self._gpu_owner = lease.finish_creation(self, is_made)
+                if self._gpu_owner:
+                    watch.note_gpu_owner(self._gpu_owner)
         for provider in self.get_providers():
-            if provider not in _HOST_PROVIDERS:
+            if provider not in _OBSERVED_PROVIDERS:
                 environment.note_other_provider(provider)
 
     @property
     def session_options(self) -> Any:
         return _Session.session_options.fget(self) if self._owner is None else self._options
 
-    def _state(self) -> tuple[Watch, Owner, bool]:
+    def _state(self) -> _State:
         assert self._owner is not None
-        return self._watch, self._owner, self._has_arena
+        return self._watch, self._owner, self._gpu_owner, self._has_arena
 
     run = _observed_run("run", 2, lambda names, feed, *rest: feed)
     run_with_ort_values = _observed_run("run_with_ort_values", 2, lambda feed, *rest: feed)

@@ -1,14 +1,20 @@
 """What a sweep tries on ONNX Runtime, and the plain Python that does the same."""
 
+import json
 from collections.abc import Collection, Mapping
 from typing import Any
+
+from inspector.runtimes.protocol import Axes
 
 STRATEGIES = ("next_power_of_two", "same_as_requested")
 LEVELS = ("disable", "basic", "extended", "all")
 LEVEL_NAMES = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 
+FIRST_REGION = 1 << 20
+_CUDA_STRATEGIES = ("kNextPowerOfTwo", "kSameAsRequested")
+
 # The strategy and the memory pattern interact, so they are tried as one choice.
-AXES = (
+_AXES = (
     (
         {"arena": False},
         {"arena": False, "memory_pattern": False},
@@ -20,6 +26,25 @@ AXES = (
     ({"prepacking": False},),
     ({"optimization": "basic"},),
 )
+
+
+def axes(values: Mapping[str, Any]) -> Axes:
+    if values["provider"] == "cpu":
+        return _AXES
+    # A GPU always has an arena, and its kernels do not prepack.
+    kept = (tuple(c for c in axis if not c.keys() & {"arena", "prepacking"}) for axis in _AXES)
+    return tuple(filter(None, kept))
+
+
+def cuda_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The provider's options that differ from their defaults."""
+    strategy = STRATEGIES.index(values["arena_extend_strategy"])
+    options = {
+        "device_id": values["device_id"],
+        "gpu_mem_limit": values["arena_limit"],
+        "arena_extend_strategy": strategy and _CUDA_STRATEGIES[strategy],
+    }
+    return {key: value for key, value in options.items() if value}
 
 
 def arena_config(values: Mapping[str, Any]) -> dict[str, int]:
@@ -36,9 +61,13 @@ def code(values: Mapping[str, Any], modes: Collection[str]) -> list[str]:
         "options = ort.SessionOptions()",
         "run_options = ort.RunOptions()",
     ]
-    defaults = {"arena_extend_strategy": 0, "initial_chunk_size_bytes": 1 << 20, "max_mem": 0}
+    defaults = {"arena_extend_strategy": 0, "initial_chunk_size_bytes": FIRST_REGION, "max_mem": 0}
     config = {key: value for key, value in arena_config(values).items() if value != defaults[key]}
-    if not values["arena"]:
+    arena, providers = "cpu:0", ""
+    if values["provider"] == "cuda":
+        arena, providers = f"gpu:{values['device_id']}", ", providers"
+        found.append(f'providers = [("CUDAExecutionProvider", {json.dumps(cuda_options(values))})]')
+    elif not values["arena"]:
         found.append("options.enable_cpu_mem_arena = False")
     elif config:
         found += [
@@ -55,6 +84,7 @@ def code(values: Mapping[str, Any], modes: Collection[str]) -> list[str]:
         found.append(f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}")
     if values["arena"] and (values["shrinkage"] or "Session_Memory_Collect" in modes):
         found.append(
-            'run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")'
+            f'run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "{arena}")'
         )
-    return [*found, "# ort.InferenceSession(model, options).run(None, inputs, run_options)"]
+    use = f"# ort.InferenceSession(model, options{providers}).run(None, inputs, run_options)"
+    return [*found, use]

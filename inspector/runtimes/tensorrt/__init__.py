@@ -11,7 +11,7 @@ RUNTIME = Runtime(
     name="tensorrt",
     title="TensorRT",
     driver="inspector.runtimes.tensorrt.driver",
-    sweep_axes=(
+    sweep_axes=lambda _: (
         ({"pool": ""}, {"pool": "best-fit"}),
         ({"mode": "Session_Memory_Collect"},),
         ({"mode": "Session_Resize_Defer"},),

@@ -29,13 +29,6 @@ const Allocator& self(const OrtAllocator* allocator) {
   return *reinterpret_cast<const Allocator*>(allocator);
 }
 
-[[noreturn]] void raise(uint64_t size) {
-  // The arena's own refusal goes on as it was, so the program sees the error that it would alone.
-  if (auto original = std::exchange(arena_failure(), nullptr)) std::rethrow_exception(original);
-  throw std::runtime_error("Allocscope refused " + std::to_string(size) +
-                           " bytes: " + last_error());
-}
-
 // It is inlined so that the return address is the one into ONNX Runtime.
 [[gnu::always_inline]] inline void* allocate(OrtAllocator* allocator, const Request& request) {
   const Allocator& it = self(allocator);
@@ -43,7 +36,8 @@ const Allocator& self(const OrtAllocator* allocator) {
   const Journal::InNode node(
       it.nodes == nullptr ? "" : it.nodes->describe(__builtin_return_address(0), buffer));
   const Outcome outcome = it.owner->allocate(request);
-  if (outcome.status != ALLOCSCOPE_OK && it.on_refusal == OnRefusal::raise) raise(request.size);
+  if (outcome.status != ALLOCSCOPE_OK && it.on_refusal == OnRefusal::raise)
+    raise_refusal(request.size);
   return to_pointer(outcome.address);
 }
 
@@ -97,6 +91,13 @@ const OrtMemoryInfo* info_for(const Api& api, int device) {
 }
 
 }  // namespace
+
+void raise_refusal(uint64_t size) {
+  // The arena's own refusal goes on as it was, so the program sees the error that it would alone.
+  if (auto original = std::exchange(arena_failure(), nullptr)) std::rethrow_exception(original);
+  throw std::runtime_error("Allocscope refused " + std::to_string(size) +
+                           " bytes: " + last_error());
+}
 
 Owner* owner_behind(OrtAllocator* allocator) {
   last_to_free_null = nullptr;

@@ -17,6 +17,9 @@ enum class OnRefusal : uint8_t {
 OrtAllocator* allocator_for(Owner& owner, const OrtApi* api, OnRefusal on_refusal,
                             const NodeFinder* nodes = nullptr);
 
+// Throws for the request of this size that this thread was just refused.
+[[noreturn]] void raise_refusal(uint64_t size);
+
 // The owner of an allocator that ONNX Runtime hands back inside wrappers of its own, or null if it
 // is not one of ours.
 Owner* owner_behind(OrtAllocator* allocator);

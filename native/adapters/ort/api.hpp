@@ -36,6 +36,8 @@ enum class Fn : uint16_t {
   GetTensorTypeAndShape = 65,
   CreateMemoryInfo = 68,
   CreateCpuMemoryInfo = 69,
+  MemoryInfoGetName = 71,
+  MemoryInfoGetId = 72,
   MemoryInfoGetType = 74,
   GetAllocatorWithDefaultOptions = 78,
   KernelContext_GetOutput = 91,
@@ -55,7 +57,6 @@ enum class Fn : uint16_t {
   BindInput = 136,
   ClearBoundInputs = 141,
   CreateAndRegisterAllocator = 144,
-  SessionOptionsAppendExecutionProvider_CUDA = 152,
   ReleaseArenaCfg = 157,
   SessionOptionsAppendExecutionProvider_TensorRT = 159,
   CreateArenaCfgV2 = 164,
@@ -66,7 +67,6 @@ enum class Fn : uint16_t {
   RegisterAllocator = 176,
   UnregisterAllocator = 177,
   HasValue = 192,
-  SessionOptionsAppendExecutionProvider_CUDA_V2 = 204,
   GetSessionConfigEntry = 238,
   RunAsync = 260,
   CreateKeyValuePairs = 295,
@@ -117,6 +117,10 @@ class Api {
   [[nodiscard]] Object make(Fn create, Fn release, Args... args) const {
     void* object = nullptr;
     must(create, args..., &object);
+    return own(object, release);
+  }
+
+  [[nodiscard]] Object own(void* object, Fn release) const {
     return {object, {reinterpret_cast<void (*)(void*)>(table_[static_cast<size_t>(release)])}};
   }
 

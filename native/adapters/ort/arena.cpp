@@ -18,7 +18,11 @@ Address take(OrtAllocator* allocator, const Request& request) {
   const auto function = reserves ? members(allocator).Reserve : members(allocator).Alloc;
   void* memory = nullptr;
   try {
-    memory = function(allocator, request.size);
+    // Only the owner of a GPU's arena is given streams, and those are ONNX Runtime's own objects.
+    memory = request.stream ? members(allocator).AllocOnStream(
+                                  allocator, request.size,
+                                  static_cast<OrtSyncStream*>(to_pointer(*request.stream)))
+                            : function(allocator, request.size);
   } catch (const std::exception& error) {
     arena_failure() = std::current_exception();
     // Its message opens with a source location and a C++ signature.
@@ -58,9 +62,10 @@ std::exception_ptr& arena_failure() {
 ArenaBackend::ArenaBackend(Api api, Api::Object arena, std::unique_ptr<HelperSession> helper,
                            Facts facts)
     : Backend({.name = "arena",
+               .device = facts.device,
                .most_alignment = kAlignment,
                .is_direct = !facts.has_statistics && !facts.is_unused,
-               .is_readable = true,
+               .is_readable = facts.device < 0,
                .infers_segments = true,
                .refuses_by_itself = true}),
       api_(api),
@@ -136,6 +141,11 @@ void ArenaBackend::trim() {
   }
   helper_->shrink();
   drop_emptied_regions();
+}
+
+void ArenaBackend::update_reserved_bytes() {
+  const std::lock_guard guard(mutex_);
+  if (arena_) drop_emptied_regions();
 }
 
 void ArenaBackend::drop_emptied_regions() {

@@ -24,6 +24,7 @@ class ArenaBackend final : public Backend {
     bool has_statistics;      // from ONNX Runtime 1.23 on
     bool is_unused;           // nothing has been allocated from it yet
     bool keeps_first_region;  // when it shrinks, as one that grows by doubling does
+    int device = -1;          // -1 is the host
   };
 
   // Without a helper it cannot shrink.
@@ -31,6 +32,8 @@ class ArenaBackend final : public Backend {
   // How many arenas have a helper.
   static int helper_count();
   void drop_helper();
+  // For an arena that ONNX Runtime itself may have shrunk.
+  void update_reserved_bytes();
 
   Block allocate(const Request& request) override;
   void free(const Block& block, Stream stream) override;

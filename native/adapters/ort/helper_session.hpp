@@ -13,6 +13,7 @@ class HelperSession {
   // It keeps the allocator alive, also after this session has ended.
   [[nodiscard]] Api::Object allocator() const;
   void shrink() const;
+  [[nodiscard]] void* native() const { return session_.get(); }
 
  private:
   Api api_;

@@ -192,9 +192,18 @@ bool NodeFinder::find_path_to_node(const Word* context) {
   return nullptr;
 }
 
+// On a GPU the block is asked for on a stream, by another call in the same function.
+bool NodeFinder::is_for_pattern(const void* caller) const {
+  if (pattern_caller_ == 0) return false;
+  const void* function = _Unwind_FindEnclosingFunction(to_pointer(pattern_caller_));
+  return to_address(caller) == pattern_caller_ ||
+         (function != nullptr &&
+          function == _Unwind_FindEnclosingFunction(const_cast<void*>(caller)));
+}
+
 std::string_view NodeFinder::describe(const void* caller, std::string& buffer) const {
   const Word* context = find_context();
-  if (context == nullptr) return to_address(caller) == pattern_caller_ ? kPatternBlock : "";
+  if (context == nullptr) return is_for_pattern(caller) ? kPatternBlock : "";
   const Word* node = follow(follow(follow(context, kKernelWord), kInfoWord), node_word_);
   const std::string_view op_type = reinterpret_cast<const char*>(follow(node, op_type_word_));
   const std::string_view name = reinterpret_cast<const char*>(follow(node, name_word_));

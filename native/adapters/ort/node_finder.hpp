@@ -29,6 +29,7 @@ class NodeFinder {
   using Word = uintptr_t;
 
   [[nodiscard]] const Word* find_context() const;
+  [[nodiscard]] bool is_for_pattern(const void* caller) const;
   bool find_path_to_node(const Word* context);
 
   Word kernel_return_ = 0;       // where a kernel returns to

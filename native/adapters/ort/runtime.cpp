@@ -133,7 +133,7 @@ std::unique_ptr<Backend> Runtime::new_plain_backend() const {
 void Runtime::register_owner(void* environment, Owner* owner, bool names_nodes) {
   api().unregister_allocator(environment);
   if (owner == nullptr) return;
-  const NodeFinder* finder = names_nodes && node_finder_ ? &*node_finder_ : nullptr;
+  const NodeFinder* finder = names_nodes ? node_finder() : nullptr;
   api().must(Fn::RegisterAllocator, environment,
              allocator_for(*owner, table_, OnRefusal::raise, finder));
 }

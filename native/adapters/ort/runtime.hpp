@@ -52,6 +52,9 @@ class Runtime {
   void register_owner(void* environment, Owner* owner, bool names_nodes);
   // Whether nodes can be named in this build. Nothing may be registered.
   bool prepare_node_names(void* environment);
+  [[nodiscard]] const NodeFinder* node_finder() const {
+    return node_finder_ ? &*node_finder_ : nullptr;
+  }
 
   // The program has asked for arena shrinkage, so every later arena must be able to shrink.
   static void expect_shrinkage() { expects_shrinkage_ = true; }

@@ -8,19 +8,12 @@
 
 namespace allocscope::ort {
 
-bool ask_for_registered_allocator(const Api& api, void* options) {
-  std::array<char, 8> value{};
-  size_t size = value.size();
-  auto* absent = api.call<OrtStatus*>(Fn::GetSessionConfigEntry, options, kUseEnvAllocators,
-                                      value.data(), &size);
-  if (absent != nullptr) api.call(Fn::ReleaseStatus, absent);
-  const bool has_asked = absent == nullptr && std::string_view(value.data()) == "1";
-  if (!has_asked) api.must(Fn::AddSessionConfigEntry, options, kUseEnvAllocators, "1");
-  return has_asked;
-}
-
-SessionLease::SessionLease(Owner& owner, std::string_view name, bool is_shared)
-    : owner_(owner), lease_(owner.begin_lease(ALLOCSCOPE_SESSION, name)), is_shared_(is_shared) {}
+SessionLease::SessionLease(Owner& owner, std::string_view name, bool is_shared, Rules gpu_rules,
+                           bool names_nodes)
+    : owner_(owner),
+      lease_(owner.begin_lease(ALLOCSCOPE_SESSION, name)),
+      is_shared_(is_shared),
+      on_gpu_(std::string(name), gpu_rules, names_nodes) {}
 
 SessionLease::~SessionLease() {
   owner_.end_lease(lease_);
@@ -42,6 +35,30 @@ SessionCreation::SessionCreation(Runtime& runtime, void* environment, bool names
     journal.note(
         R"({"remark":"In this build of ONNX Runtime, allocations cannot be given their nodes."})");
   }
+  if (is_cuda_provider_loaded()) {
+    observe_gpu_arenas(runtime, environment);
+    has_shared_gpu_allocator_ = observe_shared_gpu_allocators(runtime, environment);
+  }
+}
+
+bool SessionCreation::ask_for_owner(void* options) {
+  const Api api = runtime_.api();
+  std::array<char, 8> value{};
+  size_t size = value.size();
+  auto* absent = api.call<OrtStatus*>(Fn::GetSessionConfigEntry, options, kUseEnvAllocators,
+                                      value.data(), &size);
+  if (absent != nullptr) api.call(Fn::ReleaseStatus, absent);
+  if (absent == nullptr && std::string_view(value.data()) == "1") return true;
+  // A session takes all of the environment's allocators or none, and one on a GPU would replace
+  // the arena that the session's provider options describe.
+  keeps_own_allocators_ = has_shared_gpu_allocator_;
+  if (!keeps_own_allocators_) api.must(Fn::AddSessionConfigEntry, options, kUseEnvAllocators, "1");
+  return false;
+}
+
+void SessionCreation::expect_gpu(Rules rules) {
+  gpu_rules_ = rules;
+  observe_gpu_arenas(runtime_, environment_);
 }
 
 SessionCreation::~SessionCreation() {
@@ -56,13 +73,20 @@ std::unique_ptr<Backend> SessionCreation::usual_backend(
 std::unique_ptr<SessionLease> SessionCreation::use_usual_owner(const std::string& name,
                                                                bool joins_shared, bool has_arena) {
   if (joins_shared && shared_ != nullptr) return use_owner(*shared_, name);
+  if (keeps_own_allocators_) {
+    Journal::instance().unobserved(
+        "The CPU memory of " + name +
+        " was not observed, because the program has registered a GPU allocator that this session "
+        "does not use. Set session.use_env_allocators to 1 if it may.");
+  }
   return use_owner(Owner::create({.name = name, .runtime = "onnxruntime", .facts = kOwnerFacts},
-                                 usual_backend(has_arena)),
+                                 usual_backend(has_arena && !keeps_own_allocators_)),
                    name);
 }
 
 std::unique_ptr<SessionLease> SessionCreation::use_owner(Owner& owner, std::string_view name) {
-  auto lease = std::make_unique<SessionLease>(owner, name, &owner == shared_);
+  auto lease =
+      std::make_unique<SessionLease>(owner, name, &owner == shared_, gpu_rules_, names_nodes_);
   runtime_.register_owner(environment_, &owner, names_nodes_);
   return lease;
 }
@@ -80,8 +104,9 @@ Shrinkage::Shrinkage(std::string_view arenas) {
 }
 
 void note_other_provider(std::string_view provider) {
-  Journal::instance().unobserved("The memory of ONNX Runtime's " + std::string(provider) +
-                                 " was not observed: only the CPU's allocator is.");
+  Journal::instance().unobserved(
+      "The memory of ONNX Runtime's " + std::string(provider) +
+      " was not observed: only the allocators of the CPU and CUDA providers are.");
 }
 
 }  // namespace allocscope::ort

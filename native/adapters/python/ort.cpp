@@ -46,10 +46,10 @@ int64_t allocscope_private_ort_connect(allocscope_python_object* options,
   });
 }
 
-bool allocscope_private_ort_ask_for_owner(allocscope_python_object* session) {
-  return or_else(false, [&] {
-    return ask_for_registered_allocator(module->runtime().api(), module->options_of(session));
-  });
+bool allocscope_private_ort_ask_for_owner(allocscope_ort_creation* creation,
+                                          allocscope_python_object* session) {
+  return or_else(
+      false, [&] { return unwrap_creation(creation).ask_for_owner(module->options_of(session)); });
 }
 
 allocscope_ort_model* allocscope_private_ort_model_of_file(const char* path) {
@@ -108,6 +108,25 @@ allocscope_ort_lease* allocscope_private_ort_use_owner(allocscope_ort_creation* 
 
 allocscope_owner* allocscope_private_ort_lease_owner(allocscope_ort_lease* lease) {
   return wrap(&reinterpret_cast<SessionLease*>(lease)->owner());
+}
+
+void allocscope_private_ort_expect_gpu(allocscope_ort_creation* creation, uint64_t budget,
+                                       uint64_t largest_request, uint64_t fail_at) {
+  attempt([&] { unwrap_creation(creation).expect_gpu({budget, largest_request, fail_at}); });
+}
+
+allocscope_owner* allocscope_private_ort_finish_creation(allocscope_ort_lease* lease,
+                                                         allocscope_python_object* session,
+                                                         bool is_made) {
+  GpuLeases& on_gpu = reinterpret_cast<SessionLease*>(lease)->on_gpu();
+  attempt([&] {
+    on_gpu.finish_creation(module->runtime(), is_made ? module->native_session(session) : nullptr);
+  });
+  return wrap(on_gpu.device_owner());
+}
+
+void allocscope_private_ort_update_reserved_bytes(allocscope_owner* owner) {
+  attempt([&] { update_reserved_bytes(unwrap(owner)); });
 }
 
 void allocscope_private_ort_end_lease(allocscope_ort_lease* lease) {

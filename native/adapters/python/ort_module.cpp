@@ -64,9 +64,12 @@ PythonModule::PythonModule(Runtime& runtime, const void* options, const void* se
   }
 }
 
+void* PythonModule::native_session(const void* session) const {
+  return const_cast<char*>(reinterpret_cast<Pointers>(value_of(session))[session_word_]);
+}
+
 void* PythonModule::options_of(const void* session) const {
-  const char* native = reinterpret_cast<Pointers>(value_of(session))[session_word_];
-  return const_cast<char*>(native + options_offset_);
+  return static_cast<char*>(native_session(session)) + options_offset_;
 }
 
 }  // namespace allocscope::ort

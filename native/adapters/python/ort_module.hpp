@@ -16,6 +16,8 @@ class PythonModule {
 
   [[nodiscard]] Runtime& runtime() const { return runtime_; }
   [[nodiscard]] void* environment() const { return environment_; }
+  // The OrtSession behind the Python object.
+  [[nodiscard]] void* native_session(const void* session) const;
   // The session's own copy of its options, as an OrtSessionOptions that holds entries.
   [[nodiscard]] void* options_of(const void* session) const;
 

@@ -1,0 +1,123 @@
+"""Measures from outside, through NVML, who uses the memory of a program's GPUs."""
+
+import contextlib
+import ctypes
+import functools
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from inspector.system import proc
+from inspector.trace.info import Device, DeviceUse
+from inspector.trace.trace import Trace
+
+_PAUSE_NS = 100_000_000
+_SEARCH_PAUSE_NS = 250_000_000  # between looks for processes that have loaded CUDA
+_RECENT_READINGS = 300
+
+
+class _Reading(NamedTuple):
+    realtime_ns: int
+    total: int
+    used: int
+    by_pid: dict[int, int | None]  # in a container these are the host's pids
+
+
+@functools.cache
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def _cards() -> dict[str, Any]:
+    """NVML's handles, by the start of each card's UUID. CUDA's numbers for them may differ."""
+    import pynvml
+
+    cards = {}
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            with contextlib.suppress(pynvml.NVMLError):  # a card that this user may not open
+                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                cards[pynvml.nvmlDeviceGetUUID(handle).removeprefix("GPU-")[:8]] = handle
+    return cards
+
+
+def _rank(use: DeviceUse) -> tuple[int, int, int]:
+    """Where NVML does not list the process, its owners tell when it used the most."""
+    return use.process_bytes or 0, use.reserved_bytes, use.used_bytes
+
+
+class DeviceSampler:
+    """Keeps each card's recent readings, and the one at which each process used the most."""
+
+    def __init__(self) -> None:
+        self._cuda_pids: set[int] = set()
+        self._recent: dict[str, deque[_Reading]] = defaultdict(
+            lambda: deque(maxlen=_RECENT_READINGS)
+        )
+        self._highest: dict[tuple[int, str], _Reading] = {}
+        self._next_ns = self._next_search_ns = 0
+
+    def measure_if_due(self, pids: Iterable[int]) -> None:
+        if time.monotonic_ns() < self._next_ns or not _has_driver():
+            return
+        running = set(pids)
+        self._cuda_pids &= running
+        if time.monotonic_ns() >= self._next_search_ns:
+            before, unknown = time.thread_time_ns(), running - self._cuda_pids
+            self._cuda_pids |= {pid for pid in unknown if proc.maps_file(pid, "/libcuda.so")}
+            cost = time.thread_time_ns() - before
+            self._next_search_ns = time.monotonic_ns() + max(_SEARCH_PAUSE_NS, 50 * cost)
+        cards = _cards() if self._cuda_pids else {}  # the first call can take seconds
+        before = time.thread_time_ns()
+        for card in cards:
+            self._measure(card)
+        self._next_ns = time.monotonic_ns() + max(_PAUSE_NS, 10 * (time.thread_time_ns() - before))
+
+    def _measure(self, card: str) -> None:
+        import pynvml
+
+        try:
+            memory = pynvml.nvmlDeviceGetMemoryInfo(_cards()[card])
+        except pynvml.NVMLError:
+            return
+        reading = _Reading(time.time_ns(), memory.total, memory.used, {})
+        with contextlib.suppress(pynvml.NVMLError):
+            for process in pynvml.nvmlDeviceGetComputeRunningProcesses(_cards()[card]):
+                reading.by_pid[process.pid] = process.usedGpuMemory
+        self._recent[card].append(reading)
+        for pid in self._cuda_pids:
+            best = self._highest.setdefault((pid, card), reading)
+            heights = [(each.by_pid.get(pid) or 0, each.used) for each in (reading, best)]
+            if heights[0] >= heights[1]:
+                self._highest[pid, card] = reading
+
+    def added_to(self, trace: Trace) -> Trace:
+        """The trace, with the use of each of its devices that was measured."""
+        if not trace.info.devices:
+            return trace
+        return trace.with_info(devices=tuple(self._with_use(trace, d) for d in trace.info.devices))
+
+    def _with_use(self, trace: Trace, device: Device) -> Device:
+        highest = self._highest.get((trace.pid or 0, device.card))
+        if highest is None or device.space not in trace.curves:
+            return device
+        uses = []
+        for reading in (highest, *self._recent[device.card]):
+            time_ns = max(0, reading.realtime_ns - trace.info.started_at_ns)
+            position = trace.position_at(time_ns)
+            _, reserved = trace.curves[device.space].at(position)
+            of_process = reading.by_pid.get(trace.pid or 0)
+            if reading is highest or 0 < position < trace.event_count:
+                uses.append(
+                    DeviceUse(time_ns, reading.total, reading.used, of_process, max(0, reserved))
+                )
+        return msgspec.structs.replace(device, use=max(uses, key=_rank))

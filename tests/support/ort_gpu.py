@@ -1,0 +1,49 @@
+"""ONNX Runtime's real CUDA provider with no GPU, over doubles of the libraries that it needs.
+
+The arenas, the planner and every allocation are ONNX Runtime's own. No kernel computes, so outputs
+mean nothing, and a model's shapes must not depend on computed values.
+"""
+
+import os
+import shlex
+import subprocess
+from collections import defaultdict
+from pathlib import Path
+
+WHEEL = Path(__file__).parents[2] / "build" / "onnxruntime-gpu"
+_HERE = Path(__file__).parent
+_WORKING_PARTS = {"libcudart.so.13": "libcudart.c", "libcuda.so.1": "libcuda.cpp"}
+
+
+def _imports() -> dict[str, list[str]]:
+    """The CUDA functions that the provider calls, by their library."""
+    provider = WHEEL / "onnxruntime" / "capi" / "libonnxruntime_providers_cuda.so"
+    listing = subprocess.check_output(["nm", "-D", "--undefined-only", provider], text=True)
+    found = defaultdict(list, {"libcurand.so.10": []})  # it is needed, but nothing is called
+    for name, _, version in (word.partition("@") for word in listing.split()):
+        if name.startswith(("cu", "__cuda")):
+            found[version or "libcuda.so.1"].append(name)
+    return found
+
+
+def _compile(folder: Path, library: str, *arguments: object) -> None:
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    flags = ["-shared", "-fPIC", "-w", f"-Wl,-soname,{library}", "-o", folder / library]
+    subprocess.run([*compiler, *flags, *map(str, arguments)], check=True)
+
+
+def build(folder: Path) -> dict[str, str]:
+    """Returns the environment in which a process finds the GPU wheel and the doubles."""
+    for library, names in _imports().items():
+        stubs = folder / f"{library}.c"
+        stubs.write_text(
+            "".join(f"__attribute__((weak)) long {n}() {{ return 0; }}\n" for n in names)
+        )
+        arguments: list[object] = ["-xc", stubs]
+        if source := _WORKING_PARTS.get(library):
+            arguments += ["-xc" if source.endswith(".c") else "-xc++", _HERE / source]
+        if library != "libcuda.so.1":  # the toolkit's symbols have their soname as their version
+            arguments.append("-Wl,--default-symver")
+        _compile(folder, library, *arguments)
+    _compile(folder, "libnvidia-ml.so.1", "-xc", _HERE / "libnvidia-ml.c")
+    return {"LD_LIBRARY_PATH": str(folder), "PYTHONPATH": str(WHEEL), "DOUBLE_FOLDER": str(folder)}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from elftools.construct import Container
 from elftools.elf.elffile import ELFFile
 
 from inspector import _reader
@@ -20,6 +21,7 @@ _SYMBOL = np.dtype(
     + [(name, "<u8") for name in ("start", "size")]
 )
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
+_PATH_FORMS = ("DW_FORM_string", "DW_FORM_line_strp", "DW_FORM_strp")
 # Source lines are decoded in Python, so these keep a large program from holding up the reader.
 _MOST_DEBUG_BYTES = 128 << 20
 _MOST_LINE_BYTES = 1 << 20
@@ -69,11 +71,24 @@ class _Lines:
             for unit in self._dwarf.iter_CUs():
                 self._decode(unit)
 
+    def _is_decodable(self, unit: Any) -> bool:
+        """pyelftools would list without end the files of a header whose entries take no bytes."""
+        stream, header = self._dwarf.debug_line_sec.stream, Container()
+        stream.seek(unit.get_top_DIE().attributes["DW_AT_stmt_list"].value)
+        for part in unit.structs.Dwarf_lineprog_header.subcons:
+            header[part.name] = value = part._parse(stream, header)
+            is_format = part.name.endswith("_entry_format") and value is not None
+            if is_format and not any(field.form in _PATH_FORMS for field in value):
+                return False
+            if header["unit_length"] > self._bytes_left:
+                return False
+        return True
+
     def _decode(self, unit: Any) -> None:
         self._decoded.add(unit.cu_offset)
-        program = self._dwarf.line_program_for_CU(unit) if self._bytes_left > 0 else None
-        if program is None or program["unit_length"] > self._bytes_left:
+        if "DW_AT_stmt_list" not in unit.get_top_DIE().attributes or not self._is_decodable(unit):
             return
+        program = self._dwarf.line_program_for_CU(unit)
         self._bytes_left -= program["unit_length"]
         top = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
         root, is_old = top.value if top else b"", program["version"] < 5

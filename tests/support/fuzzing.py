@@ -1,5 +1,6 @@
 """Seeded damage to good files, and all that is asked of whatever opens."""
 
+import contextlib
 import copy
 import io
 import json
@@ -12,11 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from inspector import InputError, load
+from inspector import InputError, export
+from inspector.analysis.compare import compare
 from inspector.analysis.gate import failures
 from inspector.analysis.plot_data.address_map import address_map
 from inspector.analysis.report import report
-from inspector.trace.trace import Trace
+from inspector.trace.opening import open_traces
+from inspector.trace.trace_set import TraceSet
 
 NUMBERS = (0, 1, 2, 3, 7, 255, -1, 2**31, 2**56, 2**62, 2**63 - 1, -(2**63))
 VALUES = (*NUMBERS, 2**64 - 1, None, True, 0.5, "", "é\n\x1b", "device:7", [], [[]], {}, {"a": 1})
@@ -94,26 +97,35 @@ def _damaged_table(data: bytes, rng: random.Random) -> bytes:
 
 def damaged_snapshot(members: dict[str, bytes], rng: random.Random) -> bytes:
     """With sound checksums, as from a faulty writer, so that the damage reaches the readers."""
-    name = rng.choice([*members, "manifest.json", *["events.parquet"] * 4])
+    events = [name for name in members if name.endswith("events.parquet")]
+    texts = [name for name in members if name.endswith(".json")]
+    name = rng.choice([*members, *texts, *events * 4])
     if name == "manifest.json":
         manifest = json.loads(members[name]) | {"owner_states": None, "snapshot_states": None}
         data = json.dumps(damaged_value(manifest, rng)).encode()
+    elif name in texts:
+        data = json.dumps(damaged_value(json.loads(members[name]), rng)).encode()
     else:
         data = rng.choice([damaged_bytes, *[_damaged_table] * 6])(members[name], rng)
     return zipped(members | {name: data})
 
 
-def open_and_analyse(path: Path) -> Trace | None:
-    """None if it was refused, in one line that names it."""
+def open_and_analyse(path: Path, suffix: str = "") -> TraceSet | None:
+    """None if it was refused, in one line that names it. With a suffix, it is exported too."""
     try:
-        trace = load(path)
+        whole = open_traces(path)
     except InputError as error:
         assert str(path) in str(error) and "\n" not in str(error)
         return None
-    json.dumps(report(trace))
-    failures(trace, 1, trace, 0.0)
-    for owner in range(1, len(trace.owners) + 1):
-        address_map(trace, owner, trace.event_count // 2)
-    for snapshot in trace.info.snapshots:
-        trace.time_at(snapshot.event_count)
-    return trace
+    json.dumps(report(whole))
+    failures(whole, 1, whole, 0.0, max_rss=1)
+    for trace in whole.traces:
+        for owner in range(1, len(trace.owners) + 1):
+            address_map(trace, owner, trace.event_count // 2)
+        for snapshot in trace.info.snapshots:
+            trace.time_at(snapshot.event_count)
+    if suffix:
+        json.dumps(compare(whole, whole))
+        with contextlib.suppress(InputError):
+            export.write(export.prepared(whole, None, True), path.with_suffix(suffix))
+    return whole

@@ -1,5 +1,6 @@
 """Damaged input is refused in one line, or opens and bears all analysis."""
 
+import functools
 import pickle
 import random
 from pathlib import Path
@@ -8,10 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspector import InputError
+from inspector import InputError, export
+from inspector.trace.snapshot_file import save
+from inspector.trace.trace_set import TraceSet
 from inspector.units import MOST_BYTES, exact_size, format_shape, parse_shape, parse_size
 from inspector.workloads.sources import resolve
 from support import fuzzing
+from support.censuses import server_trace
 from support.cli import python
 from support.recording import PAGE, with_checksums
 from support.torch_snapshots import Allocator, snapshot
@@ -39,12 +43,12 @@ def seeds(request):
     return range(200) if request.param == "quick" else range(200, 5000)
 
 
-def fuzz(path, seeds, damage):
+def fuzz(path, seeds, damage, suffixes=("",)):
     opened = 0
     for seed in seeds:
         path.write_bytes(damage(random.Random(seed)))
         try:
-            opened += fuzzing.open_and_analyse(path) is not None
+            opened += fuzzing.open_and_analyse(path, suffixes[seed % len(suffixes)]) is not None
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
@@ -67,6 +71,17 @@ def test_recordings(tmp_path, seeds):
 def test_snapshot_files(tmp_path, seeds):
     members = fuzzing.members_of(GOLDEN)
     fuzz(tmp_path / "damaged", seeds, lambda rng: fuzzing.damaged_snapshot(members, rng))
+
+
+@pytest.mark.parametrize("content", ["processes", "censuses"])
+def test_snapshot_files_of_version_2(tmp_path, seeds, content):
+    path = GOLDEN.with_stem("version-2")
+    if content == "censuses":
+        save(TraceSet((server_trace(), server_trace(pid=101))), path := tmp_path / "whole")
+    members = fuzzing.members_of(path)
+    suffixes = [suffix for suffix in export.FORMATS if suffix not in export.PICTURES]
+    damage = functools.partial(fuzzing.damaged_snapshot, members)
+    fuzz(tmp_path / "damaged", seeds[::5], damage, suffixes)
 
 
 def test_pytorch_snapshots(tmp_path, seeds):

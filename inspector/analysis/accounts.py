@@ -21,7 +21,7 @@ from inspector.trace.site_table import MOST_HEADER_BYTES
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Account, CensusReason, Kind
 
-COUNTED_AGAIN = "no more memory: RSS counts a page again each time that it is mapped"
+COUNTED_AGAIN = "counted again by RSS, for files that are mapped more than once"
 _LEAST_MODEL_BYTES = 1 << 20
 _ROUNDING_BYTES = 8192
 
@@ -92,9 +92,9 @@ def _split_live(trace: Trace, ids: Ints, resident: int) -> Iterator[Resident]:
     for share in found:
         if size := share.bytes * min(resident, live) // max(live, 1):
             stack = tuple(part for part in share.path if " in " in part and ":" in part)
-            yield Resident(
-                share.name, Account.RUNTIME_LIVE, size, share.count, resident < live, stack
-            )
+            owner = trace.owners[trace.events.owner[trace.born[share.largest]] - 1]
+            title = memory_sites.live_title(trace, owner, share.name)
+            yield Resident(title, Account.RUNTIME_LIVE, size, share.count, resident < live, stack)
 
 
 def _live_sites(trace: Trace, position: int, by_owner: Ints) -> list[Resident]:

@@ -181,4 +181,5 @@ def row_texts(row: Row) -> list[str]:
         "–" if row[s] is None else f"{row[s]:,}" if is_count else format_bytes(row[s]) for s in "ab"
     )
     change = f"{row['change']:+,}" if is_count else format_bytes(row["change"], signed=True)
+    change = "~" * row.get("is_estimate", False) + change
     return [name, *sides, change if row["change"] else ""]

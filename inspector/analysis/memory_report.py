@@ -100,6 +100,8 @@ def _site_rows(moments: list[Json], account: str, most: int, least: int) -> list
     for each in sizes:
         highest |= each
     shown = [title for title, size in highest.most_common(most) if size >= least]
+    if shown and len(highest) == len(shown) + 1:  # its name takes no more room than "1 more"
+        shown = [title for title, _ in highest.most_common()]
     rows = [
         [
             f"  {title}",
@@ -131,7 +133,7 @@ def memory_table(moments: Mapping[str, Json | None], most_sites: int, least_shar
             rows += _site_rows(values, account.key, most_sites, least)
     for name, key in (("RSS", "rss_bytes"), ("PSS", "pss_bytes")):
         if any(sizes := [moment[key] or 0 for moment in values]):
-            rows.append([name, *map(_size_text, sizes)])
+            rows.append([name, *(format_bytes(size) if size else "not read" for size in sizes)])
     return Table("Resident memory", [Column("account and site"), *numeric(*known)], rows)
 
 

@@ -1,6 +1,7 @@
 """The titles and stacks of memory sites."""
 
 import itertools
+import re
 from typing import NamedTuple
 
 from inspector.trace.site_table import (
@@ -11,6 +12,7 @@ from inspector.trace.site_table import (
     Origin,
     SiteTable,
 )
+from inspector.trace.state import OwnerInfo
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Account
 
@@ -39,17 +41,19 @@ def _frame_text(table: SiteTable, frame: Frame) -> str:
 
 
 def shown_frames(table: SiteTable, site: MemorySite) -> list[Frame]:
-    """Outermost first, and without plumbing unless there is nothing else."""
+    """Outermost first, and without plumbing. If there is nothing else, its native frames."""
     frames = [table.frames[number - 1] for number in reversed(site.frames)]
-    return [frame for frame in frames if frame.origin != Origin.PLUMBING] or frames
+    shown = [frame for frame in frames if frame.origin != Origin.PLUMBING]
+    return shown or [frame for frame in frames if frame.module]
 
 
 def stack(table: SiteTable, site: MemorySite) -> tuple[str, ...]:
     return tuple(_frame_text(table, frame) for frame in shown_frames(table, site))
 
 
-def _rank(frame: Frame) -> tuple[bool, bool, Origin]:
-    return frame.origin == Origin.PLUMBING, frame.module != 0, frame.origin
+def _rank(frame: Frame) -> tuple[bool, bool, Origin, bool]:
+    # `<string>` is the program of `python -c`, but also the code that a dataclass generates.
+    return frame.origin == Origin.PLUMBING, frame.module != 0, frame.origin, frame.file[:1] == "<"
 
 
 def own_frame(table: SiteTable, site: MemorySite) -> Frame | None:
@@ -63,10 +67,36 @@ def _short(function: str) -> str:
     return name.partition("(")[0] or function
 
 
+def _plumbing_text(table: SiteTable, site: MemorySite) -> str:
+    """For a stack that has nothing of the program's. Empty unless it is Python's."""
+    frames = [table.frames[number - 1] for number in site.frames]
+    files = [frame.file for frame in frames if not frame.module]
+    if any(not file.startswith("<") and file_name(file) != "runpy.py" for file in files):
+        return "Allocscope's probe"
+    modules = (file_name(table.modules[frame.module - 1].path) for frame in frames if frame.module)
+    is_python = files or any(name.startswith(("python", "libpython")) for name in modules)
+    return "the Python interpreter itself" if is_python else ""
+
+
+def is_module_body(frame: Frame) -> bool:
+    """Below another frame it shows an import, since stacks leave the import system's frames out."""
+    return frame.function == "<module>" and frame.file != "<string>"
+
+
+def _purpose(table: SiteTable, site: MemorySite, own: Frame) -> str:
+    """What the line was doing, if it was one of the two things that fill every program's heap."""
+    if site.model:
+        return f" (session of {file_name(site.model)})"
+    inner = itertools.takewhile(lambda f: f is not own, (table.frames[n - 1] for n in site.frames))
+    return " (import)" * any(is_module_body(frame) for frame in inner)
+
+
 def _line_title(table: SiteTable, site: MemorySite) -> Title:
     frame = own_frame(table, site)
     if frame is None:
         return Title(site.account, site.label or NO_STACK)
+    if frame.origin == Origin.PLUMBING and (text := _plumbing_text(table, site)):
+        return Title(site.account, text)
     if not frame.module:
         text = f"{file_name(frame.file)}:{frame.line} in {frame.function}"
     elif frame.file:
@@ -75,7 +105,7 @@ def _line_title(table: SiteTable, site: MemorySite) -> Title:
         text = f"{_short(frame.function)} in {file_name(table.modules[frame.module - 1].path)}"
     else:
         text = _frame_text(table, frame)
-    return Title(site.account, text, frame.file, frame.line)
+    return Title(site.account, text + _purpose(table, site, frame), frame.file, frame.line)
 
 
 def is_model_bytes(table: SiteTable, block_bytes: int) -> bool:
@@ -123,6 +153,21 @@ def _model_text(trace: Trace, site: MemorySite) -> str:
             f"weights of {name}: {site.initializer}" if site.initializer else f"weights of {name}"
         )
     return ""
+
+
+def live_title(trace: Trace, owner: OwnerInfo, site: str) -> str:
+    """Tells prepacked copies from the model's own weights, where the allocator has only copies.
+
+    That is so for an ONNX model from ONNX Runtime 1.23 on. A model that was passed as bytes has no
+    suffix, and is known to be one by its parsed file.
+    """
+    if owner.runtime != "onnxruntime" or site != f"weights of {owner.name}":
+        return site
+    version = re.findall(r"\d{1,4}", trace.info.versions.get("ONNX Runtime", ""))
+    is_onnx = ".onnx" in owner.name or (
+        ".ort" not in owner.name and Content.PARSED_FILE in _contents(trace).values()
+    )
+    return f"prepacked {site}" if is_onnx and list(map(int, version)) >= [1, 23] else site
 
 
 def title(trace: Trace, site: MemorySite) -> Title:

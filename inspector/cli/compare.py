@@ -48,11 +48,15 @@ def compare(
 
 def _print_files(data: dict[str, Any]) -> None:
     from inspector.analysis.compare import row_texts
+    from inspector.analysis.memory_changes import headline
 
     for side in "ab":
         say(f"{side.upper()}: {data[side]['title']} · {data[side]['evidence']}", "bold")
         for sentence in data[side]["unobserved"]:
             say(sentence, "red", indent=2)
+    for moment, key in (("At its peak", "at_peak_rss"), ("At the end", "at_end")):
+        if sentence := headline(moment, data[key]):
+            say(sentence)
     if data["workload"]:
         columns = [Column(), Column("A"), Column("B")]
         print_table("What differs", columns, (row_texts(r)[:3] for r in data["workload"]))

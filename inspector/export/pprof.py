@@ -106,8 +106,7 @@ class _Profile:
         places = reversed(((f"[{account.key}]", "", 0), *stack))
         labels = [
             (3, _message((1, self._text(name)), (2, self._text(text))))
-            for name, text in (("account", account.key), ("site", title))
-            if text
+            for name, text in (("account", account.key), ("site", title or f"[{account.key}]"))
         ]
         locations = _packed(map(self._location, places))
         self._fields.append((2, _message((1, locations), (2, _packed(values)), *labels)))

@@ -89,13 +89,15 @@ int start_probe(void* /*argument*/) {
   define("STACKS", call<Object*>("PyBool_FromLong", long{settings()->stacks}));
   define("end_recording", call<Object*>("PyCFunction_NewEx", &end, nullptr, nullptr));
   define("unobserved", call<Object*>("PyCFunction_NewEx", &unobserved, nullptr, nullptr));
-  auto* result = globals == nullptr ? nullptr
-                                    : call<Object*>("PyRun_StringFlags", kStart, kFileInput,
-                                                    globals, globals, nullptr);
+  // With the probe's own file name, its frame is left out of stacks like the rest of the probe's.
+  auto* code = globals == nullptr
+                   ? nullptr
+                   : call<Object*>("Py_CompileString", kStart, probe_path().c_str(), kFileInput);
+  auto* result =
+      code == nullptr ? nullptr : call<Object*>("PyEval_EvalCode", code, globals, globals);
   has_started = result != nullptr;
   call<void>("PyErr_Clear");
-  call<void>("Py_DecRef", result);
-  call<void>("Py_DecRef", globals);
+  for (Object* object : {result, code, globals}) call<void>("Py_DecRef", object);
   return 0;
 }
 

@@ -4,8 +4,6 @@ import gzip
 import html
 import json
 import re
-import shutil
-import subprocess
 from collections import Counter, defaultdict
 
 import duckdb
@@ -18,6 +16,7 @@ from inspector.system.file_kinds import check_replaceable
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace_set import TraceSet
 from support.censuses import MIB, server_trace
+from support.environments import pprof_top
 from support.fuzzing import members_of
 from support.known_trace import known_trace
 
@@ -60,13 +59,9 @@ def test_a_pprof_profile_adds_up_to_rss_and_has_the_users_lines(tmp_path):
 
 
 @pytest.mark.verify
-@pytest.mark.skipif(not shutil.which("go"), reason="Go is not installed")
 def test_go_tool_pprof_reads_the_profile(tmp_path):
     def top(*flags):
-        command = ["go", "tool", "pprof", "-top", "-unit=MB", *flags, tmp_path / "m.pb.gz"]
-        result = subprocess.run(command, capture_output=True, text=True, check=True)
-        assert not result.stderr
-        return result.stdout
+        return pprof_top(tmp_path / "m.pb.gz", *flags)
 
     written(tmp_path / "m.pb.gz")
     assert "of 130MB total" in top()

@@ -1,5 +1,6 @@
 """Environments from conda-forge, for long checks. They are kept in build/environments."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -25,3 +26,14 @@ def conda(*packages, from_pip=()):
 
 def python_with(version, *requirements):
     return conda(f"python={version}", "pip", from_pip=requirements) / "bin/python"
+
+
+def pprof_top(profile, *flags):
+    """What the real `go tool pprof -top` prints, in MiB, which it calls MB."""
+    go = shutil.which("go") or conda("go-nocgo") / "bin/go"
+    command = [go, "tool", "pprof", "-top", "-unit=MB", *flags, profile]
+    # Go builds the tool at its first use, and the tests move the user's cache.
+    environment = {"GOCACHE": str(_FOLDER / "go-cache"), "CGO_ENABLED": "0"} | os.environ
+    result = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
+    assert not result.stderr
+    return result.stdout

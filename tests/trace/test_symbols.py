@@ -108,6 +108,9 @@ LIBC, PYTHON = "/usr/lib/libc.so.6+0x1", "/opt/bin/python3.12+0x2"
         (["/usr/lib/python3.12/threading.py:9 in run", PACKAGE, PYTHON], "core.py:7 in ones"),
         (["/venv/bin/serve:8 in <module>", PACKAGE], "core.py:7 in ones"),
         (["/app/a.py:1 in main", "<frozen importlib._bootstrap>:4 in _load"], "a.py:1 in main"),
+        (["/app/a.py:1 in f", "/usr/lib/python3.12/re.py:4 in <module>"], "a.py:1 in f (import)"),
+        (["/app/a.py:1 in main", "<string>:3 in __init__"], "a.py:1 in main"),
+        ([LIBC, PYTHON], "the Python interpreter itself"),
         ([LIBC, "/app/host+0x5", "/opt/lib/libstdc++.so.6+0x4"], "host+0x5"),
         (["/app/host+0x5", "/opt/lib/libonnxruntime.so.1+0x6", LIBC], "host+0x5"),
         ([LIBC, "/usr/lib/libz.so.1+0x7", "/usr/lib/libjemalloc.so.2+0x8"], "libz.so.1+0x7"),
@@ -181,7 +184,7 @@ def test_weights_are_told_from_the_parsed_file_and_from_other_blocks(tmp_path, i
     named = {"weights of net.onnx: table": 4 * MIB, "weights of net.onnx": MIB}
     assert {site.title: site.bytes for site in at_end(made.trace()).sites} == {
         "parsed file of net.onnx": 4 * MIB + 1,
-        "a.py:3 in load": 500_000,
+        "a.py:3 in load (session of net.onnx)": 500_000,
         **(named if is_readable else {"weights of net.onnx": 5 * MIB}),
     }
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from inspector.capture.probe.holders.search import note_holders
 from inspector.capture.probe.hooking import hooked
 from inspector.capture.scratch import Scratch
 from inspector.capture.trimming import trimmed
@@ -27,7 +28,7 @@ def _recording(path: Path, title: str, program: Recording, takes_numpy: bool) ->
         if children_usage() != before:
             journal.remark(CHILDREN_REMARK)
 
-    program.before_stop.append(mention_children)
+    program.before_stop += (mention_children, note_holders)
     with hooked(program, takes_numpy):
         yield
 

@@ -95,6 +95,14 @@ void Journal::start_sampler_thread() {
   if (control) sampler_.start_thread();
 }
 
+std::vector<Owner*> Journal::unreleased_owners() {
+  const Guard guard(lock_);
+  std::vector<Owner*> owners;
+  owners.reserve(unreleased_.size());
+  for (const auto& [id, owner] : unreleased_) owners.push_back(owner);
+  return owners;
+}
+
 void Journal::stop_sampler_thread() {
   const std::lock_guard control(control_);
   sampler_.stop_thread(kForeverNs);

@@ -66,6 +66,8 @@ class Journal {
       start_sampler_thread();
     }
   }
+  // Owners are never destroyed, so the pointers stay valid.
+  std::vector<Owner*> unreleased_owners();
   // For the rest of this recording.
   void stop_sampler_thread();
   // The recording's time, or 0 if there is none.

@@ -64,6 +64,9 @@ const char* allocscope_private_owner_backend_name(allocscope_owner* owner);
 int64_t allocscope_private_owner_allocation_count(allocscope_owner* owner);
 bool allocscope_private_owner_is_disposed(allocscope_owner* owner);
 bool allocscope_private_owner_is_readable(allocscope_owner* owner);
+/* Fills up to `capacity` rows of an address, a size and an allocation's id, in the order of their
+ * addresses, with the live blocks of all owners. Returns how many blocks there are. */
+uint64_t allocscope_private_owner_blocks(int64_t* rows, uint64_t capacity);
 
 /* ---- The journal. See core/journal.hpp. ---- */
 

@@ -114,6 +114,7 @@ void end_recording() {
   if (!is_recorded_process() || !Journal::instance().is_recording()) return;
   // In a forked child, the loader's lock may be held by a thread that no longer exists.
   if (!is_forked_child) name_unobserved_runtimes();
+  let_probe_finish();
   Journal::instance().stop();
   heap::Tracker::instance()->stop();
 }

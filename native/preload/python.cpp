@@ -1,5 +1,7 @@
 #include "preload/python.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <climits>
 #include <cstdio>
@@ -38,6 +40,9 @@ exec(compile(source, __file__, "exec"))
 int (*is_initialised)() = nullptr;
 int (*add_pending_call)(int (*)(void*), void*) = nullptr;
 bool has_started = false;
+Object* last_call = nullptr;
+// Python sets it anew after a fork that it knows of. After any other, Python must not run.
+std::atomic<pid_t> last_call_pid = 0;
 
 template <class Result, class... Arguments>
 Result call(const char* name, Arguments... arguments) {
@@ -70,9 +75,17 @@ Object* unobserved_from_python(Object* /*self*/, Object* cause) {
   return bytes;
 }
 
+Object* before_end_from_python(Object* /*self*/, Object* function) {
+  call<void>("Py_IncRef", function);
+  last_call = function;
+  last_call_pid = getpid();
+  return call<Object*>("PyBool_FromLong", 0L);
+}
+
 int start_probe(void* /*argument*/) {
   static MethodDefinition end{"end_recording", end_recording_from_python, kTakesNoArguments, ""};
   static MethodDefinition unobserved{"unobserved", unobserved_from_python, kTakesOneArgument, ""};
+  static MethodDefinition before_end{"before_end", before_end_from_python, kTakesOneArgument, ""};
   auto* globals = call<Object*>("PyDict_New");
   const auto define = [globals](const char* name, Object* value) {
     if (globals != nullptr && value != nullptr)
@@ -88,6 +101,7 @@ int start_probe(void* /*argument*/) {
   define("NUMPY", call<Object*>("PyBool_FromLong", long{settings()->numpy}));
   define("STACKS", call<Object*>("PyBool_FromLong", long{settings()->stacks}));
   define("end_recording", call<Object*>("PyCFunction_NewEx", &end, nullptr, nullptr));
+  define("before_end", call<Object*>("PyCFunction_NewEx", &before_end, nullptr, nullptr));
   define("unobserved", call<Object*>("PyCFunction_NewEx", &unobserved, nullptr, nullptr));
   // With the probe's own file name, its frame is left out of stacks like the rest of the probe's.
   auto* code = globals == nullptr
@@ -120,6 +134,19 @@ void poll_python() {
   if (is_initialised() != 0 && is_waiting_for_python.exchange(false)) {
     add_pending_call(start_probe, nullptr);
   }
+}
+
+void let_probe_finish() {
+  if (last_call_pid.exchange(0) != getpid() || is_initialised() == 0 ||
+      call<void*>("PyGILState_GetThisThreadState") == nullptr) {
+    return;
+  }
+  const int state = call<int>("PyGILState_Ensure");
+  if (call<Object*>("PyErr_Occurred") == nullptr) {
+    call<void>("Py_DecRef", call<Object*>("PyObject_CallNoArgs", last_call));
+    call<void>("PyErr_Clear");
+  }
+  call<void>("PyGILState_Release", state);
 }
 
 bool is_probe_started() { return has_started; }

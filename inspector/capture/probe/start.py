@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     STACKS: bool
     RECORDING_FOLDER: str
     end_recording: Callable[[], object]
+    before_end: Callable[[Callable[[], None]], object]  # for this process, however it ends
     unobserved: Callable[[str], object]  # it works even where our modules cannot be loaded
 
 _PROBE = __file__.rpartition("/")[0]
+_LEAST_SEARCHED_BYTES = 11 << 20  # a bare interpreter, and the smallest leak found without runs
 _PACKAGE = _PROBE.rsplit("/", 2)[0]
 
 
@@ -35,20 +37,38 @@ def _run_file(name: str) -> "dict[str, Any]":
 class _Probe:
     def __init__(self) -> None:
         self._hooks: Any = None
+        self._importer: Any = None
         self._lock = sys.modules["_thread"].RLock()
         finder = _run_file("finder")
         self._finder = finder["RuntimeFinder"](_PACKAGE, NUMPY, self._install, unobserved)
-        sys.modules["posix"].register_at_fork(after_in_child=self._lock._at_fork_reinit)
+        sys.modules["posix"].register_at_fork(after_in_child=self._after_fork)
+        before_end(self._find_holders)
         atexit.register(self._finish)
         self._finder.start()
+
+    def _after_fork(self) -> None:
+        self._lock._at_fork_reinit()
+        before_end(self._find_holders)
+
+    def _load(self, module: str) -> "Any":
+        with self._lock:
+            if self._importer is None:
+                self._importer = _run_file("private_imports")["PrivateImporter"](_PACKAGE)
+        return self._importer.load(module)
+
+    def _find_holders(self) -> None:
+        with _io.FileIO("/proc/self/statm") as file:
+            _, resident, of_files, *_ = map(int, file.read().split())
+        own = (resident - of_files) * sys.modules["posix"].sysconf("SC_PAGESIZE")
+        if self._hooks is not None or own >= _LEAST_SEARCHED_BYTES:
+            self._load("inspector.capture.probe.holders.search").note_holders()
 
     def _install(self, module: str) -> None:
         with self._lock:
             if self._hooks is None:
-                load = _run_file("private_imports")["PrivateImporter"](_PACKAGE).load
-                recording = load("inspector.runtimes.observing.recording")
+                recording = self._load("inspector.runtimes.observing.recording")
                 program = recording.Recording(STACKS, supervised=True)
-                self._hooks = load("inspector.capture.probe.hooking").Hooks(program)
+                self._hooks = self._load("inspector.capture.probe.hooking").Hooks(program)
             self._hooks.install(module)
 
     def _finish(self) -> None:

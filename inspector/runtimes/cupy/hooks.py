@@ -19,7 +19,7 @@ from inspector.engine import journal
 from inspector.engine.backends import Backend
 from inspector.engine.cupy_backend import LOCK, MemoryPool, PoolOnDevice
 from inspector.engine.owner import Owner, create_owner, refusal_message, when_collected
-from inspector.runtimes.observing import patching, stacks
+from inspector.runtimes.observing import patching, recording, stacks
 from inspector.trace.vocabulary import Evidence
 
 MakeOwner = Callable[[str, Backend], Owner]
@@ -248,6 +248,8 @@ def watching(make_owner: MakeOwner = _plain_owner) -> Iterator[None]:
 
     _change_allocators(watch.observed)
     _Watch.current = watch
+    recording.current.address_of[cupy.ndarray] = lambda array: cupy.ndarray.data.__get__(array).ptr
+    recording.current.address_of[memory.MemoryPointer] = memory.MemoryPointer.ptr.__get__
     try:
         with (
             patching.replaced(cupy, "_default_memory_pool", default),

@@ -210,6 +210,7 @@ def watching() -> Iterator[None]:
         return
     watch = _Watch()
     recording.current.before_stop.append(watch.remark_on_other_use)
+    recording.current.model_of[Interpreter] = vars(Interpreter)["_name"].__get__
     _Watch.current = weakref.ref(watch)
     MNN.Interpreter = _mnncengine.Interpreter = Interpreter
     try:

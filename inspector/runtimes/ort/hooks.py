@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import onnxruntime as ort
+from onnxruntime.capi import _pybind_state as extension
 
 from inspector.engine import journal
 from inspector.engine.owner import Owner
@@ -38,7 +39,10 @@ def _has_older_sessions() -> bool:
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    if not recording.current.supervised and _has_older_sessions():
+    program = recording.current
+    program.model_of[sessions.ObservedSession] = lambda session: vars(session).get("_name", "")
+    program.address_of[extension.OrtValue] = extension.OrtValue.data_ptr
+    if not program.supervised and _has_older_sessions():
         journal.remark(
             "The runs of ONNX Runtime sessions that are older than the recording are not seen. "
             "Create them inside the block."

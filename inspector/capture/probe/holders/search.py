@@ -1,0 +1,112 @@
+"""Looks for holders once, and tells the reader of the largest."""
+
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from inspector.capture.probe.holders import objects
+from inspector.capture.probe.holders.objects import Part
+from inspector.capture.probe.holders.tally import Step, Tally
+from inspector.capture.probe.holders.walk import Walk
+from inspector.engine import journal
+from inspector.runtimes.observing import recording
+
+_PROGRAM_SECONDS, _LIBRARY_SECONDS = 1.0, 0.2
+_MOST_HOLDERS, _LEAST_BYTES = 32, 256 << 10
+_MANY = 5  # a container with this many holders inside it is the holder of them all
+_OPTIMISED = 1  # among a code object's flags: it is a function's
+_OURS = __file__.rsplit("/", 4)[0] + "/"
+_STANDARD = os.__file__.rpartition("/")[0] + "/"
+
+
+def _is_library(path: str) -> bool:
+    return path.startswith((_STANDARD, "<frozen")) or "-packages/" in path
+
+
+def _namespaces() -> list[tuple[str, dict[str, Any]]]:
+    """Each module's file and variables. One that defines a name comes before its importers."""
+    found = []
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType):
+            variables = vars(ModuleType)["__dict__"].__get__(module)
+            path = variables.get("__file__")
+            found.append((path if type(path) is str else "", variables))
+    return sorted(found, key=lambda entry: entry[1].get("__name__") == "__main__")
+
+
+def _frames() -> Iterator[Any]:
+    for newest in sys._current_frames().values():
+        frame: Any = newest
+        while frame is not None:
+            if frame.f_code.co_flags & _OPTIMISED and not frame.f_code.co_filename.startswith(_OURS):
+                yield frame
+            frame = frame.f_back
+
+
+def _may_hold(part: Part) -> bool:
+    """Most of a library's variables are plain functions, and reading those would take the time."""
+    name, value = part
+    return not name.startswith("__") and (type(value) is not FunctionType or bool(value.__closure__))
+
+
+def _walk() -> Walk:
+    namespaces = _namespaces()
+    walk = Walk(recording.current, [sys.modules, *(variables for _, variables in namespaces)])
+    own, others = [], []
+    for path, variables in namespaces:
+        is_main = variables.get("__name__") == "__main__"
+        if is_main or (path and not path.startswith(_OURS)):
+            is_own = path.endswith(".py") and not _is_library(path)
+            parts = filter(None if is_own or is_main else _may_hold, objects.named("", variables))
+            (own if is_own or is_main else others).append((path, parts))
+    for frame in _frames():
+        path = frame.f_code.co_filename
+        (others if _is_library(path) else own).append((path, objects.frame_parts(frame)))
+    for roots, seconds in ((own, _PROGRAM_SECONDS), (reversed(others), _LIBRARY_SECONDS)):
+        for path, parts in roots:
+            walk.start_at(path.rpartition("/")[2], parts)
+        walk.run(seconds)
+    return walk
+
+
+def _joined(tallies: list[Tally]) -> list[Tally]:
+    """Gives many inner containers back to the outer one, which is then the one that grows."""
+    inside: dict[int, list[Tally]] = {}
+    for tally in reversed(tallies):  # the inner ones were met later
+        inner = inside.pop(id(tally), [])
+        if len(inner) >= _MANY:
+            for each in inner:
+                tally.absorb(each)
+            if tally.bound is None and all(each.bound is not None for each in inner):
+                tally.length = sum(each.length for each in inner)
+                tally.bound = sum(each.bound or 0 for each in inner)
+            inner = []
+        inside.setdefault(id(tally.outer), []).extend([tally, *inner])
+    return inside.get(id(None), [])
+
+
+def _names(walk: Walk, step: Step) -> dict[str, str]:
+    kind, name = walk.class_of(step.value).name, ""
+    while step.parent is not None:
+        parent = step.parent.value
+        name = (step.label or walk.class_of(parent).label_of(parent, step.value)) + name
+        step = step.parent
+    return {"name": name, "kind": kind, "file": step.label or ""}
+
+
+def note_holders() -> None:
+    if not journal.is_recording():
+        return
+    was_collecting = gc.isenabled()
+    gc.disable()  # a collection would run the program's finalisers
+    try:
+        walk = _walk()
+        found = [t for t in _joined(walk.tallies) if t.allocations or t.models or t.bytes >= _LEAST_BYTES]
+        found.sort(key=lambda tally: (-sum(tally.models.values()), -tally.bytes))
+        journal.note(holders=[_names(walk, t.step) | t.fields() for t in found[:_MOST_HOLDERS]])
+    finally:
+        if was_collecting:
+            gc.enable()

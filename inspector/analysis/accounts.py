@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from inspector.analysis import allocations, memory_sites
-from inspector.analysis.breakdown import shares
+from inspector.analysis.breakdown import shares_by_op
 from inspector.analysis.censuses import (
     account_bytes,
     censuses,
@@ -87,7 +87,7 @@ def _grouped(trace: Trace, numbers: Ints) -> dict[Title, list[int]]:
 
 def _split_live(trace: Trace, ids: Ints, resident: int) -> Iterator[Resident]:
     """Shares resident bytes among the sites of live allocations, in proportion to their sizes."""
-    found = shares(trace, ids)
+    found = shares_by_op(trace, ids)
     live = sum(share.bytes for share in found)
     for share in found:
         if size := share.bytes * min(resident, live) // max(live, 1):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from inspector.analysis import allocations
-from inspector.analysis.phases import phase_at, phases, phases_of
+from inspector.analysis.phases import Phase, phase_at, phases, phases_of
+from inspector.analysis.planned import bytes_by_op, op_types
 from inspector.analysis.sites import PATTERN, attribution
 from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace
@@ -66,26 +67,59 @@ def shares(trace: Trace, ids: Ints, by: str = "site") -> list[Share]:
     return sorted(found, key=lambda share: (-share.bytes, share.name))
 
 
+def shares_by_op(trace: Trace, ids: Ints, by: str = "site") -> list[Share]:
+    """As `shares`, but a block that a runtime has planned tensors into is split among their ops.
+
+    An op's share has no blocks. The block, and its bytes that no tensor uses, stay with its site.
+    """
+    found = {(share.name, *share.path): share for share in shares(trace, ids, by)}
+    planned = np.intersect1d(trace.tensors["allocation"], ids) if by in GROUPINGS[:2] else ids[:0]
+    numbers, labels = _groups(trace, planned, by) if len(planned) else (planned, {})
+    for block, number in zip(planned.tolist(), numbers.tolist(), strict=True):
+        whole = labels[number]
+        for node, size in bytes_by_op(trace, block).items():
+            kind = op_types(trace).get(node) or "no op"
+            label = (
+                (node, *whole[1:], *filter(None, node.split("/"))) if by == "site" else (kind,) * 2
+            )
+            for key, change in ((whole, -size), (label, size)):
+                share = found.get(key) or Share(key[0], key[1:], 0, 0, block)
+                found[key] = replace(share, bytes=share.bytes + change)
+    return sorted(found.values(), key=lambda share: (-share.bytes, share.name))
+
+
 def pattern_tensors(trace: Trace, block: int) -> tuple[Share, ...]:
     """The tensors that a memory pattern block replaces.
 
     ONNX Runtime allocates tensors one by one in the first run of a shape, and as one block in later
-    runs. These are the tensors that were live at the peak of that first run.
+    runs. These are the tensors that were live at the peak of that first run, without the nodes that
+    go on allocating for themselves, such as those of subgraphs and outputs.
     """
     run = phase_at(trace, int(trace.born[block]) + 1)
     first = attribution(trace).first_like(run) if run else None
-    if first is None:
+    if run is None or first is None:
         return ()
-    space = trace.owners[first.owner - 1].space
-    ids = allocations.alive(
-        trace, trace.curves[space].peak(begin=first.begin, end=first.end).position
-    )
-    ids = ids[(trace.born[ids] >= first.begin) & (allocations.owners(trace, ids) == first.owner)]
-    return tuple(shares(trace, ids))
+    first_ids, later_ids = (_made_by(trace, each) for each in (first, run))
+    sites = attribution(trace).of_events
+    ids = first_ids[~np.isin(sites(trace.born[first_ids]), sites(trace.born[later_ids]))]
+    moments = np.concatenate((trace.born[ids], trace.died[ids]))
+    order, sizes = np.argsort(moments), allocations.sizes(trace, ids)
+    levels = np.concatenate((sizes, -sizes))[order].cumsum()
+    if not len(ids) or levels.max() > allocations.sizes(trace, np.array([block]))[0]:
+        return ()
+    peak = moments[order[levels.argmax()]]
+    return tuple(shares(trace, ids[(trace.born[ids] <= peak) & (trace.died[ids] > peak)]))
+
+
+def _made_by(trace: Trace, run: Phase) -> Ints:
+    """What a run allocated on its own thread, which leaves out the runs that overlap it."""
+    ids = allocations.made_between(trace, run.begin, run.end, trace.owners[run.owner - 1].space)
+    made = trace.events[trace.born[ids]]
+    return ids[(made.owner == run.owner) & (made.thread == run.thread)]
 
 
 def breakdown(trace: Trace, position: int, space: str, by: str = "site") -> list[Share]:
-    found = shares(trace, allocations.alive(trace, position, space), by)
+    found = shares_by_op(trace, allocations.alive(trace, position, space), by)
     return [
         replace(share, parts=pattern_tensors(trace, share.largest))
         if share.name.endswith(PATTERN)

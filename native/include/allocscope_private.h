@@ -113,6 +113,9 @@ void allocscope_private_mnn_log_destroy(allocscope_mnn_log* log);
 /* Returns MNN's error code. */
 int64_t allocscope_private_mnn_log_run(allocscope_mnn_log* log, uint64_t interpreter,
                                        uint64_t session);
+void allocscope_private_mnn_log_begin_op(allocscope_mnn_log* log);
+void allocscope_private_mnn_log_end_op(allocscope_mnn_log* log, const char* name, const char* type);
+void allocscope_private_mnn_log_add_output(allocscope_mnn_log* log, uint64_t tensor);
 void allocscope_private_mnn_log_listen(allocscope_mnn_log* log);
 void allocscope_private_mnn_stop_listening(void);
 const char* allocscope_private_mnn_log_table(allocscope_mnn_log* log, allocscope_owner* owner);

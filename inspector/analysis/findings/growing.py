@@ -16,7 +16,6 @@ from inspector.analysis.growth.trend import Course
 from inspector.analysis.growth.work import SECOND, Work
 from inspector.analysis.leases import lives
 from inspector.analysis.phases import Phase, phases, phases_of
-from inspector.analysis.sites import site_of
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes, format_time, plural
@@ -111,8 +110,8 @@ def _follows_shapes(trace: Trace, group: Group) -> bool:
     if lead.account is not None:
         return bool(group.sites) and set(group.sites) <= {run.source_line for run in runs}
     owners = set(allocations.owners(trace, group.ids).tolist())
-    is_of_node = bool(site_of(trace, int(trace.born[group.ids[-1]])).node)  # so it is an output
-    return owners <= {run.owner for run in runs} and not is_of_node
+    has_only_outputs = trace.owners[group.owner - 1].allocates_by_node
+    return owners <= {run.owner for run in runs} and not has_only_outputs
 
 
 @dataclass(frozen=True)

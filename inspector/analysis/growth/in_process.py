@@ -105,10 +105,9 @@ def _starts_from_nothing(work: Work, found: Trend, sizes: Ints) -> bool:
 
 
 def can_judge(trace: Trace, work: Work) -> bool:
-    """In a file from before there were censuses, the profiler that named nodes grew on the heap."""
-    taken = censuses(trace)
-    is_profiled = taken.is_derived and len(trace.spans) > 0
-    return not is_profiled and at_samples(trace, work, taken.positions).is_enough
+    """In a version 1 file, the profiler that named nodes made the heap grow by itself."""
+    is_profiled = any(owner.has_early_spans_only for owner in trace.owners)
+    return not is_profiled and at_samples(trace, work, censuses(trace).positions).is_enough
 
 
 def resident(trace: Trace, whole: Work) -> Iterator[Suspect]:

@@ -8,7 +8,7 @@ sound after the watch has ended.
 import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import _mnncengine
@@ -17,9 +17,10 @@ import MNN
 from inspector.engine import journal
 from inspector.engine.owner import create_owner, when_collected
 from inspector.errors import InputError
-from inspector.runtimes.mnn import extension
+from inspector.runtimes.mnn import extension, modules
+from inspector.runtimes.mnn.modules import site
 from inspector.runtimes.mnn.ops import NO_OPS, OpRecorder
-from inspector.runtimes.observing import patching, phases, recording, stacks
+from inspector.runtimes.observing import patching, phases, recording
 from inspector.trace.vocabulary import Borrower, Evidence
 
 _Stock = _mnncengine.Interpreter
@@ -38,11 +39,17 @@ class _Watch:
         self.ops = OpRecorder(self.owner)
         self.figures: dict[int, dict[object, float]] = {}  # by interpreter's lease, then runtime
         self.cached: dict[str, _Leases] = {}  # interpreters that MNN keeps for the process
-        self.has_interpreters = self.is_over = False
+        self.has_leases = self.is_over = False
 
     @property
     def is_on(self) -> bool:
         return not self.is_over and journal.is_recording()
+
+    def lease(self, borrower: Borrower, name: str) -> "_Leases":
+        journal.describe(evidence=Evidence.REAL_RUNTIME)
+        journal.note(versions={"MNN": extension.version()})
+        self.has_leases = True
+        return _Leases(self, borrower, name)
 
     def record_figure(self) -> None:
         if self.is_on:
@@ -50,10 +57,10 @@ class _Watch:
             extension.record_figure(sum(parts.values()))
 
     def remark_on_other_use(self) -> None:
-        if self.is_on and self.owner.allocation_count and not self.has_interpreters:
+        if self.is_on and self.owner.allocation_count and not self.has_leases:
             journal.describe(evidence=Evidence.REAL_RUNTIME)
             journal.remark(
-                "MNN was used through Modules, or interpreters made before the recording. Their "
+                "MNN was used through expressions, or models loaded before the recording. Their "
                 "allocations are recorded, but they hold no leases and their runs are no phases."
             )
 
@@ -71,21 +78,17 @@ class _Watch:
 
 
 class _Leases:
-    """An interpreter's leases. A session lives as long as its interpreter, whatever Python does."""
+    """Those of a Module, or of an interpreter, whose sessions live as long as it does."""
 
-    def __init__(self, watch: _Watch, name: str) -> None:
+    def __init__(self, watch: _Watch, borrower: Borrower, name: str) -> None:
         self._watch, self._name = watch, name
-        self._leases = [watch.owner.begin_lease(Borrower.INTERPRETER, name)]
+        self._leases = [watch.owner.begin_lease(borrower, name)]
         self.figures = watch.figures[self._leases[0]] = {}
         when_collected(self, functools.partial(watch.end_leases, self._leases))
 
     def add_session(self) -> None:
         lease = self._watch.owner.begin_lease(Borrower.SESSION, self._name, self._leases[0])
         self._leases.append(lease)
-
-
-def _site(name: str) -> contextlib.AbstractContextManager[None]:
-    return stacks.located() if recording.current.takes_stacks else journal.site(name)
 
 
 class Interpreter(_Stock, metaclass=patching.StandsIn):  # type: ignore[misc,valid-type]
@@ -97,13 +100,10 @@ class Interpreter(_Stock, metaclass=patching.StandsIn):  # type: ignore[misc,val
         if watch is None or not watch.is_on or [type(each) for each in arguments] != [str]:
             super().__init__(*arguments, **keywords)
             return
-        journal.describe(evidence=Evidence.REAL_RUNTIME)
-        journal.note(versions={"MNN": extension.version()})
-        watch.has_interpreters = True
         self._path = arguments[0]
         self._name = self._path.rpartition("/")[2]
-        leases = watch.cached.get(self._path) or _Leases(watch, self._name)
-        with phases.step("load"), _site(f"{self._name}: model buffer"):
+        leases = watch.cached.get(self._path) or watch.lease(Borrower.INTERPRETER, self._name)
+        with phases.step("load"), site(f"{self._name}: model buffer"):
             super().__init__(*arguments, **keywords)
         self._watch, self._leases_held = watch, leases
         # By id, since sessions take no weak references: the session, its runtime and its inputs.
@@ -148,7 +148,7 @@ class Interpreter(_Stock, metaclass=patching.StandsIn):  # type: ignore[misc,val
     def createSession(self, *arguments: Any) -> Any:
         if not (watch := self._active()):
             return super().createSession(*arguments)
-        with phases.step("create"), _site(f"{self._name}: session"):
+        with phases.step("create"), site(f"{self._name}: session"):
             session = super().createSession(*arguments)
             self._leases_held.add_session()
         runtime = arguments[1] if len(arguments) > 1 else session  # sessions may share one
@@ -162,7 +162,7 @@ class Interpreter(_Stock, metaclass=patching.StandsIn):  # type: ignore[misc,val
     def resizeSession(self, *arguments: Any) -> Any:
         if not (watch := self._known(arguments)):
             return super().resizeSession(*arguments)
-        with phases.step("resize"), _site(f"{self._name}: resize"):
+        with phases.step("resize"), site(f"{self._name}: resize"):
             result = super().resizeSession(*arguments)
         self._measure(watch, arguments[0])
         return result
@@ -182,20 +182,37 @@ class Interpreter(_Stock, metaclass=patching.StandsIn):  # type: ignore[misc,val
         ):
             return log.run(self, session) if log else super().runSession(session)
 
-    def _run_with_callbacks(self, method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        if not (watch := self._known(arguments)):
-            return method(*arguments)
-        journal.remark("MNN runs with the program's own callbacks have no op spans.")
-        with phases.inference(watch.owner, self._shapes(arguments[0])):
-            return method(*arguments)
+    def _run_with_callbacks(self, gives_info: bool, arguments: tuple[Any, ...]) -> Any:
+        stock = super().runSessionWithCallBackInfo if gives_info else super().runSessionWithCallBack
+        watch = self._known(arguments)
+        if not watch or len(arguments) != 3 or not all(map(callable, arguments[1:])):
+            return stock(*arguments)
+        (session, before, after), shapes = arguments, self._shapes(arguments[0])
+        with (
+            phases.inference(watch.owner, shapes),
+            watch.ops.log((id(session), *shapes.values())) as log,
+        ):
+            if not log:
+                return stock(*arguments)
+
+            def begin(tensors: Any, op: Any) -> Any:
+                goes_on = before(tensors, op if gives_info else op.getName())
+                log.begin_op()
+                return goes_on
+
+            def end(tensors: Any, op: Any) -> Any:
+                log.end_op(op.getName(), op.getType(), tensors)
+                return after(tensors, op if gives_info else op.getName())
+
+            return super().runSessionWithCallBackInfo(session, begin, end)
 
     @patching.overrides(_Stock.runSessionWithCallBack)
     def runSessionWithCallBack(self, *arguments: Any) -> Any:
-        return self._run_with_callbacks(super().runSessionWithCallBack, arguments)
+        return self._run_with_callbacks(False, arguments)
 
     @patching.overrides(_Stock.runSessionWithCallBackInfo)
     def runSessionWithCallBackInfo(self, *arguments: Any) -> Any:
-        return self._run_with_callbacks(super().runSessionWithCallBackInfo, arguments)
+        return self._run_with_callbacks(True, arguments)
 
 
 @contextlib.contextmanager
@@ -214,7 +231,7 @@ def watching() -> Iterator[None]:
     _Watch.current = weakref.ref(watch)
     MNN.Interpreter = _mnncengine.Interpreter = Interpreter
     try:
-        with extension.routed_to(watch.owner):
+        with extension.routed_to(watch.owner), modules.watching(watch):
             yield
     finally:
         MNN.Interpreter = _mnncengine.Interpreter = _Stock

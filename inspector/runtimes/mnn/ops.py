@@ -3,7 +3,7 @@
 import _thread
 import contextlib
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from inspector.engine import journal
 from inspector.engine.library import Handle, blocking, function
@@ -26,6 +26,21 @@ class OpLog(Handle):
 
     @blocking("mnn_log_run")
     def _run(self, interpreter: int, session: int) -> int: ...
+
+    @function("mnn_log_begin_op")
+    def begin_op(self) -> None:
+        """With `end_op`, for a run whose callbacks are in Python."""
+
+    def end_op(self, name: str, kind: str, outputs: Iterable[object]) -> None:
+        self._end_op(name, kind)
+        for tensor in outputs:  # the C++ tensor is its first field
+            self._add_output(ctypes.c_size_t.from_address(id(tensor) + object.__basicsize__).value)
+
+    @function("mnn_log_end_op")
+    def _end_op(self, name: str, kind: str) -> None: ...
+
+    @function("mnn_log_add_output")
+    def _add_output(self, tensor: int) -> None: ...
 
     @function("mnn_log_listen")
     def listen(self) -> None:

@@ -222,6 +222,8 @@ class ModuleRunner(Runner):
             (name, entry.data_format, entry.dtype)
             for name, entry in zip(info["inputNames"], info["inputs"], strict=True)
         ]
+        # MNN never frees this list, and each placeholder in it has an input's worth of memory.
+        info["inputs"].clear()
         separate, combine = SessionMode.Module_Forward_Separate, SessionMode.Module_Forward_Combine
         if _native.mnn_trace_or_optimize(self._module, separate if self._is_separate else combine):
             raise InputError(

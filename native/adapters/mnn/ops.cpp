@@ -13,22 +13,31 @@ std::string as_field(std::string text) {
 
 }  // namespace
 
+void OpLog::begin_op() { ops_.emplace_back().start = Journal::instance().now(); }
+
+void OpLog::end_op(const char* name, const char* type) {
+  if (ops_.empty()) begin_op();
+  Op& op = ops_.back();
+  op.end = Journal::instance().now();
+  op.name = name;
+  op.type = type;
+}
+
+void OpLog::add_output(const Tensor* tensor) {
+  ops_.back().outputs.push_back({to_address(tensor->host), library().tensor_bytes(tensor)});
+}
+
 Callback OpLog::before() {
   return [this](const std::vector<Tensor*>& /*inputs*/, const OperatorInfo* /*op*/) {
-    ops_.emplace_back().start = Journal::instance().now();
+    begin_op();
     return true;
   };
 }
 
 Callback OpLog::after() {
   return [this](const std::vector<Tensor*>& outputs, const OperatorInfo* info) {
-    Op& op = ops_.back();
-    op.end = Journal::instance().now();
-    op.name = library().op_name(info).letters;
-    op.type = library().op_type(info).letters;
-    for (const Tensor* tensor : outputs) {
-      op.outputs.push_back({to_address(tensor->host), library().tensor_bytes(tensor)});
-    }
+    end_op(library().op_name(info).letters, library().op_type(info).letters);
+    for (const Tensor* tensor : outputs) add_output(tensor);
     return true;
   };
 }

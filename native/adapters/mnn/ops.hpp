@@ -17,6 +17,10 @@ class OpLog {
   // The ops of every Module that runs between these two calls are logged.
   void listen();
   static void stop_listening();
+  // For a run whose callbacks are the program's own. Outputs belong to the op that ended last.
+  void begin_op();
+  void end_op(const char* name, const char* type);
+  void add_output(const Tensor* tensor);
 
   // One line for each op, with tabs between its name, type, start and end. Then come the
   // allocation id, offset and size of each output that lies in one of the owner's blocks.

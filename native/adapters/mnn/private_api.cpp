@@ -41,6 +41,19 @@ int64_t allocscope_private_mnn_log_run(allocscope_mnn_log* log, uint64_t interpr
   });
 }
 
+void allocscope_private_mnn_log_begin_op(allocscope_mnn_log* log) {
+  attempt([&] { log_of(log)->begin_op(); });
+}
+
+void allocscope_private_mnn_log_end_op(allocscope_mnn_log* log, const char* name,
+                                       const char* type) {
+  attempt([&] { log_of(log)->end_op(name, type); });
+}
+
+void allocscope_private_mnn_log_add_output(allocscope_mnn_log* log, uint64_t tensor) {
+  attempt([&] { log_of(log)->add_output(static_cast<const mnn::Tensor*>(to_pointer(tensor))); });
+}
+
 void allocscope_private_mnn_log_listen(allocscope_mnn_log* log) {
   attempt([&] { log_of(log)->listen(); });
 }

@@ -41,7 +41,9 @@ def _frames() -> Iterator[Any]:
     for newest in sys._current_frames().values():
         frame: Any = newest
         while frame is not None:
-            if frame.f_code.co_flags & _OPTIMISED and not frame.f_code.co_filename.startswith(_OURS):
+            if frame.f_code.co_flags & _OPTIMISED and not frame.f_code.co_filename.startswith(
+                _OURS
+            ):
                 yield frame
             frame = frame.f_back
 
@@ -49,7 +51,9 @@ def _frames() -> Iterator[Any]:
 def _may_hold(part: Part) -> bool:
     """Most of a library's variables are plain functions, and reading those would take the time."""
     name, value = part
-    return not name.startswith("__") and (type(value) is not FunctionType or bool(value.__closure__))
+    return not name.startswith("__") and (
+        type(value) is not FunctionType or bool(value.__closure__)
+    )
 
 
 def _walk() -> Walk:
@@ -104,7 +108,9 @@ def note_holders() -> None:
     gc.disable()  # a collection would run the program's finalisers
     try:
         walk = _walk()
-        found = [t for t in _joined(walk.tallies) if t.allocations or t.models or t.bytes >= _LEAST_BYTES]
+        found = [
+            t for t in _joined(walk.tallies) if t.allocations or t.models or t.bytes >= _LEAST_BYTES
+        ]
         found.sort(key=lambda tally: (-sum(tally.models.values()), -tally.bytes))
         journal.note(holders=[_names(walk, t.step) | t.fields() for t in found[:_MOST_HOLDERS]])
     finally:

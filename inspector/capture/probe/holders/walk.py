@@ -107,7 +107,9 @@ class Walk:
                 parts, bound = objects.named(".", attributes), objects.declared_bound(attributes)
             items = cls.items(value)
         is_inner = tally is not None and tally.step is not step
-        most = max(_FEWEST_ITEMS, _MOST_ITEMS // (max(tally.length, 1) if tally and is_inner else 1))
+        most = max(
+            _FEWEST_ITEMS, _MOST_ITEMS // (max(tally.length, 1) if tally and is_inner else 1)
+        )
         # An odd stride takes both keys and values, and the offset varies between containers.
         stride = len(items) // most | 1
         items = items[len(self._seen) % stride :: stride]

@@ -1,0 +1,238 @@
+"""Programs made from a seed, with or without a leak, and what Allocscope says of them.
+
+`python tests/support/generated_programs.py [COUNT [FIRST_SEED]]`, with tests/ on PYTHONPATH, prints
+the figures for docs/findings.md.
+"""
+
+import math
+import random
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from inspector.analysis.findings import Finding, all_findings
+from inspector.trace.opening import open_traces
+from support.cli import COMMAND
+from support.programs import PROGRAMS, write_model
+
+MIB = 1 << 20
+_BATCH = 10
+# An expression that takes about `size` bytes of each kind of memory.
+_MAKERS = {
+    "outputs": "output",
+    "bytes": 'b"x" * size',
+    "numpy": "np.ones(size, np.uint8)",
+    "malloc": "Block(libc.memset(libc.malloc(size), 1, size))",
+    "mapping": "written(mmap.mmap(-1, size, mmap.MAP_PRIVATE))",
+    "objects": '[f"{k}" * 40 for k in range(100, 101 + size // 200)]',
+    "sessions": "load()",
+}
+_PATTERNS = ("warm-up", "deque", "list queue", "lru_cache", "batches", "few keys", "largest")
+_START = """\
+import collections, ctypes, functools, mmap, random, sys, threading, time
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+sys.path.insert(0, {programs!r})
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.memset.restype = ctypes.c_void_p
+libc.memset.argtypes = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
+class Block(ctypes.c_void_p):
+    def __del__(self, free=libc.free):
+        free(self)
+def written(pages):
+    pages.write(bytes(len(pages)))
+    return pages
+KEPT, lock = [], threading.Lock()
+"""
+
+
+@dataclass(frozen=True)
+class Habit:
+    """A healthy way to keep memory."""
+
+    pattern: str
+    kind: str
+    size: int
+    length: int
+
+    def source(self, name: str) -> tuple[str, str]:
+        """Lines for the top of the program, and for the end of each request."""
+        make, n = _MAKERS[self.kind], self.length
+        top, body = {
+            "warm-up": (f"{name} = []", f"if number < {n}: {name}.append({make})"),
+            "deque": (f"{name} = collections.deque(maxlen={n})", f"{name}.append({make})"),
+            "list queue": (f"{name} = []", f"{name}.append({make}); del {name}[:-{n}]"),
+            "batches": (f"{name} = []", f"{name}.append({make}); len({name}) < {n} or {name}.clear()"),
+            "few keys": (f"{name} = {{}}", f"{name}.setdefault(rng.randrange({n}), {make})"),
+            "largest": (f"{name} = {{0: 0}}", f"if size > {name}[0]: {name}[0], {name}[1] = size, {make}"),
+            "lru_cache": (
+                f"@functools.lru_cache({n})\ndef {name}(key): return []",
+                f"{name}(number).append({make})",
+            ),
+        }[self.pattern]
+        return top, f"    size = int({self.size} * rng.uniform(0.2, 1.8))\n    {body}"
+
+
+@dataclass(frozen=True)
+class Program:
+    seed: int
+    requests: int
+    has_runs: bool
+    threads: int
+    rows: tuple[int, int]  # the least and the most of the input's rows
+    temporary: int  # bytes that each request takes and gives back
+    habits: tuple[Habit, ...]
+    leak: str  # the kind of memory, or "" for a healthy program
+    leaked_bytes: int  # in all; the model decides it for outputs and sessions
+    chance: float  # that a request leaks
+    start: int  # the first request that may leak
+
+    @classmethod
+    def of(cls, seed: int) -> "Program":
+        rng = random.Random(seed)
+
+        def between(least: float, most: float) -> int:
+            return round(math.exp(rng.uniform(math.log(least), math.log(most))))
+
+        has_runs = rng.random() < 0.85
+        kinds = [kind for kind in _MAKERS if has_runs or kind not in ("outputs", "sessions")]
+        leak = rng.choice(kinds) if seed % 2 else ""
+        requests = between(12, 40) if leak == "sessions" else between(30, 600)
+        habits = []
+        for pattern in rng.sample(_PATTERNS, rng.randint(0, 2) if leak else rng.randint(1, 3)):
+            # A bound that can be read may be one that the program never reaches.
+            most = {"deque": 2, "lru_cache": 2, "few keys": 0.1, "batches": 0.3}.get(pattern, 0.6)
+            length = max(2, round(requests * most * rng.uniform(0.05, 1)))
+            kind = rng.choice([kind for kind in kinds if kind not in ("sessions", "malloc")])
+            size = between(MIB, 24 * MIB) // min(length, requests)
+            habits.append(Habit(pattern, kind, size, length))
+        return cls(
+            seed,
+            requests,
+            has_runs,
+            rng.choice((1, 1, 2, 4, 8)),
+            rng.choice(((8, 8), (4, 12), (1, 64), (1, 400))),
+            rng.choice((0, 0, MIB // 4, 4 * MIB)),
+            tuple(habits),
+            leak,
+            between(4 * MIB if has_runs else 16 * MIB, 100 * MIB),
+            rng.choice((1, 1, 0.5, 0.2)) if requests >= 100 else 1,
+            round(requests * rng.choice((0, 0, 0.1, 0.4))),
+        )
+
+    @property
+    def name(self) -> str:
+        return f"program_{self.seed}.py"
+
+    @property
+    def source(self) -> str:
+        parts = [habit.source(f"habit_{n}") for n, habit in enumerate(self.habits)]
+        size = round(self.leaked_bytes / self.chance / (self.requests - self.start))
+        lines = [_START.format(programs=str(PROGRAMS)), *(top for top, _ in parts)]
+        if self.has_runs:
+            lines += ["from serving import feed, load", "session = load()"]
+        lines += [
+            "def handle(number):",
+            f"    rng = random.Random(number + {self.seed} * 1000)",
+            f"    scratch = np.ones({self.temporary}, np.uint8)",
+            f"    output = session.run(None, feed(rng.randint{self.rows}))[0]"
+            if self.has_runs
+            else f"    time.sleep({1.5 * self.threads / self.requests})",
+            *(body for _, body in parts),
+        ]
+        if self.leak:
+            lines += [
+                f"    if number >= {self.start} and rng.random() < {self.chance}:",
+                f"        size = int({size} * rng.uniform(0.5, 1.5))",
+                f"        KEPT.append({_MAKERS[self.leak]})  # the leak",
+            ]
+        lines += [
+            f"with ThreadPoolExecutor({self.threads}) as pool:",
+            f"    list(pool.map(handle, range({self.requests})))",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def is_named_by(self, finding: Finding) -> bool:
+        """Whether an error gives the site of the planted leak."""
+        if self.leak == "outputs":
+            return "out" in finding.sites and "`KEPT`" in finding.holder
+        if self.leak == "sessions":
+            return "sessions of model.onnx" in finding.message
+        line = self.source.partition("# the leak")[0].count("\n") + 1
+        return any(site.startswith(f"{self.name}:{line} in ") for site in finding.sites)
+
+
+@dataclass(frozen=True)
+class Result:
+    program: Program
+    errors: list[Finding]
+    others: list[Finding]
+
+    @property
+    def is_found(self) -> bool:
+        return bool(self.program.leak) and any(map(self.program.is_named_by, self.errors))
+
+    @property
+    def has_false_error(self) -> bool:
+        """In a program with a leak too: an error about anything but that leak."""
+        program = self.program
+        return any(
+            not (program.leak and (program.is_named_by(error) or "`KEPT`" in error.holder))
+            for error in self.errors
+        )
+
+
+def _run_batch(programs: list[Program], folder: Path, flags: list[str]) -> Iterator[Result]:
+    for program in programs:
+        (folder / program.name).write_text(program.source)
+    script = " && ".join(shlex.join([sys.executable, program.name]) for program in programs)
+    output = folder / f"batch_{programs[0].seed}.allocs"
+    command = [*COMMAND, "run", "-o", str(output), *flags, "--", "sh", "-c", script]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    traces = {t.info.process.command[-1]: t for t in open_traces(output).traces if t.info.process}
+    for program in programs:
+        found = all_findings(traces[program.name])
+        errors = [finding for finding in found if finding.severity == "error"]
+        yield Result(program, errors, [finding for finding in found if finding not in errors])
+
+
+def run_all(programs: Iterable[Program], folder: Path) -> Iterator[Result]:
+    """Each in a process of its own. A leak of small objects needs the flag that gives its line."""
+    write_model(folder / "model.onnx")
+    groups: dict[bool, list[Program]] = {}
+    for program in programs:
+        groups.setdefault(program.leak == "objects", []).append(program)
+    for has_objects, group in groups.items():
+        for first in range(0, len(group), _BATCH):
+            flags = ["--python-objects"] * has_objects
+            yield from _run_batch(group[first : first + _BATCH], folder, flags)
+
+
+def small_leaks(size: int, count: int) -> list[Program]:
+    """Leaks of this many bytes in all, in blocks that are small enough to be sampled."""
+    changes = {"leak": "bytes", "leaked_bytes": size, "requests": 200, "chance": 1, "start": 0}
+    programs = (Program.of(2 * seed + 1) for seed in range(count))
+    return [replace(program, has_runs=True, habits=(), **changes) for program in programs]
+
+
+def _main(count: int = 240, first_seed: int = 0) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        results = []
+        for result in run_all(map(Program.of, range(first_seed, first_seed + count)), Path(folder)):
+            results.append(result)
+            if result.has_false_error or result.is_found != bool(result.program.leak):
+                print(result.program, *(f.message for f in result.errors + result.others), sep="\n  ")
+        leaks = sum(bool(result.program.leak) for result in results)
+        print(f"Found with the right site: {sum(r.is_found for r in results)} of {leaks} leaks")
+        print(f"False errors: {sum(r.has_false_error for r in results)} of {count} programs")
+        for size in (1, 2, 4, 8):
+            found = sum(r.is_found for r in run_all(small_leaks(size * MIB, 20), Path(folder)))
+            print(f"Leaks of {size} MiB in small blocks: {found} of 20 found")
+
+
+if __name__ == "__main__":
+    _main(*map(int, sys.argv[1:]))

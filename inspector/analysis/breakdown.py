@@ -92,16 +92,19 @@ def pattern_tensors(trace: Trace, block: int) -> tuple[Share, ...]:
     """The tensors that a memory pattern block replaces.
 
     ONNX Runtime allocates tensors one by one in the first run of a shape, and as one block in later
-    runs. These are the tensors that were live at the peak of that first run, without the nodes that
-    go on allocating for themselves, such as those of subgraphs and outputs.
+    runs. These are the tensors that were live at the peak of that first run, without those that
+    are still allocated one by one, such as outputs, scratch memory and the tensors of subgraphs.
     """
     run = phase_at(trace, int(trace.born[block]) + 1)
     first = attribution(trace).first_like(run) if run else None
     if run is None or first is None:
         return ()
     first_ids, later_ids = (_made_by(trace, each) for each in (first, run))
-    sites = attribution(trace).of_events
-    ids = first_ids[~np.isin(sites(trace.born[first_ids]), sites(trace.born[later_ids]))]
+    first_keys, later_keys = (
+        allocations.sizes(trace, each) << 20 ^ attribution(trace).of_events(trace.born[each])
+        for each in (first_ids, later_ids)
+    )
+    ids = first_ids[~np.isin(first_keys, later_keys)]
     moments = np.concatenate((trace.born[ids], trace.died[ids]))
     order, sizes = np.argsort(moments), allocations.sizes(trace, ids)
     levels = np.concatenate((sizes, -sizes))[order].cumsum()

@@ -1,5 +1,7 @@
 """A program's own use of MNN, recorded in its process."""
 
+import pytest
+
 import inspector
 from inspector.analysis.report import report
 from inspector.analysis.samples import series
@@ -108,4 +110,57 @@ with recorded():
     show(module.forward(image).read().sum())
 """
     names = [phase["name"] for phase in report(record(body, tmp_path))["phases"]]
-    assert sum(name.startswith("run ") for name in names) == 30
+    assert sum(name.startswith("run ") for name in names) == 31
+
+
+def test_the_op_that_takes_a_sessions_memory_leads_the_peak_also_with_the_programs_callbacks(tmp_path):
+    body = """
+import MNN.expr as F
+x, before = F.placeholder([1, 16, 64, 64], F.NC4HW4), 16
+for name, after in (("narrow", 32), ("wide", 512), ("y", 16)):
+    layer = MNN.nn.conv(before, after, [1, 1])
+    layer.train(False)
+    x, before = layer(x), after
+    x.name = name
+F.save([x], path := os.environ["MODEL"])
+with recorded():
+    net = MNN.Interpreter(path)
+    session = net.createSession({"numThread": 1})
+    show(net.runSessionWithCallBack(session, lambda *_: True, lambda _, name: show(name) or True))
+"""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MODEL", str(tmp_path / "wide.mnn"))
+        data = report(record(body, tmp_path))
+    largest = data["peak_by_site"][0]
+    assert (largest["site"], largest["bytes"]) == ("wide", 512 * 64 * 64 * 4)
+    assert data["peak_by_op_type"][0]["op_type"] == "Convolution"
+    for key in ("peak_by_site", "peak_by_op_type"):
+        assert sum(share["bytes"] for share in data[key]) == data["peak_live_bytes"]
+
+
+def test_modules_have_runs_and_leases_and_the_results_that_are_kept_are_a_leak(tmp_path):
+    body = """
+with recorded():
+    module, kept = MNN.nn.load_module_from_file(sys.argv[1], ["image"], []), []
+    image = MNN.expr.const(np.ones((1, 3, 16, 16), np.float32), [1, 3, 16, 16])
+    for call in (module.forward, module.onForward, module) * 3:
+        kept += call([image])
+    show(type(module), isinstance(module, MNN.nn._Module), kept[-1].read().sum())
+"""
+    trace = record(body, tmp_path)
+    data = report(trace)
+    assert [p["shapes"] for p in data["phases"][1:]] == ["image: 1x3x16x16"] * 9
+    assert list(trace.events.detail[trace.indices(Kind.LEASE_BEGIN)]) == [Borrower.SESSION]
+    assert [finding["kind"] for finding in data["findings"]] == ["leak"]
+
+
+def test_sessions_that_their_interpreter_owns_are_not_blamed_on_a_reference(tmp_path):
+    body = """
+with recorded():
+    net = MNN.Interpreter(sys.argv[1])
+    for _ in range(8):
+        show(infer(net, net.createSession({"numThread": 1}), 32))
+"""
+    [leak] = [f for f in report(record(body, tmp_path))["findings"] if f["severity"] == "error"]
+    assert "8 sessions" in leak["message"] and "their interpreter owns them" in leak["message"]
+    assert leak["holder"] is None and "reuse it" in leak["next_step"]

@@ -128,3 +128,9 @@ with pytest.raises(InputError, match="Session_Input_User.*layout of MNN 9.0.0.*p
 
 def test_unknown_symbols_and_layouts_get_a_message():
     python_with_mnn("-c", UNKNOWN)
+
+
+@pytest.mark.parametrize("mode", ["Module_Forward_Separate", "Module_Forward_Combine"])
+def test_a_module_with_fixed_input_shapes_leaves_nothing_live(mode):
+    trace = run_workload(light_model("squeezenet"), runtime="mnn", runs=1, threads=1, modes=[mode])
+    assert report(trace)["final_live_bytes"] == 0

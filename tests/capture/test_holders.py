@@ -1,0 +1,68 @@
+"""The search for holders, in real programs."""
+
+import signal
+
+import pytest
+
+import inspector
+from inspector.analysis.holders import describe
+from support.cli import python
+from support.programs import fill, finding, observe
+
+pytest.importorskip("onnxruntime")
+OUTPUT = 8 * 256 * 4
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return fill(tmp_path_factory.mktemp("holders"))
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("SIGTERM", -signal.SIGTERM),  # as uvicorn ends
+        pytest.param("_exit", 0, marks=pytest.mark.verify),  # as multiprocessing's workers do
+        pytest.param("return", 0, marks=pytest.mark.verify),
+    ],
+)
+def test_each_kind_of_holder_is_named_without_running_the_programs_code(folder, ending, status):
+    holders = observe(folder, "holding", ending, status=status).info.holders
+    found = {(h.kind, h.name, h.bound) for h in holders if h.allocation_bytes == 12 * OUTPUT}
+    assert found == {
+        *(("list", name, None) for name in ("KEPT", "VIEWS", "RECORDS", 'state["results"]')),
+        ("dict", "service.history", None),
+        ("list", "service.slotted.rows", None),
+        ("list", "settings[…].slotted.rows", None),
+        ("list", "Service.everything", None),
+        ("list", "count.<locals>.seen", None),
+        ("list", "remember.<locals>.memory", None),
+        ("list", "wait_with_outputs.<locals>.mine", None),
+        ("Touchy", "touchy", None),
+        ("deque", "recent", 30),
+        ("deque", "waiting.queue", 40),
+        ("lru_cache", "cached", 50),
+    }
+    [session] = [holder for holder in holders if holder.models]
+    assert describe(session) == "the InferenceSession `session` in holding.py"
+
+
+def test_a_recorded_block_names_a_local_variable_and_does_not_keep_it_alive(tmp_path):
+    program = """
+import sys, weakref, inspector
+class Results(list): pass
+def serve():
+    with inspector.record(sys.argv[1]):
+        results = Results()
+        for step in range(20):
+            with inspector.phase(f"step {step}"):
+                results.append(b"x" * (4 << 20))
+                import time; time.sleep(0.01)
+    alive = weakref.ref(results)
+    del results
+    assert alive() is None
+serve()
+"""
+    python(program, tmp_path / "a.allocs")
+    leak = finding(inspector.load(tmp_path / "a.allocs"), "leak")
+    assert leak.holder == "the Results `serve.<locals>.results` in <string>"

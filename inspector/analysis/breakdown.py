@@ -118,7 +118,7 @@ def _made_by(trace: Trace, run: Phase) -> Ints:
     """What a run allocated on its own thread, which leaves out the runs that overlap it."""
     ids = allocations.made_between(trace, run.begin, run.end, trace.owners[run.owner - 1].space)
     made = trace.events[trace.born[ids]]
-    return ids[(made.owner == run.owner) & (made.thread == run.thread)]
+    return np.compress((made.owner == run.owner) & (made.thread == run.thread), ids)
 
 
 def breakdown(trace: Trace, position: int, space: str, by: str = "site") -> list[Share]:

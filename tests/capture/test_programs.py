@@ -33,6 +33,7 @@ def test_kept_outputs_are_a_leak_with_their_node_lease_and_line(folder):
     trace = observe(folder, "kept_outputs")
     leak = finding(trace, "leak")
     assert (leak.sites, leak.bytes) == (("out",), 20 * 8 * ROW)
+    assert "held by the list `history` in kept_outputs.py" in leak.message
     assert leak.rate == (8 * ROW, "run")
     assert marked_line("kept_outputs") in leak.message and "session model.onnx" in leak.message
     assert [(run.name, run.shapes) for run in runs(trace)] == [

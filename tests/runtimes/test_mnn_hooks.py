@@ -113,7 +113,9 @@ with recorded():
     assert sum(name.startswith("run ") for name in names) == 31
 
 
-def test_the_op_that_takes_a_sessions_memory_leads_the_peak_also_with_the_programs_callbacks(tmp_path):
+def test_the_op_that_takes_a_sessions_memory_leads_the_peak_also_with_the_programs_callbacks(
+    tmp_path,
+):
     body = """
 import MNN.expr as F
 x, before = F.placeholder([1, 16, 64, 64], F.NC4HW4), 16
@@ -145,7 +147,7 @@ with recorded():
     image = MNN.expr.const(np.ones((1, 3, 16, 16), np.float32), [1, 3, 16, 16])
     for call in (module.forward, module.onForward, module) * 3:
         kept += call([image])
-    show(type(module), isinstance(module, MNN.nn._Module), kept[-1].read().sum())
+    show(type(module), isinstance(module, MNN.nn.Module.__base__), kept[-1].read().sum())
 """
     trace = record(body, tmp_path)
     data = report(trace)

@@ -25,7 +25,10 @@ def test_a_built_in_model_records_from_the_command_line(tmp_path):
     assert (data["evidence"], data["complete"]) == ("real-runtime", True)
     assert [p["name"] for p in data["phases"]] == ["load", "create", "run 1", "run 2", "release"]
     assert data["phases"][0]["end_live_bytes"] == mnn_file("convnet").stat().st_size
-    assert {row["site"] for row in data["peak_by_site"]} == {"model buffer", "resize"}
+    assert {row["site"] for row in data["peak_by_site"] if row["count"]} == {
+        "model buffer",
+        "resize",
+    }
     assert (data["final_live_bytes"], data["owners"][0]["is_released"]) == (0, True)
 
 

@@ -64,7 +64,15 @@ def _held(trace: Trace, suspect: Suspect) -> Held:
         held, whole = holders.of_memory_sites(trace, suspect.memory_sites), suspect.bytes
     else:
         held, whole = holders.ranked(trace, lambda h: _unplaced(h, suspect))[:1], suspect.bytes
-    return held if sum(size for _, size in held) >= 0.4 * whole else []
+    if sum(size for _, size in held) >= 0.4 * whole:
+        return held
+    # A sample of a long container has few of the sampled blocks, so its own size decides.
+    is_sampled = suspect.is_estimate and suspect.memory_sites
+    return [
+        (holder, whole)
+        for holder, _ in held[:1]
+        if is_sampled and holder.large_object_bytes + holder.small_object_bytes >= 0.4 * whole
+    ]
 
 
 def _unplaced(holder: Holder, suspect: Suspect) -> int:

@@ -75,16 +75,16 @@ def _evidence(trace: Trace, group: Group) -> Iterator[str]:
     if lines := [line for line, _ in Counter(c.source_line for c in calls).most_common(2)]:
         made = "The outputs were received" if calls[-1].is_run else "They were created"
         yield f"{made} at {' and '.join(lines)}."
-    if group.holder:
-        yield f"It is held by {group.holder}."
-    elif lead.leases and lead.leases[0].parent:
-        yield "The program need not hold them: their interpreter owns them until it is destroyed."
     if group.owner and not lead.leases:
         leases = Counter(
             each.label for each in lives(trace)[group.owner - 1].holders(lead.position)
         )
         if leases:
             yield f"Leases: {', '.join(label for label, _ in leases.most_common(2))}."
+    if group.holder:
+        yield f"It is held by {group.holder}."
+    elif lead.leases and lead.leases[0].parent:
+        yield "The program need not hold them: their interpreter owns them until it is destroyed."
 
 
 def _elements(shapes: str) -> int:

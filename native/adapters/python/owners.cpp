@@ -135,7 +135,8 @@ uint64_t allocscope_private_owner_blocks(int64_t* rows, uint64_t capacity) {
     std::vector<std::array<int64_t, 3>> found;
     for (Owner* owner : Journal::instance().unreleased_owners()) {
       for (const auto& [block, id] : owner->live_entries()) {
-        found.push_back({static_cast<int64_t>(block.address), static_cast<int64_t>(block.size), id});
+        found.push_back(
+            {static_cast<int64_t>(block.address), static_cast<int64_t>(block.size), id});
       }
     }
     std::ranges::sort(found);

@@ -38,7 +38,7 @@ class Class:
         self.bases: tuple[Any, ...] = _OF_TYPES["__mro__"].__get__(cls) or (cls,)
         self.name: str = _OF_TYPES["__name__"].__get__(cls)
         self.is_leaf = not _OF_TYPES["__flags__"].__get__(cls) & 1 << 14  # it refers to nothing
-        names = {_full_name(base): base for base in self.bases}
+        names: dict[str, Any] = {_full_name(base): base for base in self.bases}
         self._container: Any = next((b for b in self.bases for c in _CONTAINERS if b is c), None)
         self._cache = names.get(_CACHE)
         self.name = "lru_cache" if self._cache else self.name
@@ -48,7 +48,8 @@ class Class:
         self._fields = ctypes.c_size_t * min(fields, _MOST_FIELDS) if buffered else None
         self._dict = self._descriptor("__dict__")
         plain = next((b for b in self.bases for c in (str, bytes, int) if b is c), None)
-        sized, basic = buffered or self._container or plain, _OF_TYPES["__basicsize__"].__get__(cls)
+        sized: Any = buffered or self._container or plain
+        basic = _OF_TYPES["__basicsize__"].__get__(cls)
         self.size: Callable[[Any], int] = sized.__sizeof__ if sized else lambda _: basic
         if "numpy.ndarray" in names:
             self.size = names["numpy.ndarray"].nbytes.__get__
@@ -108,7 +109,7 @@ def named(prefix: str, namespace: Any) -> list[Part]:
     return [(prefix + name, each) for name, each in list(namespace.items()) if type(name) is str]
 
 
-def class_parts(cls: type) -> list[Part]:
+def class_parts(cls: object) -> list[Part]:
     return named(".", _OF_TYPES["__dict__"].__get__(cls))
 
 
@@ -137,7 +138,7 @@ def frame_parts(frame: Any) -> list[Part]:
     """A running function's variables."""
     code, variables = frame.f_code, frame.f_locals
     found = named(f"{code.co_name}.<locals>.", variables)
-    # Before Python 3.13 this is a copy, which the frame keeps and which would keep its values alive.
+    # Before Python 3.13 this is a copy, which stays with the frame and keeps its values alive.
     if type(variables) is dict and sys.getrefcount(variables) <= 3:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             variables.pop(name, None)

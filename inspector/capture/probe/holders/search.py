@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import time
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any
@@ -14,16 +15,18 @@ from inspector.capture.probe.holders.walk import Walk
 from inspector.engine import journal
 from inspector.runtimes.observing import recording
 
-_PROGRAM_SECONDS, _LIBRARY_SECONDS = 1.0, 0.2
+_PROGRAM_SECONDS, _LIBRARY_SECONDS = 1.0, 0.1
 _MOST_HOLDERS, _LEAST_BYTES = 32, 256 << 10
 _MANY = 5  # a container with this many holders inside it is the holder of them all
+_PLAIN = set(map(id, (FunctionType, str, int, tuple, frozenset, classmethod, staticmethod)))
 _OPTIMISED = 1  # among a code object's flags: it is a function's
+_SourceLoader = sys.modules["_frozen_importlib_external"].SourceFileLoader
 _OURS = __file__.rsplit("/", 4)[0] + "/"
 _STANDARD = os.__file__.rpartition("/")[0] + "/"
 
 
 def _is_library(path: str) -> bool:
-    return path.startswith((_STANDARD, "<frozen")) or "-packages/" in path
+    return path.startswith((_STANDARD, _OURS, "<frozen")) or "-packages/" in path
 
 
 def _namespaces() -> list[tuple[str, dict[str, Any]]]:
@@ -32,7 +35,9 @@ def _namespaces() -> list[tuple[str, dict[str, Any]]]:
     for module in list(sys.modules.values()):
         if issubclass(type(module), ModuleType):
             variables = vars(ModuleType)["__dict__"].__get__(module)
-            path = variables.get("__file__")
+            path, loader = variables.get("__file__"), variables.get("__loader__")
+            if type(loader) is _SourceLoader:  # a script loses its `__file__` when it ends
+                path = path or loader.path
             found.append((path if type(path) is str else "", variables))
     return sorted(found, key=lambda entry: entry[1].get("__name__") == "__main__")
 
@@ -48,31 +53,38 @@ def _frames() -> Iterator[Any]:
             frame = frame.f_back
 
 
-def _may_hold(part: Part) -> bool:
-    """Most of a library's variables are plain functions, and reading those would take the time."""
-    name, value = part
-    return not name.startswith("__") and (
-        type(value) is not FunctionType or bool(value.__closure__)
-    )
+def _of_library(variables: Any) -> Iterator[Part]:
+    """Its mutable objects, and those of its classes. There is no time for its functions."""
+    for name, value in objects.named("", variables):
+        parts = objects.class_parts(value) if issubclass(type(value), type) else [("", value)]
+        for label, each in parts:
+            is_plain = id(type(each)) in _PLAIN or issubclass(type(each), type)
+            if not is_plain and not (label or name).endswith("__"):
+                yield name + label, each
 
 
 def _walk() -> Walk:
     namespaces = _namespaces()
     walk = Walk(recording.current, [sys.modules, *(variables for _, variables in namespaces)])
-    own, others = [], []
+    deadline, others = time.thread_time() + _PROGRAM_SECONDS, []
     for path, variables in namespaces:
-        is_main = variables.get("__name__") == "__main__"
-        if is_main or (path and not path.startswith(_OURS)):
-            is_own = path.endswith(".py") and not _is_library(path)
-            parts = filter(None if is_own or is_main else _may_hold, objects.named("", variables))
-            (own if is_own or is_main else others).append((path, parts))
+        if variables.get("__name__") == "__main__" or (path and not _is_library(path)):
+            walk.start_at(path.rpartition("/")[2], objects.named("", variables))
+        elif path and not path.startswith(_OURS):
+            others.append((path, _of_library(variables)))
     for frame in _frames():
-        path = frame.f_code.co_filename
-        (others if _is_library(path) else own).append((path, objects.frame_parts(frame)))
-    for roots, seconds in ((own, _PROGRAM_SECONDS), (reversed(others), _LIBRARY_SECONDS)):
-        for path, parts in roots:
+        path, parts = frame.f_code.co_filename, objects.frame_parts(frame)
+        if _is_library(path):
+            others.append((path, iter(parts)))
+        else:
             walk.start_at(path.rpartition("/")[2], parts)
-        walk.run(seconds)
+    walk.run(deadline)
+    deadline = time.thread_time() + _LIBRARY_SECONDS
+    # An application that is installed as a package is the last to finish its imports.
+    while others and time.thread_time() < deadline:
+        path, found = others.pop()
+        walk.start_at(path.rpartition("/")[2], found)
+        walk.run(deadline)
     return walk
 
 

@@ -8,7 +8,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 from inspector.capture.probe.holders import blocks, objects
@@ -17,12 +17,37 @@ from inspector.capture.probe.holders.tally import Step, Tally
 from inspector.runtimes.observing.recording import Recording
 
 _LONG = 64  # items; a container this long is the holder of all that is inside it
-_MOST_ITEMS, _FEWEST_ITEMS = 20_000, 32  # of a longer container, only a sample is read
+_MOST_ITEMS, _FEWEST_ITEMS = 4096, 16  # of a longer container, only a sample is read
 _LONGEST_WAY = 6  # steps; beyond that, as in a linked list, an object holds all that follows
 _LARGEST_SMALL_OBJECT = 512  # as in CPython
-_SHARED_REFERENCES = 8  # a small value with more is a constant
+_SHARED_REFERENCES = 10  # a small value with more is a constant
+_HOLD_NOTHING = {
+    id(type(each))
+    for each in (
+        None,
+        True,
+        sys,
+        len,
+        str.join,
+        int.__add__,
+        int.real,
+        slice.start,
+        property(),
+        Tally.absorb.__code__,
+    )
+}
 
 _Task = tuple[Step, Tally | None, float, int | None]  # with its holder, its weight, and any bound
+
+
+def may_hold(value: Any) -> bool:
+    """Most objects are constants or plain functions, and reading those would take all the time."""
+    kind = type(value)
+    if kind is FunctionType:
+        return bool(value.__closure__ or value.__defaults__ or value.__kwdefaults__ or vars(value))
+    if kind is str or kind is int or kind is float:
+        return sys.getrefcount(value) <= _SHARED_REFERENCES or sys.getsizeof(value) > 1024
+    return id(kind) not in _HOLD_NOTHING
 
 
 class Walk:
@@ -49,20 +74,22 @@ class Walk:
 
     def start_at(self, file: str, variables: Iterable[Part]) -> None:
         root = Step(None, file, None)
-        self._tasks += ((Step(value, name, root), None, 1, None) for name, value in variables)
+        self._tasks += (
+            (Step(value, name, root), None, 1, None) for name, value in variables if may_hold(value)
+        )
 
-    def run(self, seconds: float) -> None:
-        """Goes on for at most this much of the thread's own CPU time."""
-        deadline, count = time.thread_time() + seconds, 0
+    def run(self, deadline: float) -> None:
+        """Goes on until all is read, or until this thread's CPU time reaches the deadline."""
+        count = 0
         while self._tasks or self._last_tasks:
-            if count > 1000:
-                count = 0
+            if count <= 0:
+                count = 1000
                 if time.thread_time() > deadline:
                     break
             try:
-                count += self._visit(*(self._tasks or self._last_tasks).popleft())
+                count -= self._visit(*(self._tasks or self._last_tasks).popleft())
             except Exception:  # an extension's object that is half made, or already closed
-                count += 1
+                count -= 1
         self._tasks.clear()
         self._last_tasks.clear()
 
@@ -74,7 +101,7 @@ class Walk:
         """Returns how many objects it has read."""
         value = step.value
         cls, kind = self.class_of(value), type(value)
-        if id(value) in self._seen or kind is ModuleType or kind is CodeType:
+        if id(value) in self._seen:
             return 1
         is_class = issubclass(kind, type)
         if is_class and step.label is None:
@@ -106,21 +133,25 @@ class Walk:
                 self._seen.add(id(attributes))
                 parts, bound = objects.named(".", attributes), objects.declared_bound(attributes)
             items = cls.items(value)
-        is_inner = tally is not None and tally.step is not step
-        most = max(
-            _FEWEST_ITEMS, _MOST_ITEMS // (max(tally.length, 1) if tally and is_inner else 1)
-        )
+        most = _MOST_ITEMS
+        if tally and tally.step is not step:
+            most = max(_FEWEST_ITEMS, most // max(tally.length, 1))
+        elif items and not self.class_of(items[len(items) // 2]).is_leaf:
+            most //= 4  # each has more inside it
         # An odd stride takes both keys and values, and the offset varies between containers.
         stride = len(items) // most | 1
         items = items[len(self._seen) % stride :: stride]
-        tasks = self._last_tasks if tally and tally.bound is not None else self._tasks
-        tasks += ((Step(each, label, step), tally, weight, bound) for label, each in parts)
-        for each in items:
-            kind = type(each)
-            if kind is int or kind is float or kind is str:
-                if sys.getrefcount(each) > _SHARED_REFERENCES and sys.getsizeof(each) < 1024:
-                    continue
-            tasks.append((Step(each, None, step), tally, weight * stride, None))
+        found: list[_Task] = [
+            (Step(each, label, step), tally, weight, bound)
+            for label, each in parts
+            if may_hold(each)
+        ]
+        found += (
+            (Step(each, None, step), tally, weight * stride, None)
+            for each in items
+            if may_hold(each)
+        )
+        (self._last_tasks if tally and tally.bound is not None else self._tasks).extend(found)
         return len(parts) + len(items)
 
     def _charge(self, step: Step, cls: Class, tally: Tally | None, weight: float) -> None:

@@ -14,7 +14,7 @@ from inspector.errors import InputError, first_line
 from inspector.runtimes.observing.recording import Recording
 from inspector.system.file_kinds import check_replaceable
 from inspector.system.processes import CHILDREN_REMARK, children_usage
-from inspector.trace.vocabulary import Evidence, Outcome
+from inspector.trace.vocabulary import CensusReason, Evidence, Outcome
 
 _LEAST_KEPT = 1000
 
@@ -28,7 +28,11 @@ def _recording(path: Path, title: str, program: Recording, takes_numpy: bool) ->
         if children_usage() != before:
             journal.remark(CHILDREN_REMARK)
 
-    program.before_stop += (mention_children, note_holders)
+    def find_holders() -> None:
+        journal.take_census(CensusReason.END)
+        note_holders()
+
+    program.before_stop += (mention_children, find_holders)
     with hooked(program, takes_numpy):
         yield
 
@@ -82,6 +86,8 @@ def _copied_to(target: Path, keep: int | None) -> Iterator[None]:
         yield
     finally:
         if os.getpid() == process and (source := journal.capture_path()):
+            journal.take_census(CensusReason.PERIODIC)
+            note_holders()
             from inspector.capture.retention import latest_part
             from inspector.trace import folder, snapshot_file
             from inspector.trace.recording import RecordingReader

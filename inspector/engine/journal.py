@@ -55,6 +55,11 @@ def sample(metric: int, ref: int, value: int, /) -> None: ...
 def _sample_now() -> None: ...
 
 
+@blocking("take_census")
+def take_census(reason: int, /) -> None:
+    """No census follows the one for `CensusReason.END`."""
+
+
 @function("journal_now")
 def now() -> int:
     """The recording's time in nanoseconds, or 0 if there is no recording."""

@@ -1,5 +1,6 @@
 #include "core/journal.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "core/json.hpp"
@@ -162,15 +163,17 @@ void Journal::use_heap(HeapSource& heap) {
 
 void Journal::take_census(CensusReason reason) {
   const std::lock_guard control(control_);
-  if (is_recording()) sampler_.sample(reason);
+  if (!is_recording()) return;
+  sampler_.sample(reason);
+  if (reason == CensusReason::end) sampler_.end();  // what follows is not the program's work
 }
 
 void Journal::visit_heap_blocks(const std::function<void(const HeapBlock&, int64_t)>& visit) {
   const std::lock_guard control(control_);
   if (sampler_.heap() == nullptr) return;
-  for (const HeapBlock& block : sampler_.heap()->blocks()) {
-    visit(block, sampler_.number_of(block.site));
-  }
+  std::vector<HeapBlock> blocks = sampler_.heap()->blocks();
+  std::ranges::sort(blocks, {}, &HeapBlock::address);
+  for (const HeapBlock& block : blocks) visit(block, sampler_.number_of(block.site));
 }
 
 int64_t Journal::now() {

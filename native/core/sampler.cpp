@@ -172,7 +172,7 @@ CensusInputs Sampler::gather(std::map<int, const Backend*>& devices) {
 }
 
 void Sampler::sample(CensusReason reason) try {
-  if (is_out_of_memory_) return;
+  if (is_out_of_memory_ || process_ == 0) return;
   const int64_t start = sys::monotonic_ns();
   // A long recording needs no fine detail: this gives it 100 samples each time its length doubles.
   const int64_t interval = std::min((start - pace_.began_at_ns) / 144, kSecondNs);

@@ -141,6 +141,7 @@ void let_probe_finish() {
       call<void*>("PyGILState_GetThisThreadState") == nullptr) {
     return;
   }
+  Journal::instance().take_census(CensusReason::end);
   const int state = call<int>("PyGILState_Ensure");
   if (call<Object*>("PyErr_Occurred") == nullptr) {
     call<void>("Py_DecRef", call<Object*>("PyObject_CallNoArgs", last_call));

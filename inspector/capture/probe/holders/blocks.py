@@ -14,6 +14,10 @@ _SPARE_ROWS = 1024  # other threads may allocate between counting and copying
 def _owner_blocks(rows: "ctypes.Array[ctypes.c_int64] | None", capacity: int) -> int: ...
 
 
+@function("heap_blocks")
+def _heap_blocks(rows: "ctypes.Array[ctypes.c_int64] | None", capacity: int) -> int: ...
+
+
 class Blocks:
     """Rows that start with an address and a size. Each block is given out once."""
 
@@ -47,4 +51,4 @@ def of_owners() -> Blocks:
 
 def of_heap() -> Blocks:
     """Rows of an address, a size, the bytes that the block stands for, and its memory site."""
-    return Blocks(lambda rows, capacity: 0, 4)
+    return Blocks(_heap_blocks, 4)

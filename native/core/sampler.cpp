@@ -22,12 +22,13 @@ constexpr int64_t kAttemptGapNs = 100'000;
 constexpr int kAttemptsForPeak = 500;
 // In about 25 µs the kernel cannot clear a megabyte of new pages.
 constexpr uint64_t kCyclesToGrow = 1 << 16;
+constexpr int64_t kPartsOfWork = 10;
 constexpr int64_t kNotableHeapChange = 32 << 10;
 }  // namespace
 
 void Sampler::begin(bool is_guest) {
   const Budget budget(is_guest ? kGuestPausePerCost : kPausePerCost, kBurstNs);
-  pace_ = {budget, budget, budget, sys::monotonic_ns()};
+  pace_ = {budget, budget, budget, Budget(kPausePerCost, 2 * kBurstNs), sys::monotonic_ns()};
   taker_.start_anew();
   writer_ = {};
   last_.clear();
@@ -99,12 +100,16 @@ void Sampler::sample_periodically() {
 
 void Sampler::sample_if_due() {
   if (process_ == 0) return;
+  ++pace_.boundary_count;
   const bool has_changed =
       heap_ != nullptr &&
       std::abs(heap_->tracked_bytes() - pace_.last_tracked_bytes) >= kNotableHeapChange;
   if (!is_guest_ || has_changed || sys::monotonic_ns() >= due_at_ns_) {
     sample_within(pace_.boundaries);
   }
+  // To judge growth, samples must be spread over the work, however little time it takes.
+  const int64_t since_sample = pace_.boundary_count - pace_.boundary_count_at_sample;
+  if (since_sample > pace_.boundary_count / kPartsOfWork) sample_within(pace_.milestones);
 }
 
 void Sampler::sample_within(Budget& budget) {
@@ -177,6 +182,7 @@ void Sampler::sample(CensusReason reason) try {
   // A long recording needs no fine detail: this gives it 100 samples each time its length doubles.
   const int64_t interval = std::min((start - pace_.began_at_ns) / 144, kSecondNs);
   due_at_ns_ = start + (is_guest_ ? std::max(interval, kGuestIntervalNs) : 0);
+  pace_.boundary_count_at_sample = pace_.boundary_count;
   if (heap_ != nullptr) {
     pace_.last_tracked_bytes = heap_->tracked_bytes();
     heap_->shrink();

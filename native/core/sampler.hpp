@@ -56,10 +56,13 @@ class Sampler {
     Budget periodic{1, 0};
     Budget boundaries{1, 0};
     Budget peaks{1, 0};
+    Budget milestones{1, 0};
     int64_t began_at_ns = 0;
     int64_t paused_until_ns = 0;
     int64_t last_rss_at_ns = 0;
     int64_t last_tracked_bytes = 0;
+    int64_t boundary_count = 0;
+    int64_t boundary_count_at_sample = 0;
   };
 
   void run();

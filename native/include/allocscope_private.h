@@ -85,9 +85,9 @@ void allocscope_private_journal_sample(int64_t metric, int64_t ref, int64_t valu
 void allocscope_private_journal_sample_now(void);
 /* `reason` is a CensusReason of core/event.hpp. */
 void allocscope_private_take_census(int64_t reason);
-/* Fills up to `capacity` rows with the tracked heap blocks, and returns how many there are. A row
- * is an address, a size, the bytes that the block stands for, and its site's number at the last
- * census or 0. */
+/* Fills up to `capacity` rows with the tracked heap blocks, in the order of their addresses, and
+ * returns how many there are. A row is an address, a size, the bytes that the block stands for, and
+ * its site's number at the last census or 0. */
 int64_t allocscope_private_heap_blocks(int64_t* rows, uint64_t capacity);
 int64_t allocscope_private_journal_now(void);
 int64_t allocscope_private_journal_thread_number(int64_t kernel_id);

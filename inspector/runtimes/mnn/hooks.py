@@ -25,7 +25,7 @@ from inspector.trace.vocabulary import Borrower, Evidence
 
 _Stock = _mnncengine.Interpreter
 _SESSION_RELEASE = 1  # a session mode
-_CPU = 0  # a session's back end
+_CPU = (0, 13)  # a session's back ends: the plain one, and the one for AVX2
 _BACKENDS = 2  # of getSessionInfo
 
 
@@ -154,7 +154,7 @@ class Interpreter(_Stock, metaclass=patching.StandsIn):  # type: ignore[misc,val
         runtime = arguments[1] if len(arguments) > 1 else session  # sessions may share one
         self._sessions[id(session)] = session, id(runtime), super().getSessionInputAll(session)
         self._measure(watch, session)
-        if super().getSessionInfo(session, _BACKENDS) != _CPU:
+        if super().getSessionInfo(session, _BACKENDS) not in _CPU:
             journal.unobserved("The device memory of MNN's GPU back ends was not observed.")
         return session
 

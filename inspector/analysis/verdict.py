@@ -16,6 +16,7 @@ from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes, format_time, plural
 
+_NO_LEAK = "no leak was found"
 _PLACES = {
     Account.RUNTIME_LIVE: "in the runtime's live blocks",
     Account.RUNTIME_CACHED: "cached by the runtime",
@@ -58,7 +59,7 @@ def _without_leak(trace: Trace) -> str:
     found = measures(trace)
     runs = next((work.repeat_count for work in found if work.unit == "run"), 0)
     if not found or not found[0].is_enough or (runs and found[0].unit == SECOND):
-        length = f", with {plural(runs, 'run')}," if runs else ""
+        length = f" of {plural(runs, 'run')}" if runs else ""
         return f"the recording{length} is too short to tell whether memory leaks"
     work = found[0]
     if work.unit == SECOND:
@@ -66,8 +67,8 @@ def _without_leak(trace: Trace) -> str:
         return f"no leak was found{where} in {format_time(trace.end_time - trace.start_time)}"
     done = plural(work.repeat_count, "run" if work.unit == "run" else f"“{work.unit}” phase")
     if len(censuses(trace)) and not in_process.can_judge(trace, work):
-        return f"no leak was found in the runtime's allocator in {done} (the heap was not judged)"
-    return f"no leak was found in {done}"
+        return f"{_NO_LEAK} in the runtime's allocator in {done} (the heap was not judged)"
+    return f"{_NO_LEAK} in {done}"
 
 
 def _error(whole: TraceSet, errors: list[tuple[Finding, Trace]]) -> str:
@@ -96,6 +97,10 @@ def verdict(value: Trace | TraceSet) -> Verdict:
         opening = "part of this program was not observed, so a leak cannot be ruled out"
     else:
         busiest = max((trace, *whole.traces), key=lambda each: len(phases(each)))
-        opening = _without_leak(busiest) + (f", but {worst.summary}" if worst else "")
+        opening = _without_leak(busiest)
+        if worst and opening.startswith(_NO_LEAK):
+            opening += f", but {worst.summary}"
+        elif worst:
+            opening = f"there is a warning: {worst.summary}, and {opening}"
     sentence = "; ".join(filter(None, (opening[0].upper() + opening[1:], _where(trace))))
     return Verdict(f"{sentence}.", worst.severity if worst else None)

@@ -23,6 +23,7 @@ constexpr int kAttemptsForPeak = 500;
 // In about 25 µs the kernel cannot clear a megabyte of new pages.
 constexpr uint64_t kCyclesToGrow = 1 << 16;
 constexpr int64_t kPartsOfWork = 10;
+constexpr int64_t kPartsOfHeap = 25;
 constexpr int64_t kNotableHeapChange = 32 << 10;
 }  // namespace
 
@@ -96,6 +97,12 @@ void Sampler::run() {
 void Sampler::sample_periodically() {
   due_at_ns_ = sys::monotonic_ns() + kIntervalNs;
   sample_within(pace_.periodic);
+  if (heap_ == nullptr) return;
+  // Where there are no runs, only the heap's own growth shows that work is being done.
+  const int64_t gain = heap_->tracked_bytes() - pace_.last_tracked_bytes;
+  if (gain >= std::max(kLeastPeakStep, pace_.last_tracked_bytes / kPartsOfHeap)) {
+    sample_within(pace_.milestones);
+  }
 }
 
 void Sampler::sample_if_due() {

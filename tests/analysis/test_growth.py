@@ -82,7 +82,6 @@ def test_small_python_objects_that_grow_lead_to_the_flag_that_gives_their_line()
         ([LINE], 100, 0, ["error"]),
         ([LINE], 5, 0, ["warning"]),  # too short to tell
         ([LINE], 100, 60_000, []),  # a table that was filled once
-        (["<frozen importlib._bootstrap>:1 in _find_and_load", LINE], 100, 0, []),
     ],
 )
 def test_without_runs_the_work_is_time(stack, step_ms, idle_ms, expected):
@@ -137,3 +136,22 @@ def test_an_allowance_accepts_only_the_findings_that_it_names():
     assert "serve.py:17" in other
     with pytest.raises(InputError, match="Did you mean 'leak'"):
         Allowance.parse("leek:x")
+
+
+@pytest.mark.parametrize(
+    ("outer", "module", "expected"),
+    [
+        ("/app/main.py:1 in <module>", "/v/site-packages/big/__init__.py", []),
+        ("/app/main.py:1 in <module>", "/app/train.py", ["leak"]),  # its work is done on import
+        ("<frozen runpy>:88 in _run_code", "/v/site-packages/tool/__main__.py", ["leak"]),
+    ],
+)
+def test_importing_a_library_is_no_work(outer, module, expected):
+    made, sites = CensusWriter(), {}
+    for step in range(1, 41):
+        if step % 4 == 1:  # the heap's samples show only some of what an import does
+            sites[made.site(Account.HEAP, outer, f"{module}:{step} in <module>")] = 1000
+        made.census(sites, remainders={Account.PYTHON_OBJECTS: step * MIB}, after_ms=100)
+    made.census(reason=CensusReason.END)
+    found = troubles(made.trace().with_info(evidence=Evidence.REAL_RUNTIME))
+    assert [finding.kind for finding in found] == expected

@@ -6,6 +6,7 @@ import numpy as np
 
 from inspector.analysis import memory_sites
 from inspector.analysis.censuses import censuses, final_census, site_values
+from inspector.analysis.growth import imports
 from inspector.analysis.growth.suspect import (
     LEAST_WITHOUT_RUNS,
     MIB,
@@ -21,6 +22,7 @@ from inspector.trace.vocabulary import Account, Kind
 
 LEAST_AT_A_SITE = 3 * MIB // 4  # after the first quarter of the work, so 1 MiB in all
 LEAST_IN_AN_ACCOUNT = 3 * MIB
+_LEAST_AMONG_IMPORTS = 32 * MIB  # without stacks, some imports pass for work
 _WITH_STACKS = (Account.HEAP, Account.MAPPINGS)
 # The others are the owners', are bounded by the size of files, or are not in use.
 _JUDGED = (*_WITH_STACKS, Account.PYTHON_OBJECTS, Account.STACKS, Account.UNKNOWN)
@@ -98,7 +100,8 @@ class _Sites:
 
 def _starts_from_nothing(work: Work, found: Trend, sizes: Ints) -> bool:
     """Whether the work before the rise was first seen accounts for what was there by then."""
-    before, during = work.done[found.first] + 2, work.done[found.last] - work.done[found.first]
+    done = work.done.astype(float)
+    before, during = done[found.first] + 2, done[found.last] - done[found.first]
     return bool(
         sizes[found.first] * during <= 2 * before * (sizes[found.last] - sizes[found.first])
     )
@@ -119,7 +122,9 @@ def resident(trace: Trace, whole: Work) -> Iterator[Suspect]:
     sites = _Sites(trace, work)
     yield from sites.suspects()
     rows, table = np.searchsorted(taken.positions, work.positions), trace.site_table
-    least = LEAST_WITHOUT_RUNS if work.unit == SECOND else LEAST_IN_AN_ACCOUNT
+    least = LEAST_IN_AN_ACCOUNT
+    if work.unit == SECOND:
+        least = LEAST_WITHOUT_RUNS if imports.has_stacks(trace) else _LEAST_AMONG_IMPORTS
     for account in _JUDGED:
         explained = [n for n in sites.explained if table.sites[n - 1].account == account]
         level = taken.of(account)[rows] - sites.resident.of(explained)

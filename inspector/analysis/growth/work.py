@@ -6,17 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inspector.analysis.censuses import censuses, final_census
+from inspector.analysis.growth import imports
 from inspector.analysis.growth.trend import FEWEST_POINTS, Course, Trend, trend
 from inspector.analysis.leases import model_leases
 from inspector.analysis.phases import Phase, phases
 from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace, per_trace
-from inspector.trace.vocabulary import Account, Evidence, Kind
+from inspector.trace.vocabulary import Account, Evidence
 
 SECOND = "second"
 _LOADING = ("load", "create")
 # Without runs, a shorter rise is as likely to be a program that fills a table once.
 _SHORTEST_RISE_NS = 500_000_000
+_LONGEST_STEP_NS = 1_000_000_000  # a longer time between two censuses was mostly waiting
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,34 +95,29 @@ def _of_repeats(trace: Trace, repeats: list[Phase]) -> Work:
     return Work(unit, ends, done, is_setup, trace.events.time[ends - 1], tuple(repeats))
 
 
-def _imports(trace: Trace) -> Ints:
-    """The positions at which Python's import system took or gave back memory."""
-    table = trace.site_table
-    frames = {n for n, frame in enumerate(table.frames, 1) if "importlib._bootstrap" in frame.file}
-    sites = [n for n, site in enumerate(table.sites, 1) if not frames.isdisjoint(site.frames)]
-    indices = trace.indices(Kind.RESIDENT)
-    return indices[np.isin(trace.events.ref[indices], sites)] + 1
+def _overlaps(positions: Ints, spans: Ints) -> Ints:
+    """For each position, whether one of the spans reaches into the stretch that leads up to it."""
+    begun = np.searchsorted(np.sort(spans[:, 0]), positions, "right")
+    ended = np.searchsorted(np.sort(spans[:, 1]), positions)
+    return np.asarray(begun > np.append(0, ended[:-1]), np.int64)
 
 
 def _of_time(trace: Trace, since: int) -> Work:
-    """Each census at which memory had changed is one unit, so that waiting is no work."""
+    """Only the time before a census at which memory had changed counts, so waiting is no work."""
     found, final = censuses(trace), final_census(trace)
     end = trace.event_count if final is None else final + 1
     used = found.accounts.sum(axis=1) - found.of(Account.ALLOCSCOPE) - found.of(Account.FILES)
     is_busy = (np.diff(used, prepend=0) != 0) | _has_between(found.positions, trace.born)
-    positions = found.positions[
-        (is_busy > 0) & (found.positions > since) & (found.positions <= end)
-    ]
-    calls = [phase for phase in phases(trace) if phase.is_run or phase.kind in _LOADING]
-    begun = np.searchsorted([call.begin for call in calls], positions, "right")
-    ended = np.searchsorted(sorted(call.end for call in calls), positions)
-    is_setup = (begun > np.append(0, ended[:-1])) | _has_between(positions, _imports(trace))
-    times = trace.events.time[positions - 1]
+    rows = np.flatnonzero((is_busy > 0) & (found.positions > since) & (found.positions <= end))
+    positions, times = found.positions[rows], found.times[rows]
+    calls = [(p.begin, p.end) for p in phases(trace) if p.is_run or p.kind in _LOADING]
+    spans = np.vstack((np.array(calls, np.int64).reshape(-1, 2), imports.spans(trace)))
     idle = trace.time_at(end) - int(times[-1]) if len(times) else 0
-    # Most of a thinned history's censuses are gone, so there time itself has to count.
+    # Most of a thinned history's censuses are gone, so there all the time has to count.
     is_thinned = trace.info.dropped is not None and trace.info.dropped.is_thinned
-    done = times if is_thinned else np.arange(len(positions))
-    return Work(SECOND, positions, done, is_setup, times, idle_ns=idle)
+    busy = np.diff(found.times, prepend=0)[rows].clip(1, _LONGEST_STEP_NS)
+    done = times if is_thinned else np.cumsum(busy)
+    return Work(SECOND, positions, done, _overlaps(positions, spans), times, idle_ns=idle)
 
 
 @per_trace
@@ -139,7 +136,8 @@ def measures(trace: Trace) -> list[Work]:
         if count > sum(run.weight for run in runs) and count >= FEWEST_POINTS:
             found.append(_of_repeats(trace, [p for p in closed if p.kind == kind and not p.is_run]))
     if trace.evidence == Evidence.REAL_RUNTIME and trace.info.workload is None:
-        since = max((int(work.positions[-1]) for work in found if work.is_enough), default=0)
+        # All that comes before the first run prepares for it.
+        since = max((int(work.positions[-1 if work.is_enough else 0]) for work in found), default=0)
         found.append(_of_time(trace, since))
     return sorted(found, key=lambda work: not work.is_enough)
 

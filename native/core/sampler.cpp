@@ -22,6 +22,7 @@ constexpr int64_t kAttemptGapNs = 100'000;
 constexpr int kAttemptsForPeak = 500;
 // In about 25 µs the kernel cannot clear a megabyte of new pages.
 constexpr uint64_t kCyclesToGrow = 1 << 16;
+constexpr Budget kMilestones(kPausePerCost, 2 * kBurstNs);
 constexpr int64_t kPartsOfWork = 10;
 constexpr int64_t kPartsOfHeap = 25;
 constexpr int64_t kNotableHeapChange = 32 << 10;
@@ -29,7 +30,7 @@ constexpr int64_t kNotableHeapChange = 32 << 10;
 
 void Sampler::begin(bool is_guest) {
   const Budget budget(is_guest ? kGuestPausePerCost : kPausePerCost, kBurstNs);
-  pace_ = {budget, budget, budget, Budget(kPausePerCost, 2 * kBurstNs), sys::monotonic_ns()};
+  pace_ = {budget, budget, budget, kMilestones, sys::monotonic_ns()};
   taker_.start_anew();
   writer_ = {};
   last_.clear();
@@ -97,7 +98,7 @@ void Sampler::run() {
 void Sampler::sample_periodically() {
   due_at_ns_ = sys::monotonic_ns() + kIntervalNs;
   sample_within(pace_.periodic);
-  if (heap_ == nullptr) return;
+  if (heap_ == nullptr || pace_.boundary_count > 0) return;
   // Where there are no runs, only the heap's own growth shows that work is being done.
   const int64_t gain = heap_->tracked_bytes() - pace_.last_tracked_bytes;
   if (gain >= std::max(kLeastPeakStep, pace_.last_tracked_bytes / kPartsOfHeap)) {
@@ -107,7 +108,7 @@ void Sampler::sample_periodically() {
 
 void Sampler::sample_if_due() {
   if (process_ == 0) return;
-  ++pace_.boundary_count;
+  if (++pace_.boundary_count == 1) pace_.milestones = kMilestones;  // start-up may have spent it
   const bool has_changed =
       heap_ != nullptr &&
       std::abs(heap_->tracked_bytes() - pace_.last_tracked_bytes) >= kNotableHeapChange;

@@ -65,6 +65,8 @@ def test_one_block_is_a_leak_if_it_grows_but_not_if_its_pages_are_only_being_wri
 
     assert not one_block(lambda run: 100 * MIB)
     assert [finding.kind for finding in one_block(lambda run: run * MIB)] == ["leak"]
+    # While it is being copied to a larger one, there are two, and neither's size is recorded.
+    assert [finding.kind for finding in one_block(lambda run: run % 2 * run * MIB)] == ["leak"]
 
 
 def test_small_python_objects_that_grow_lead_to_the_flag_that_gives_their_line():

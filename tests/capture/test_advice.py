@@ -68,6 +68,8 @@ def mebibytes(folder, *arguments):
             pytest.param(*row, marks=verify)
             for row in (
                 ("kept_outputs", "leak", "from `KEPT`", True, 25),
+                ("collected_locally", "leak", "function that returns", False, 25),
+                ("growing_array", "leak", "limit on how large", False, 25),
                 ("filling_cache", "growth", "lower the bound", False, 25),
                 ("lost_blocks", "leak", "does not free it", False, 30),
                 ("waiting_threads", "leak", "join each thread", False, 10),

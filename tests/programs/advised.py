@@ -21,6 +21,10 @@ names = globals() | {"options": options(), "run_options": ort.RunOptions()}
 KEPT = []
 
 
+def print_pss():
+    print(int(Path("/proc/self/smaps_rollup").read_text().partition("\nPss:")[2].split()[0]) >> 10)
+
+
 def start(model="model.onnx"):
     if "options" in cure:
         exec(cure, names)
@@ -38,6 +42,26 @@ def kept_outputs():
     for _ in range(500):
         kept.append(serve(session, [96]))
     return kept
+
+
+def collected_locally():
+    session, results = start(), []
+    for _ in range(300):
+        results.append(serve(session, [128])[0].copy())
+        if cure:
+            results.clear()
+    print_pss()
+    del results
+    sys.exit()
+
+
+def growing_array():
+    session, log = start(), bytearray()
+    for _ in range(300):
+        log += serve(session, [128])[0].tobytes()
+        if cure:
+            del log[: -1 << 20]
+    return log
 
 
 def filling_cache():
@@ -143,5 +167,4 @@ def growing_state():
 
 
 alive = globals()[trouble]()
-with open("/proc/self/smaps_rollup") as file:
-    print(next(int(line.split()[1]) for line in file if line.startswith("Pss:")) >> 10)
+print_pss()

@@ -66,9 +66,15 @@ class Habit:
             "warm-up": (f"{name} = []", f"if number < {n}: {name}.append({make})"),
             "deque": (f"{name} = collections.deque(maxlen={n})", f"{name}.append({make})"),
             "list queue": (f"{name} = []", f"{name}.append({make}); del {name}[:-{n}]"),
-            "batches": (f"{name} = []", f"{name}.append({make}); len({name}) < {n} or {name}.clear()"),
+            "batches": (
+                f"{name} = []",
+                f"{name}.append({make}); len({name}) < {n} or {name}.clear()",
+            ),
             "few keys": (f"{name} = {{}}", f"{name}.setdefault(rng.randrange({n}), {make})"),
-            "largest": (f"{name} = {{0: 0}}", f"if size > {name}[0]: {name}[0], {name}[1] = size, {make}"),
+            "largest": (
+                f"{name} = {{0: 0}}",
+                f"if size > {name}[0]: {name}[0], {name}[1] = size, {make}",
+            ),
             "lru_cache": (
                 f"@functools.lru_cache({n})\ndef {name}(key): return []",
                 f"{name}(number).append({make})",
@@ -225,7 +231,9 @@ def _main(count: int = 240, first_seed: int = 0) -> None:
         for result in run_all(map(Program.of, range(first_seed, first_seed + count)), Path(folder)):
             results.append(result)
             if result.has_false_error or result.is_found != bool(result.program.leak):
-                print(result.program, *(f.message for f in result.errors + result.others), sep="\n  ")
+                print(
+                    result.program, *(f.message for f in result.errors + result.others), sep="\n  "
+                )
         leaks = sum(bool(result.program.leak) for result in results)
         print(f"Found with the right site: {sum(r.is_found for r in results)} of {leaks} leaks")
         print(f"False errors: {sum(r.has_false_error for r in results)} of {count} programs")

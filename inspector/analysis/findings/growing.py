@@ -67,7 +67,8 @@ def _evidence(trace: Trace, group: Group) -> Iterator[str]:
     """Sentences that say how much there is, where it was made and what keeps it."""
     lead = group.lead
     count = sum(each.count for each in group.members if not each.leases)
-    blocks = f" in {plural(count, 'block')}" if count and not lead.leases else ""
+    about = "about " * any(each.is_estimate for each in group.members)
+    blocks = f" in {about}{plural(count, 'block')}" if count and not lead.leases else ""
     yield f"After {_amount(lead.work)} it has come to {format_bytes(group.bytes)}{blocks}."
     if group.sites:
         yield f"It comes from {quoted(group.sites)}."
@@ -75,7 +76,7 @@ def _evidence(trace: Trace, group: Group) -> Iterator[str]:
     if lines := [line for line, _ in Counter(c.source_line for c in calls).most_common(2)]:
         made = "The outputs were received" if calls[-1].is_run else "They were created"
         yield f"{made} at {' and '.join(lines)}."
-    if group.owner and not lead.leases:
+    if group.owner and not (lead.leases or lines or group.holder):
         leases = Counter(
             each.label for each in lives(trace)[group.owner - 1].holders(lead.position)
         )
@@ -85,6 +86,12 @@ def _evidence(trace: Trace, group: Group) -> Iterator[str]:
         yield f"It is held by {group.holder}."
     elif lead.leases and lead.leases[0].parent:
         yield "The program need not hold them: their interpreter owns them until it is destroyed."
+    elif _is_in_a_call(trace, group):
+        yield "It was freed only when the work was over, so no holder was left to be found."
+
+
+def _is_in_a_call(trace: Trace, group: Group) -> bool:
+    return group.lead.is_freed and trace.info.workload is None
 
 
 def _elements(shapes: str) -> int:
@@ -138,14 +145,16 @@ def _bounded(group: Group) -> _Reading | None:
     return _Reading(Severity.WARNING, "lower-bound", remark)
 
 
-def _cure(group: Group) -> str:
+def _cure(trace: Trace, group: Group) -> str:
     lead = group.lead
     if lead.leases:
         return (
             "reuse-owned-session" if lead.leases[0].parent and not group.held else "reuse-session"
         )
     if group.held:
-        return "drop-held"
+        return "drop-held" if group.held[0][0].length else "bound-held"
+    if _is_in_a_call(trace, group):
+        return "drop-local"
     if lead.account is None:
         return "drop-blocks"
     return "free-heap" if lead.sites else _ACCOUNTS[lead.account][1]
@@ -170,7 +179,7 @@ def _reading(trace: Trace, group: Group) -> _Reading | None:
         is_large = group.bytes >= _LEAST_WARNED and not lead.is_resized
         remark = f"It has risen for {during}, and the recording is too short to tell if it stops."
         return _Reading(Severity.WARNING if is_large else Severity.INFO, "record-longer", remark)
-    return _Reading(Severity.ERROR, _cure(group))
+    return _Reading(Severity.ERROR, _cure(trace, group))
 
 
 def _finding(trace: Trace, group: Group, reading: _Reading) -> Finding:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from inspector.analysis.findings.finding import Finding, Severity, when
 from inspector.analysis.leases import lives, name_leases
 from inspector.trace.trace import Trace
+from inspector.trace.vocabulary import Borrower
 from inspector.units import format_time
 
 _MOST_FINDINGS = 20
@@ -17,6 +18,10 @@ def deferred_disposes(trace: Trace) -> Iterator[Finding]:
         if life.disposed is None or count == _MOST_FINDINGS:
             continue
         held = [lease for lease in life.leases if lease.end is None or lease.end > life.disposed]
+        # A program's session disposes its own owner, and an output may well outlive it.
+        is_of_session = any(lease.borrower == Borrower.SESSION for lease in life.leases)
+        if is_of_session and trace.info.workload is None:
+            held = [lease for lease in held if lease.borrower != Borrower.LIVE_ALLOCATIONS]
         if not held:
             continue
         count += 1

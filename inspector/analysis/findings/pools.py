@@ -25,6 +25,7 @@ _MOST_OWNERS = 5
 # By the remedy for it, why a pool grew after its first run.
 _CAUSES = {
     "fewer-at-once": "Runs overlapped, up to {most} at once, and each needs memory of its own.",
+    "drop-blocks": "Blocks of earlier runs, such as their outputs, were still alive.",
     "no-pattern": "A repeated shape asks for one block for all its tensors, and that fitted in "
     "none of the regions that the shape's first run had left.",
     "largest-first": "Shapes vary, and one needed larger blocks than the earlier ones had left.",
@@ -64,13 +65,18 @@ def _extensions(trace: Trace) -> dict[int, list[_Extension]]:
         overlaps = np.searchsorted([run.begin for run in own], indices, "right")
         overlaps -= np.searchsorted(sorted(run.end for run in own), indices, "right")
         has_shapes = len({run.shapes for run in own}) > 1
-        rows = np.column_stack((asking, rises, phases_of(trace, indices), sites, overlaps))
-        for index, size, number, site, overlap in rows.tolist():
+        numbers = phases_of(trace, indices)
+        starts = [own[0].end, *(phases(trace)[number].begin for number in numbers.tolist())]
+        live = trace.curves[trace.owners[owner - 1].space].measure(starts, starts)[:, LIVE, START]
+        # The curve is of a whole space, so it speaks for an owner only if that is alone in it.
+        kept = (live[1:] - live[0]) * (len(trace.owners) == 1)
+        rows = np.column_stack((asking, rises, numbers, sites, overlaps, kept))
+        for index, size, number, site, overlap, kept_bytes in rows.tolist():
             run = phases(trace)[number]
             if number < 0 or not run.is_run or run.begin <= own[0].begin:
                 continue
             name = attribution(trace).sites[site].name
-            causes = (overlap > 1, name.endswith(PATTERN), has_shapes, True)
+            causes = (overlap > 1, kept_bytes >= size / 2, name.endswith(PATTERN), has_shapes, True)
             cause = list(_CAUSES)[causes.index(True)]
             found.setdefault(owner, []).append(_Extension(index, size, run, name, cause))
     return found

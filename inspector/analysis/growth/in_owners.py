@@ -72,7 +72,9 @@ def blocks(trace: Trace, work: Work, space: str) -> Iterator[Suspect]:
             if len(left):
                 names = tuple(share.name for share in shares(trace, ids[left]))
                 size = int(sizes[left].sum())
-                yield Suspect(work, found, size, space, names, len(left), is_resized, ids[left])
+                is_freed = bool((trace.died[ids[left]] < trace.event_count).mean() > 0.9)
+                where = space, names, len(left), is_resized, ids[left]
+                yield Suspect(work, found, size, *where, is_freed=is_freed)
 
     gaining, places = np.unique(keys[is_gained], return_inverse=True)
     is_other = np.ones(len(ids), bool)

@@ -1,6 +1,7 @@
 """Growth outside the owners: on the heap, in mappings and in the other accounts of a process."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from inspector.analysis.growth.suspect import (
     is_growth,
     judge_blocks,
 )
-from inspector.analysis.growth.trend import Trend
+from inspector.analysis.growth.trend import Course, Trend
 from inspector.analysis.growth.work import SECOND, Work, at_samples
 from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace
@@ -77,8 +78,14 @@ class _Sites:
         if not is_growth(found):
             return
         self.explained += numbers
-        if is_resized and not is_growth(self._work.judge(self._requested.of(numbers))):
-            return  # a block of a fixed size, whose pages are being written for the first time
+        if is_resized:
+            # A block's size is known only at the moments when it is the only one of its site.
+            requested = self._requested.of(numbers)[found.first :]
+            requested = requested[requested > 0]
+            if len(requested) > 1 and requested[-1] <= requested[0]:
+                return  # a block of a fixed size, whose pages are being written for the first time
+            if len(requested) < 2 and found.course == Course.RISING:
+                found = replace(found, course=Course.UNCLEAR)
         size, count = (
             max(int(level[-1]), int(final[numbers].sum()))
             for level, final in zip((sizes, counts), self._final, strict=True)
@@ -95,6 +102,7 @@ class _Sites:
             account=title.account,
             memory_sites=tuple(numbers),
             is_estimate=bool(self._estimates[numbers].any()),
+            is_freed=bool(self._final[0][numbers].sum() < sizes[-1] / 10),
         )
 
 

@@ -30,6 +30,7 @@ class Suspect:
     account: Account | None = None  # for memory outside the owners
     memory_sites: tuple[int, ...] = ()
     is_estimate: bool = False
+    is_freed: bool = False  # after the work, and before the program's end
 
     @property
     def since(self) -> int:

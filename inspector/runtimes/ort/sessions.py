@@ -162,7 +162,7 @@ class ObservedSession(_Session, metaclass=_StandsIn):  # type: ignore[misc,valid
                 creation.expect_gpu()
             lease = watch.lease(creation, model.name, joins_shared, options.enable_cpu_mem_arena)
             when_collected(self, lease.end)  # which is after the native session's destructor
-            self._owner, is_made = lease.owner, False
+            self._owner, self._name, is_made = lease.owner, model.name, False
             self._has_arena = self._owner.backend_name == "arena"
             try:
                 with environment.allocating_for(model):

@@ -76,12 +76,12 @@ def _evidence(trace: Trace, group: Group) -> Iterator[str]:
     if lines := [line for line, _ in Counter(c.source_line for c in calls).most_common(2)]:
         made = "The outputs were received" if calls[-1].is_run else "They were created"
         yield f"{made} at {' and '.join(lines)}."
-    if group.owner and not (lead.leases or lines or group.holder):
+    if group.owner and not lead.leases:
         leases = Counter(
             each.label for each in lives(trace)[group.owner - 1].holders(lead.position)
         )
         if leases:
-            yield f"Leases: {', '.join(label for label, _ in leases.most_common(2))}."
+            yield f"The allocator serves {' and '.join(label for label, _ in leases.most_common(2))}."
     if group.holder:
         yield f"It is held by {group.holder}."
     elif lead.leases and lead.leases[0].parent:

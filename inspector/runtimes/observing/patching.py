@@ -32,7 +32,7 @@ class StandsIn(type):
             cls.__module__, cls.__qualname__ = base.__module__, base.__qualname__
             cls.__doc__ = base.__doc__
             # Messages use the name that C code sees, which for the base includes its module.
-            _C_NAME.__set__(cls, f"{base.__module__}.{base.__name__}")
+            _C_NAME.__set__(cls, f"{base.__module__}.{base.__name__}".removeprefix("builtins."))
 
     @property
     def __name__(cls) -> str:  # type: ignore[override]

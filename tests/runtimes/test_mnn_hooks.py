@@ -140,7 +140,7 @@ with recorded():
         assert sum(share["bytes"] for share in data[key]) == data["peak_live_bytes"]
 
 
-def test_modules_have_runs_and_leases_and_the_results_that_are_kept_are_a_leak(tmp_path):
+def test_modules_have_runs_leases_and_a_holder(tmp_path):
     body = """
 with recorded():
     module, kept = MNN.nn.load_module_from_file(sys.argv[1], ["image"], []), []
@@ -153,7 +153,7 @@ with recorded():
     data = report(trace)
     assert [p["shapes"] for p in data["phases"][1:]] == ["image: 1x3x16x16"] * 9
     assert list(trace.events.detail[trace.indices(Kind.LEASE_BEGIN)]) == [Borrower.SESSION]
-    assert [finding["kind"] for finding in data["findings"]] == ["leak"]
+    assert [holder.name for holder in trace.info.holders if holder.models] == ["module"]
 
 
 def test_sessions_that_their_interpreter_owns_are_not_blamed_on_a_reference(tmp_path):

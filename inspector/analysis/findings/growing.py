@@ -81,7 +81,8 @@ def _evidence(trace: Trace, group: Group) -> Iterator[str]:
             each.label for each in lives(trace)[group.owner - 1].holders(lead.position)
         )
         if leases:
-            yield f"The allocator serves {' and '.join(label for label, _ in leases.most_common(2))}."
+            labels = " and ".join(label for label, _ in leases.most_common(2))
+            yield f"The allocator serves {labels}."
     if group.holder:
         yield f"It is held by {group.holder}."
     elif lead.leases and lead.leases[0].parent:

@@ -2,6 +2,8 @@ from typing import get_args
 
 import pytest
 
+from inspector.analysis.findings import findings
+from inspector.installation import RESOURCES
 from inspector.learn import walkthroughs
 from inspector.runtimes.protocol import Runtime
 from inspector.ui.panels.titles import VIEW_TITLES
@@ -30,17 +32,45 @@ def arrive(user):
     return user.window.guide.text.text()
 
 
-@pytest.mark.parametrize("name", walkthroughs.files())
-def test_it_plays_to_its_end_and_every_claim_holds(user, name):
+def play(user, name):
+    """Clicks through it, and yields the text of each step. Every claim must hold."""
     guide, walkthrough = user.window.guide, walkthroughs.load(name).walkthrough
     user.click(user.window.start_page.card(walkthrough.title))
     for step in walkthrough.step:
         text = arrive(user)
         assert step.claims and len(text) > 100 and "{" not in text
         assert guide.highlight.isVisible() and guide.title.text() == step.title
+        yield text
         if not guide.is_at_end:
             user.click(guide.next)
     assert guide.problems == [] and not guide.next.isEnabled()
+
+
+@pytest.mark.parametrize("name", [name for name in walkthroughs.files() if name != "find-a-leak"])
+def test_it_plays_to_its_end_and_every_claim_holds(user, name):
+    assert len(list(play(user, name))) >= 4
+
+
+def test_a_leak_is_followed_from_the_graph_to_its_line_and_its_holder(user):
+    source = (RESOURCES / "walkthroughs" / "service.py").read_text().splitlines()
+    line = source.index("    unit = rows / lengths(rows)") + 1
+    steps, window = play(user, "find-a-leak"), user.window
+    text, track = next(steps), window.work.process
+    parent, healthy, leaking = user.document.traces.traces
+    assert len(track.stack.processes) == 3 and track.height() > window.work.memory.height()
+    assert f"process {leaking.pid}," in text and f"(pid {leaking.pid})" in user.details()
+    assert not [f for each in (parent, healthy) for f in findings(each) if f.severity != "info"]
+    next(steps)
+    assert user.trace is leaking and user.details().startswith("Account heap")
+    next(steps)
+    assert window.work.findings.isVisible() and "Error: leak" in user.details()
+    assert f"service.py:{line} in search" in next(steps)
+    assert f"{line} unit = rows / lengths(rows)" in user.details()
+    assert track.site.peaks[0] == pytest.approx(80 << 20, rel=0.05)  # 80 arrays of 1 MiB
+    user.hit("F11")
+    assert "“ANSWERS”" in next(steps) and "Held by the dict ANSWERS" in user.details()
+    assert track.isVisible() and window.selection.isVisible() and not window.setup.isVisible()
+    assert list(steps) == []
 
 
 def test_back_and_exploring_replay_the_bench(user):
@@ -81,7 +111,7 @@ def test_a_missing_extra_is_named(user, monkeypatch):
 
 def test_demo_lists_and_renders_with_no_display(tmp_path):
     lines = allocscope("demo").stdout.splitlines()
-    assert len(lines) == 6 and lines[0].split(None, 1) == ["tour", "A first tour"]
+    assert len(lines) == 7 and lines[0].split(None, 1) == ["tour", "A first tour"]
     allocscope("demo", "leases", "--screenshot", tmp_path / "out.png", env={"DISPLAY": ""})
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
     (tmp_path / "mine.toml").write_text(OWN)

@@ -165,3 +165,8 @@ def test_a_refusal_is_a_clean_failure_that_shows_the_request(flags, status, word
 def test_a_wrong_shape_is_named_with_what_the_model_takes(flags, message):
     with pytest.raises(InputError, match=message):
         run_workload("transformer", **flags)
+
+
+def test_the_profile_of_the_first_runs_is_not_taken_for_a_leak():
+    data = report(transformer(runs=12))
+    assert [found["message"] for found in data["findings"] if "heap" in found["message"]] == []

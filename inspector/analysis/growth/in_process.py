@@ -115,10 +115,18 @@ def _starts_from_nothing(work: Work, found: Trend, sizes: Ints) -> bool:
     )
 
 
+def _unprofiled_censuses(trace: Trace) -> Ints:
+    """A workload profiles its first runs for their node spans, and that profile is on the heap."""
+    positions, spans = censuses(trace).positions, trace.spans
+    profiling = [number for number, it in enumerate(trace.owners, 1) if it.allocates_by_node]
+    ends = spans["end"][np.isin(spans["owner"], profiling) & (spans["end"] > spans["start"])]
+    return positions[positions > trace.position_at(ends.max())] if len(ends) else positions
+
+
 def can_judge(trace: Trace, work: Work) -> bool:
     """In a version 1 file, the profiler that named nodes made the heap grow by itself."""
     is_profiled = any(owner.has_early_spans_only for owner in trace.owners)
-    return not is_profiled and at_samples(trace, work, censuses(trace).positions).is_enough
+    return not is_profiled and at_samples(trace, work, _unprofiled_censuses(trace)).is_enough
 
 
 def resident(trace: Trace, whole: Work) -> Iterator[Suspect]:
@@ -126,7 +134,7 @@ def resident(trace: Trace, whole: Work) -> Iterator[Suspect]:
     if not can_judge(trace, whole):
         return
     taken = censuses(trace)
-    work = at_samples(trace, whole, taken.positions)
+    work = at_samples(trace, whole, _unprofiled_censuses(trace))
     sites = _Sites(trace, work)
     yield from sites.suspects()
     rows, table = np.searchsorted(taken.positions, work.positions), trace.site_table

@@ -52,9 +52,11 @@ def panning(bench):
 
 def large(bench):
     ms = _probe(bench, "pan", bench.snapshot(10), "alone")
-    name = f"The window on {20 * bench.pairs // 10**6} million events, p95"
-    ours = f"{ms['window']:.1f} ms, in {ms['rss'] / 2**30:.1f} GiB"
-    yield Figure(name, ours, "", "16 ms, 1.5 GiB", ms["window"] <= 16 and ms["rss"] <= 3 << 29)
+    events = f"{20 * bench.pairs // 10**6} million events"
+    for name, key in (("The tracks", "graph"), ("The whole window", "window")):
+        yield Figure(f"{name} on {events}, p95", f"{ms[key]:.1f} ms", "", "16 ms", ms[key] <= 16)
+    ours = f"{ms['rss'] / 2**30:.2f} GiB"
+    yield Figure(f"The window's memory on {events}", ours, "", "1.5 GiB", ms["rss"] <= 3 << 29)
 
 
 def tables(bench):

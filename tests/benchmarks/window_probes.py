@@ -104,14 +104,16 @@ def tables(window, path):
     window.files.open(path)
     settle(lambda: window.workspace.is_idle)
     gaps = []
+    # The CPU time of all threads, so that a wait for Python's lock counts too.
+    clock = time.process_time if CLOCK is time.thread_time else CLOCK
 
     def wait_for(act, *arguments):
-        last, quiet = CLOCK(), 0
+        last, quiet = clock(), 0
         act(*arguments)
         while quiet < 3:
             application().processEvents()
-            gaps.append(CLOCK() - last)
-            last, quiet = CLOCK(), quiet + 1 if window.workspace.is_idle else 0
+            gaps.append(clock() - last)
+            last, quiet = clock(), quiet + 1 if window.workspace.is_idle else 0
             time.sleep(0.002)
 
     for title in ("Events", "Allocations"):

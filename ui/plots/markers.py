@@ -7,6 +7,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPen, QPolygonF
 
 from inspector.analysis.findings import Finding
+from inspector.analysis.phases import phases
 from inspector.analysis.plot_data.phase_strip import phase_strip
 from inspector.trace.columns import Ints
 from inspector.trace.info import OwnerSnapshot
@@ -120,6 +121,8 @@ def draw_peak(
 
 def draw_phases(graph: Timeline, painter: QPainter, trace: Trace) -> None:
     """A strip of their names above the plot's area, and a shade behind each."""
+    if not phases(trace):
+        return
     area, colours = graph.area, theme.current()
     found = phase_strip(trace, *graph.document.view, area.width())
     top, height = area.top() - graph.line_height - 1, graph.line_height - 1

@@ -1,5 +1,6 @@
 """The base of every plot: a pyqtgraph widget in the window's theme, with a legend and a readout."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,11 @@ from .readout import Readout
 
 # Qt already merges mouse moves. pyqtgraph's own limit would drop the last one of a drag.
 pg.setConfigOption("mouseRateLimit", 0)
+
+
+@functools.lru_cache(8)
+def _edges(left: float, right: float, scale: float) -> NDArray[Any]:
+    return np.linspace(left, right, max(1, round((right - left) * scale)) + 1)
 
 
 class _Drawing(pg.GraphicsObject):
@@ -153,8 +159,7 @@ class Plot(pg.PlotWidget):
 
     def columns(self) -> NDArray[Any]:
         """The edges of the area's columns of device pixels."""
-        count = max(1, round(self.area.width() * self.devicePixelRatioF()))
-        return np.linspace(self.area.left(), self.area.right(), count + 1)
+        return _edges(self.area.left(), self.area.right(), self.devicePixelRatioF())
 
     def refresh(self, *_: object) -> None:
         """Computes and paints again. A hidden plot waits until it is shown."""

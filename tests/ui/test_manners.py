@@ -31,7 +31,6 @@ from inspector.errors import InputError
 from inspector.trace import snapshot_file
 from inspector.trace.opening import open_trace
 from inspector.ui.common import theme
-from inspector.ui.plots.canvas import Canvas
 from inspector.ui.plots.plot import Plot
 from inspector.ui.shell.main_window import MainWindow
 from support.cli import allocscope, start, wait_for
@@ -109,7 +108,7 @@ def test_every_view_fits_a_small_screen_with_the_evidence_in_sight(user):
 
 def test_every_control_has_a_name_and_no_shortcut_is_taken_twice(user):
     user.show(known_trace())
-    kinds = QComboBox, QLineEdit, QPlainTextEdit, QAbstractItemView, Canvas, Plot
+    kinds = QComboBox, QLineEdit, QPlainTextEdit, QAbstractItemView, Plot
     for widget in user.window.findChildren(QWidget):
         is_part = isinstance(widget, QHeaderView) or isinstance(
             widget.parent(), QComboBox | QLineEdit

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QGraphicsScene
 
 from ..common import theme
 
-_SWATCH = 10
+_SWATCH, _SPACING = 10, 3
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,12 @@ class Legend:
         metrics, colours = QFontMetrics(font), theme.current()
         longest = max(width // min(max(len(entries) - 1, 1), 3) - 40, 60)
         texts = [metrics.elidedText(e.text, Qt.TextElideMode.ElideMiddle, longest) for e in entries]
-        padding = 2 * _SWATCH + metrics.horizontalAdvance("  ")
+        bold = QFont(font)
+        bold.setBold(True)
         widths = [
-            metrics.horizontalAdvance(text) * (1.15 if entry.is_title else 1) + padding
+            (QFontMetrics(bold) if entry.is_title else metrics).horizontalAdvance(f"{text}  ")
+            + _SWATCH * (entry.colour is not None)
+            + 2 * (_SPACING + 1)
             for entry, text in zip(entries, texts, strict=True)
         ]
         fitting = (
@@ -93,7 +96,10 @@ class Legend:
             self._item.hide()
             self._item.deleteLater()
         self._item = _FixedLegend(
-            horSpacing=4, frame=False, colCount=columns, labelTextSize=f"{font.pointSizeF()}pt"
+            horSpacing=_SPACING,
+            frame=False,
+            colCount=columns,
+            labelTextSize=f"{font.pointSizeF()}pt",
         )
         self._item.layout.setContentsMargins(0, 0, 0, 0)
         # Qt then skips the entries at once when it paints only the plot's area.

@@ -34,7 +34,7 @@ class MarkedTimeline(Timeline):
     @property
     def lines_above(self) -> float:  # type: ignore[override]
         trace = self.document.trace
-        return 1.2 if self.is_leading and trace and len(phase_edges(trace)[0]) else 0.2
+        return 1.2 if self.is_leading and trace and len(phase_edges(trace)[0]) else 0.4
 
     def values_at(self, point: QPointF, time: float, trace: Trace) -> list[str]:
         """The lines of the readout, after the one with the time."""
@@ -43,7 +43,7 @@ class MarkedTimeline(Timeline):
     def change_between(self, trace: Trace, start: float, end: float) -> str:
         raise NotImplementedError
 
-    def carries(self, subject: Finding | OwnerSnapshot, trace: Trace) -> bool:
+    def carries(self, subject: Finding | OwnerSnapshot) -> bool:
         """Whether its marker belongs on this track."""
         raise NotImplementedError
 
@@ -53,7 +53,7 @@ class MarkedTimeline(Timeline):
         self.markers = []
         if trace is not None:
             marked = markers.marked_times(self, trace)
-            own = [pair for pair in marked if self.carries(pair[1], trace)]
+            own = [pair for pair in marked if self.carries(pair[1])]
             self.markers = markers.place_markers(self, own)
 
     def draw(self, painter: QPainter) -> None:

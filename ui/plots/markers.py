@@ -16,6 +16,7 @@ from inspector.trace.vocabulary import Kind
 from inspector.units import format_bytes
 
 from ..common import theme
+from ..state.document import Document
 from .drawing import write, write_over
 from .filling import fill_rects
 from .severity import colour_of, plain_name
@@ -43,10 +44,11 @@ def marked_times(graph: Timeline, trace: Trace) -> list[tuple[int, Finding | Own
     ]
 
 
-def is_of_process(subject: Finding | OwnerSnapshot, trace: Trace) -> bool:
+def is_of_process(subject: Finding | OwnerSnapshot, document: Document) -> bool:
     """Whether it is a finding that the accounts show, and the allocators' curves do not."""
     is_unowned = isinstance(subject, Finding) and not subject.owner and subject.allocation is None
-    return is_unowned and len(trace.indices(Kind.CENSUS)) > 0
+    trace = None if document.shows_all_processes else document.trace
+    return is_unowned and trace is not None and len(trace.indices(Kind.CENSUS)) > 0
 
 
 def place_markers(
@@ -61,7 +63,7 @@ def place_markers(
         if not start <= time <= end:
             continue
         name = plain_name(subject) if isinstance(subject, Finding) else subject.name
-        text = metrics.elidedText(name, Qt.TextElideMode.ElideRight, 10 * height)
+        text = metrics.elidedText(name, Qt.TextElideMode.ElideRight, 14 * height)
         x, width = graph.x_of(time), metrics.horizontalAdvance(text) + 23
         left = x - 7 if x + width < area.right() else x + 9 - width
         for lane in range(lanes):

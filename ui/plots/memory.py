@@ -103,8 +103,8 @@ class MemoryGraph(MarkedTimeline):
             over = 0 if RESERVED in self.hidden else reserved
             markers.draw_peak(self, painter, self.markers, time, live, over)
 
-    def carries(self, subject: Finding | OwnerSnapshot, trace: Trace) -> bool:
-        return not markers.is_of_process(subject, trace)
+    def carries(self, subject: Finding | OwnerSnapshot) -> bool:
+        return not markers.is_of_process(subject, self.document)
 
     def _draw_selected(self, painter: QPainter, trace: Trace) -> None:
         """The selected allocation's life, along the axis."""

@@ -27,7 +27,7 @@ from .filling import fill_band
 from .legend import Entry
 from .marked import MarkedTimeline
 
-_LEAST_NAMED_SHARE = 0.01  # smaller layers are left to the readout, which lists them all
+_LEAST_NAMED_SHARE = 0.03  # smaller layers are left to the readout, which lists them all
 
 
 def _site_of(trace: Trace, subject: Resident | Finding) -> Stack | None:
@@ -170,8 +170,8 @@ class ProcessTrack(MarkedTimeline):
             top, bottom = np.minimum(ys[edge], before) - 1, np.maximum(ys[edge], before)
             fill_band(painter, x, top, bottom, colours.text)
 
-    def carries(self, subject: Finding | OwnerSnapshot, trace: Trace) -> bool:
-        return self.is_leading or markers.is_of_process(subject, trace)
+    def carries(self, subject: Finding | OwnerSnapshot) -> bool:
+        return self.is_leading or markers.is_of_process(subject, self.document)
 
     def annotate_trace(self, painter: QPainter, trace: Trace) -> None:
         super().annotate_trace(painter, trace)

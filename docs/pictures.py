@@ -12,9 +12,11 @@ from pathlib import Path
 from PySide6.QtCore import QSettings
 
 from inspector import SessionMode
+from inspector.installation import RESOURCES
 from inspector.ui.shell.application import application, settle
 from inspector.ui.shell.main_window import MainWindow
 from inspector.ui.shell.pictures import save_picture
+from inspector.workloads.program import Program
 
 
 def draw(window: MainWindow, path: Path, theme: str = "light", view: str = "Findings") -> None:
@@ -46,6 +48,12 @@ def manual(window: MainWindow, folder: Path) -> None:
     run(window, "tensorrt-early-dispose")
     window.document.reveal(window.document.findings[-1])
     draw(window, folder / "leases.png", "dark", "Findings")
+    window.run(Program(("service.py",), folder=str(RESOURCES / "walkthroughs")))
+    settle(lambda: window.workspace.is_idle)
+    window.work.findings.list.activated.emit(window.work.findings.list.model().index(0, 0))
+    for title in ("Set-up", "Bench", "Runs", "Snapshots"):
+        window.docks.by_title[title].hide()
+    draw(window, folder / "leak.png", "light", "Findings")
 
 
 def everything(window: MainWindow, folder: Path, sources: list[str]) -> None:

@@ -8,6 +8,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
@@ -36,7 +37,15 @@ def count(folder):
     return len(list(Path(folder).iterdir()))
 
 
+def fill_numpys_cache():
+    """NumPy keeps up to 7 freed blocks of each size under 1 KiB, and meets new sizes slowly."""
+    for size in range(1, 1024):
+        blocks = [np.ones(size, np.uint8) for _ in range(7)]
+        blocks.clear()
+
+
 def footprint(user):
+    fill_numpys_cache()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     qt_objects = len(user.window.findChildren(QObject))
     gc.collect()

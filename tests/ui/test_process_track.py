@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 
+from inspector.installation import RESOURCES
 from inspector.trace.columns import MEMORY
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Account
 from inspector.ui.plots.accounts import account_colour
+from inspector.workloads.program import Program
 from support.censuses import MIB, MS, CensusWriter, server_trace
 from support.known_trace import known_trace
 from support.window import grouped_rows, table_rows
@@ -181,3 +183,18 @@ def test_the_events_of_a_census_name_their_account_or_site(user, track):
     assert ("resident", "10.0 MiB", "serve.py:12 in handle") in rows
     assert ("blocks", "", "10 blocks of serve.py:12 in handle") in rows
     assert ("census", "110.0 MiB", "RSS, end") in rows
+
+
+def test_a_real_worker_leads_from_the_graph_to_the_line_that_leaks(user):
+    user.window.run(Program((str(RESOURCES / "walkthroughs" / "service.py"),)))
+    user.wait()
+    track, picker = user.window.work.process, user.window.work.memory.process
+    assert track.stack.measure == "PSS" and len(track.stack.processes) == 3
+    user.choose(picker, picker.itemText(3))  # the worker that was started last
+    user.settle()
+    (marker,) = (marker for marker in track.markers if marker.text == "leak")
+    user.click(track, marker.box.center().toPoint())
+    user.settle()
+    assert "unit = rows / lengths(rows)" in user.details()
+    assert track.site.title.endswith("in search")
+    assert track.site.peak[1] == pytest.approx(80 * MIB, rel=0.05)  # 80 arrays of 1 MiB

@@ -124,7 +124,8 @@ def test_on_minilm_every_allocation_has_the_node_that_the_runtimes_own_profile_g
 def test_on_minilm_the_pattern_block_opens_into_the_first_runs_tensors(minilm):
     trace = run_workload(minilm, dims={"batch_size": 1, "sequence_length": 128}, threads=1)
     [block] = [row for row in report(trace)["peak_by_site"] if row["site"] == PATTERN]
-    assert sum(tensor["bytes"] for tensor in block["tensors"]) == 2_556_416  # docs/onnxruntime.md
+    # The first run's peak is in docs/onnxruntime.md. Attention's scratch memory is never planned.
+    assert sum(tensor["bytes"] for tensor in block["tensors"]) == 2_556_416 - 12 * 128 * 128 * 4
     assert {tensor["site"] for tensor in block["tensors"]} <= set(nodes_by_run(trace)[1][0])
 
 
@@ -140,7 +141,7 @@ def test_profiling_stops_and_later_runs_keep_their_sites(small):
 def test_in_a_version_1_file_later_runs_borrow_their_nodes_from_profiled_ones(small):
     trace = run_workload(small, dims={"rows": [4] * 103 + [9] * 2}, threads=1)
     builder = TraceBuilder(trace.info)
-    builder.strings[:] = trace.strings
+    builder.strings[:], builder.site_table = trace.strings, trace.site_table
     builder.owners += (msgspec.structs.replace(o, has_early_spans_only=True) for o in trace.owners)
     builder.append(trace.events[trace.events.kind != Kind.SITE])
     builder.spans.extend(trace.spans)

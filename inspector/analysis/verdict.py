@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from inspector.analysis import coverage
-from inspector.analysis.accounts import at_peak
+from inspector.analysis.accounts import Memory, at_peak
 from inspector.analysis.breakdown import breakdown
 from inspector.analysis.censuses import censuses
 from inspector.analysis.findings import Finding, Severity, all_findings, gravity
 from inspector.analysis.growth import in_process
 from inspector.analysis.growth.work import SECOND, measures
+from inspector.analysis.memory_sites import NO_STACK
 from inspector.analysis.phases import phases
 from inspector.analysis.totals import main_space, peak_position, totals
 from inspector.trace.trace import Trace
@@ -37,13 +38,22 @@ class Verdict:
     severity: Severity | None  # of the gravest error or warning, if there is one
 
 
+def _part(memory: Memory, account: Account) -> str:
+    """A site is named if it is most of its account, and much of the process."""
+    size = memory.accounts[account]
+    text = f"{format_bytes(size)} {_PLACES[account]}"
+    for site in memory.sites_of(account)[:1]:
+        is_named = account != Account.RUNTIME_CACHED and site.title != NO_STACK
+        if is_named and site.bytes > max(size / 2, memory.rss_bytes / 3):
+            return f"{text} (most of it “{site.title}”)"
+    return text
+
+
 def _where(trace: Trace) -> str:
     space, memory = main_space(trace), at_peak(trace)
     if memory and space == "host":
         largest = sorted(memory.accounts.items(), key=lambda entry: -entry[1])[:2]
-        parts = " and ".join(
-            f"{format_bytes(size)} {_PLACES[name]}" for name, size in largest if size
-        )
+        parts = " and ".join(_part(memory, name) for name, size in largest if size)
         return f"RSS peaked at {format_bytes(memory.rss_bytes)}, with {parts}" if parts else ""
     found = breakdown(trace, peak_position(trace, space), space)
     if not found:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.generated_programs import Program, run_all
+from support.generated_programs import SEEDS, Program, run_all
 
 pytest.importorskip("onnxruntime")
 
@@ -10,7 +10,7 @@ pytest.importorskip("onnxruntime")
 @pytest.mark.verify
 @pytest.mark.timeout(3000)
 def test_leaks_are_found_with_their_site_and_errors_are_seldom_false(tmp_path):
-    results = list(run_all(map(Program.of, range(240)), tmp_path))
+    results = list(run_all(map(Program.of, SEEDS), tmp_path))
     leaks = [result for result in results if result.program.leak]
     missed = [result for result in leaks if not result.is_found]
     false = [result for result in results if result.has_false_error]

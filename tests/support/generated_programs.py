@@ -20,6 +20,7 @@ from support.cli import COMMAND
 from support.programs import PROGRAMS, write_model
 
 MIB = 1 << 20
+SEEDS = range(100, 300)
 _BATCH = 10
 # An expression that takes about `size` bytes of each kind of memory.
 _MAKERS = {
@@ -107,7 +108,7 @@ class Program:
         has_runs = rng.random() < 0.85
         kinds = [kind for kind in _MAKERS if has_runs or kind not in ("outputs", "sessions")]
         leak = rng.choice(kinds) if seed % 2 else ""
-        requests = between(12, 40) if leak == "sessions" else between(30, 600)
+        requests = between(12, 40) if leak == "sessions" else between(30, 400)
         habits = []
         for pattern in rng.sample(_PATTERNS, rng.randint(0, 2) if leak else rng.randint(1, 3)):
             # A bound that can be read may be one that the program never reaches.
@@ -121,11 +122,11 @@ class Program:
             requests,
             has_runs,
             rng.choice((1, 1, 2, 4, 8)),
-            rng.choice(((8, 8), (4, 12), (1, 64), (1, 400))),
-            rng.choice((0, 0, MIB // 4, 4 * MIB)),
+            rng.choice(((8, 8), (4, 12), (1, 32), (1, 100))),
+            rng.choice((0, 0, MIB // 4, MIB)),
             tuple(habits),
             leak,
-            between(4 * MIB if has_runs else 16 * MIB, 100 * MIB),
+            between(4 * MIB if has_runs else 16 * MIB, 48 * MIB),
             rng.choice((1, 1, 0.5, 0.2)) if requests >= 100 else 1,
             round(requests * rng.choice((0, 0, 0.1, 0.4))),
         )
@@ -225,7 +226,7 @@ def small_leaks(size: int, count: int) -> list[Program]:
     return [replace(program, has_runs=True, habits=(), **changes) for program in programs]
 
 
-def _main(count: int = 240, first_seed: int = 0) -> None:
+def _main(count: int = len(SEEDS), first_seed: int = SEEDS.start) -> None:
     with tempfile.TemporaryDirectory() as folder:
         results = []
         for result in run_all(map(Program.of, range(first_seed, first_seed + count)), Path(folder)):

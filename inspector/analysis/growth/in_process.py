@@ -74,7 +74,8 @@ class _Sites:
 
     def _judged(self, title: memory_sites.Title, numbers: list[int]) -> Iterator[Suspect]:
         sizes, counts = self.resident.of(numbers), self._counts.of(numbers)
-        found, is_resized = judge_blocks(self._work, sizes, counts, LEAST_AT_A_SITE)
+        is_estimate = bool(self._estimates[numbers].any())
+        found, is_resized = judge_blocks(self._work, sizes, counts, LEAST_AT_A_SITE, is_estimate)
         if not is_growth(found):
             return
         self.explained += numbers
@@ -92,6 +93,9 @@ class _Sites:
         )
         if not (self._trace.info.lacks_start or _starts_from_nothing(self._work, found, sizes)):
             size, count = size - int(sizes[found.first]), count - int(counts[found.first])
+        is_freed = bool(self._final[0][numbers].sum() < sizes[-1] / 10)
+        if is_freed and not is_resized and _is_one_for_each_thread(self._work, int(counts[-1])):
+            return
         yield Suspect(
             self._work,
             found,
@@ -101,9 +105,15 @@ class _Sites:
             is_resized=is_resized,
             account=title.account,
             memory_sites=tuple(numbers),
-            is_estimate=bool(self._estimates[numbers].any()),
-            is_freed=bool(self._final[0][numbers].sum() < sizes[-1] / 10),
+            is_estimate=is_estimate,
+            is_freed=is_freed,
         )
+
+
+def _is_one_for_each_thread(work: Work, count: int) -> bool:
+    """While a pool's threads start one by one, what each has in flight adds up."""
+    threads = len({phase.thread for phase in work.repeats})
+    return threads > 1 and count <= min(threads, 0.75 * work.repeat_count)
 
 
 def _starts_from_nothing(work: Work, found: Trend, sizes: Ints) -> bool:

@@ -45,14 +45,19 @@ def is_growth(found: Trend) -> bool:
     return found.course not in (Course.FLAT, Course.TOO_SHORT)
 
 
-def judge_blocks(work: Work, sizes: Ints, counts: Ints, least: int) -> tuple[Trend, bool]:
+def judge_blocks(
+    work: Work, sizes: Ints, counts: Ints, least: int, is_sampled: bool = False
+) -> tuple[Trend, bool]:
     """The trend of a site, and whether only the size of its blocks rises.
 
     Blocks of varied sizes make bytes rise unevenly, so where their number rises, that decides.
+    Of sampled blocks, though, the number is the less certain estimate.
     """
     least = max(least, LEAST_WITHOUT_RUNS) if work.unit == SECOND else least
     by_size, by_count = work.judge(sizes, least), work.judge(counts)
     if is_growth(by_size) and is_growth(by_count):
+        if is_sampled:
+            return by_size, False
         gained = [int(each[by_count.last] - each[by_count.first]) for each in (sizes, counts)]
         rate = by_count.rate * gained[0] / gained[1] if min(gained) > 0 else by_size.rate
         # One jump would spoil that average, and it does not spoil the other rate.

@@ -284,6 +284,10 @@ std::vector<HeapBlock> Tracker::blocks() {
     shard.measured.for_each(take);
   }
   brief_.for_each([&](const HeapBlock& block) { found.push_back(block); });
+  const Guard guard(lock_);
+  for (const auto& [start, span] : mappings_) {
+    if (span.site != &python_arenas_) found.push_back({start, span.size, span.size, span.site});
+  }
   return found;
 }
 

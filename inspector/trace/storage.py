@@ -16,7 +16,7 @@ from inspector.errors import InputError
 from inspector.system.cache import cache_folder
 
 MOST_BYTES_IN_MEMORY = 1 << 30
-_MOST_RESIDENT_BYTES = 384 << 20  # of all mapped files, the libraries among them
+_MOST_RESIDENT_BYTES = 256 << 20  # of all mapped files, the libraries among them
 _WRITE_BYTES = 64 << 10  # the system maps as much at each fault as was written at once
 _STATM = Path("/proc/self/statm")
 

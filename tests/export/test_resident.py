@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 
 import duckdb
+import msgspec
 import pytest
 from google.protobuf import empty_pb2, unknown_fields
 
@@ -15,7 +16,8 @@ from inspector.analysis.accounts import at_peak
 from inspector.system.file_kinds import check_replaceable
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace_set import TraceSet
-from support.censuses import MIB, server_trace
+from inspector.trace.vocabulary import Account
+from support.censuses import MIB, CensusWriter, server_trace
 from support.environments import pprof_top
 from support.fuzzing import members_of
 from support.known_trace import known_trace
@@ -109,3 +111,22 @@ def test_stripping_paths_leaves_no_folder_and_keeps_the_titles(tmp_path):
     for name in ("m.html", "m.json", "m.pb.gz"):
         data = written(tmp_path / name, strips_paths=True).read_bytes()
         assert b"secret-folder" not in (gzip.decompress(data) if name.endswith("gz") else data)
+
+
+def test_control_characters_in_any_name_are_escaped(tmp_path):
+    made, odd = CensusWriter(), "a\x1b[31m\r\x07\u202e"
+    owner = made.owner(odd)
+    sites = [
+        made.site(Account.HEAP, f"/app/{odd}.py:1 in {odd}", model=odd),
+        made.site(Account.FILES, label=f"/{odd}"),
+        made.site(Account.RUNTIME_LIVE, owner_id=owner),
+    ]
+    with made.phase(odd):
+        made.allocate(owner, MIB, odd)
+        made.census(dict.fromkeys(sites, MIB))
+    trace = made.trace()
+    process = msgspec.structs.replace(trace.info.process, command=(odd, odd))
+    trace = trace.with_info(title=odd, cause=odd, remarks=(odd,), process=process)
+    for suffix in (".html", ".csv"):
+        text = written(tmp_path / f"m{suffix}", trace).read_bytes().decode()
+        assert ascii(odd)[1:-1] in text and not set(text) & set("\x1b\r\x07\u202e")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from inspector import load
+from inspector.analysis.growth import in_owners
 from inspector.analysis.plot_data import bands
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.report import report
@@ -28,6 +29,7 @@ def test_a_trace_in_a_mapped_file_gives_the_same_answers_and_leaves_nothing(
     monkeypatch.setattr(storage, "_MOST_RESIDENT_BYTES", 0)
     monkeypatch.setattr(builder, "_PIECE", 1000)
     monkeypatch.setattr(builder, "_WORTH_A_THREAD", 500)
+    monkeypatch.setattr(in_owners, "_PIECE", 900)
     monkeypatch.setattr(bands, "_PIECE", 700)
     mapped = load(tmp_path / "m.allocs")
     assert isinstance(mapped.storage, storage.MappedStorage)

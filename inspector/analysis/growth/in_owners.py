@@ -16,6 +16,8 @@ from inspector.trace.trace import Trace
 
 _MOST_SITES = 64  # smaller ones are judged together
 
+_PIECE = 1 << 19  # allocations at a time, which bounds the memory for a long trace
+
 
 def _level(starts: Ints, ends: Ints, length: int, weights: Ints | None = None) -> Ints:
     """At each moment, the sum over the things that have started and not ended."""
@@ -29,26 +31,38 @@ def _survivors(trace: Trace, work: Work, space: str) -> tuple[Ints, Ints, Ints]:
     A block counts from the end of its own run, so what other runs have in flight hides nothing.
     """
     made = np.searchsorted(trace.born, work.positions.astype(trace.born.dtype))
-    next_moment = np.repeat(work.positions.astype(trace.died.dtype), np.diff(made, prepend=0))
-    ids: Ints = np.flatnonzero(trace.died[: len(next_moment)] >= next_moment)
-    ids = allocations.in_space(trace, ids[ids >= trace.inherited_count], space)
-    born = trace.born[ids]
+    moments, count = work.positions.astype(trace.died.dtype), int(made[-1])
     table = np.array([(p.end * p.is_run, p.thread) for p in phases(trace)] + [(0, 0)])
-    run_ends, threads = table[phases_of(trace, born)].T
-    counts_from = np.maximum(born + 1, run_ends * (threads == trace.events.thread[born]))
-    starts = np.searchsorted(work.positions, counts_from)
-    ends = np.searchsorted(work.positions, trace.died[ids], "right")
-    kept = np.flatnonzero(starts < ends)
-    return ids[kept], starts[kept], ends[kept]
+    pieces = [np.zeros((3, 0), np.int32)]
+    for first in range(trace.inherited_count, count, _PIECE):
+        last = min(first + _PIECE, count)
+        next_moment = np.repeat(moments, np.diff(made.clip(first, last), prepend=first))
+        ids: Ints = first + np.flatnonzero(trace.died[first:last] >= next_moment)
+        ids = allocations.in_space(trace, ids, space)
+        born = trace.born[ids]
+        run_ends, threads = table[phases_of(trace, born)].T
+        counts_from = np.maximum(born + 1, run_ends * (threads == trace.events.thread[born]))
+        starts = np.searchsorted(work.positions, counts_from)
+        ends = np.searchsorted(work.positions, trace.died[ids], "right")
+        pieces.append(np.array([ids, starts, ends], np.int32).compress(starts < ends, axis=1))
+        trace.storage.release()
+    ids, starts, ends = np.hstack(pieces)
+    return ids, starts, ends
 
 
-def _site_keys(trace: Trace, ids: Ints) -> Ints:
-    """Equal for blocks of one model whose sites have one name."""
-    found = attribution(trace)
-    numbers = found.of_events(trace.born[ids])
+def _keys_and_sizes(trace: Trace, ids: Ints) -> tuple[Ints, Ints]:
+    """The keys are equal for blocks of one model whose sites have one name."""
+    found, (numbers, owners) = attribution(trace), np.empty((2, len(ids)), np.int32)
+    sizes = np.empty(len(ids), np.int64)
+    for first in range(0, len(ids), _PIECE // 8):
+        rows = slice(first, first + _PIECE // 8)
+        numbers[rows] = found.of_events(trace.born[ids[rows]])
+        owners[rows] = allocations.owners(trace, ids[rows])
+        sizes[rows] = allocations.sizes(trace, ids[rows])
+        trace.storage.release()
     sites = np.unique([site.name for site in found.sites], return_inverse=True)[1]
     models = np.unique([owner.name for owner in trace.owners], return_inverse=True)[1]
-    return sites[numbers] * len(models) + models[allocations.owners(trace, ids) - 1]
+    return sites[numbers] * len(models) + models[owners - 1], sizes
 
 
 def blocks(trace: Trace, work: Work, space: str) -> Iterator[Suspect]:
@@ -58,7 +72,7 @@ def blocks(trace: Trace, work: Work, space: str) -> Iterator[Suspect]:
     is_gained = (ends == length) & (starts > 0)
     if not is_gained.any():
         return
-    keys, sizes = _site_keys(trace, ids), allocations.sizes(trace, ids)
+    keys, sizes = _keys_and_sizes(trace, ids)
 
     def judged(rows: Ints) -> Iterator[Suspect]:
         level = _level(starts[rows], ends[rows], length, sizes[rows])

@@ -18,7 +18,7 @@ from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import SPAN, Events, Ints
 from inspector.trace.curve import LIVE, RESERVED
 from inspector.trace.info import Dropped, Info, OwnerSnapshot
-from inspector.trace.numbering import Renumbering
+from inspector.trace.numbering import Renumbering, renumbered
 from inspector.trace.segments import extents
 from inspector.trace.state import COUNTER_NAMES
 from inspector.trace.trace import Trace
@@ -210,7 +210,8 @@ def cut(trace: Trace, begin: int, end: int) -> tuple[TraceBuilder, Renumbering]:
     rows = np.isin(inside.kind, OF_ALLOCATIONS)
     inside.ref[rows] = renumber(inside.ref[rows])
     builder.info = late_info(trace, begin, end, len(opening) - begin)
-    holders = renumber.of_holders(trace.info.holders) if end == trace.event_count else ()
+    holders = trace.info.holders if end == trace.event_count else ()
+    holders = renumbered(holders, renumber, Renumbering.none())
     builder.info = msgspec.structs.replace(builder.info, holders=holders)
     if process := trace.info.process:
         inherited = min(int(renumber(np.array([process.inherited_count]))[0]), kept_count)

@@ -125,7 +125,11 @@ def _census_values(trace: Trace, end: int, censuses: Ints) -> list[Ints]:
     for kind in (Kind.ACCOUNT, *OF_MEMORY_SITES):
         indices = trace.indices(kind, end)
         keys = events.detail[indices] if kind == Kind.ACCOUNT else events.ref[indices]
-        found.append(_in_force(indices, keys.astype(np.int64), moments))
+        kept = _in_force(indices, keys.astype(np.int64), moments)
+        # A zero is needed only to end an earlier value. These are in the order of their keys.
+        is_set, keys = events.size[kept] != 0, keys[np.searchsorted(indices, kept)]
+        is_set[1:] |= is_set[:-1] & (keys[1:] == keys[:-1])
+        found.append(kept[is_set])
     return found
 
 

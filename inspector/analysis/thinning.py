@@ -5,6 +5,7 @@ trace. It ends with events that set each owner's counters to their true values.
 """
 
 from dataclasses import dataclass
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -16,10 +17,10 @@ from inspector.analysis.history import History, choose
 from inspector.analysis.leases import lives
 from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import Events, Ints
-from inspector.trace.numbering import Renumbering
+from inspector.trace.numbering import Renumbering, renumbered
 from inspector.trace.state import COUNTER_NAMES, MERGED_OWNERS, OwnerInfo
 from inspector.trace.trace import Trace
-from inspector.trace.vocabulary import OF_ALLOCATIONS, Kind
+from inspector.trace.vocabulary import OF_ALLOCATIONS, OF_MEMORY_SITES, Kind
 
 _Placed = tuple[Ints, Events]  # events, and for each the index in the old trace where it belongs
 _IS_SUMMED = np.array(
@@ -32,6 +33,7 @@ class Thinned:
     builder: TraceBuilder  # strings keep their numbers, so that a reader can go on appending
     allocations: Renumbering
     owners: Renumbering
+    sites: Renumbering
 
 
 def _blocks(trace: Trace, ids: Ints, end: int, builder: TraceBuilder) -> list[_Placed]:
@@ -93,6 +95,21 @@ def _owners(trace: Trace, end: int, used: Ints) -> tuple[list[OwnerInfo], Ints, 
     return [owners[number - 1] for number in kept[1:].tolist()], kept, counters[kept]
 
 
+def _drop_unused_sites(builder: TraceBuilder, *parts: Events) -> Renumbering:
+    """Those of owners that were merged go, unless one of these events still names them."""
+    table, ids = builder.site_table, {0, *(owner.owner_id for owner in builder.owners)}
+    is_kept = np.array([True, *(site.owner_id in ids for site in table.sites)])
+    named = [(events.ref, np.isin(events.kind, OF_MEMORY_SITES)) for events in parts]
+    for column, rows in named:
+        is_kept[column[rows]] = True
+    renumbering = Renumbering(np.flatnonzero(is_kept), len(is_kept))
+    for column, rows in named:
+        column[rows] = renumbering(column[rows])
+    sites = tuple(compress(table.sites, is_kept[1:]))
+    builder.site_table = msgspec.structs.replace(table, sites=sites)
+    return renumbering
+
+
 def _corrections(history: Events, counters: Ints, time: int) -> Events:
     folded = np.zeros(counters.shape, np.int64)
     _reader.fold(history, folded)
@@ -145,6 +162,7 @@ def thinned(trace: Trace, end: int, most_stretches: int) -> Thinned:
         builder,
         Renumbering(history.ids, allocations.born_before(trace, end)),
         Renumbering(kept, len(trace.owners) + 1),
+        _drop_unused_sites(builder, older, latest),
     )
     older.owner[:], latest.owner[:] = (np.searchsorted(kept, e.owner) for e in (older, latest))
     rows = np.isin(latest.kind, OF_ALLOCATIONS)
@@ -153,7 +171,7 @@ def thinned(trace: Trace, end: int, most_stretches: int) -> Thinned:
     info = late_info(trace, end, len(events), len(older) + len(corrections) - end)
     assert info.dropped is not None
     replace = msgspec.structs.replace
-    holders = result.allocations.of_holders(info.holders)
+    holders = renumbered(info.holders, result.allocations, result.sites)
     builder.info = replace(info, dropped=replace(info.dropped, is_thinned=True), holders=holders)
     if process := info.process:
         inherited = int(result.allocations(np.array([process.inherited_count]))[0])

@@ -77,6 +77,7 @@ class BoundedReader:
         bookmark.strings = bookmark.strings.keeping(kept)
         bookmark.allocations = bookmark.allocations.then(result.allocations)
         bookmark.owners = bookmark.owners.then(result.owners)
+        bookmark.sites = bookmark.sites.then(result.sites)
 
     def _free_disk(self, bytes_read: int) -> None:
         if bytes_read >= self._freed_bytes + _STEP_BYTES:

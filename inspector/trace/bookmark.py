@@ -31,6 +31,7 @@ class _Description(msgspec.Struct):
     string_count: int
     first_allocation: int
     first_owner: int
+    first_site: int
     scripted_owner_ids: set[int]
     site_table: SiteTable
 
@@ -47,6 +48,7 @@ class Bookmark:
     strings: StringNumbers = field(default_factory=StringNumbers)
     allocations: Renumbering = field(default_factory=Renumbering.none)
     owners: Renumbering = field(default_factory=Renumbering.none)
+    sites: Renumbering = field(default_factory=Renumbering.none)
     scripted_owner_ids: set[int] = field(default_factory=set)
 
     def save(self, recording: Path) -> None:
@@ -60,6 +62,7 @@ class Bookmark:
             self.strings.count,
             self.allocations.first,
             self.owners.first,
+            self.sites.first,
             self.scripted_owner_ids,
             builder.site_table,
         )
@@ -70,6 +73,7 @@ class Bookmark:
             "strings": self.strings.pairs,
             "carried": self.allocations.carried,
             "owners": self.owners.carried,
+            "sites": self.sites.carried,
             **{name: getattr(builder.events, name) for name in EVENT_TYPES},
         }
         partial = path.with_suffix(".part")
@@ -97,6 +101,7 @@ class Bookmark:
                     StringNumbers(arrays["strings"], saved.string_count),
                     Renumbering(arrays["carried"], saved.first_allocation),
                     Renumbering(arrays["owners"], saved.first_owner),
+                    Renumbering(arrays["sites"], saved.first_site),
                     saved.scripted_owner_ids,
                 )
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:

@@ -19,7 +19,7 @@ from inspector.trace.info import Holder
 class Renumbering:
     """From the allocation ids of a whole trace to those of a later part of it.
 
-    It serves for owners' numbers in the same way.
+    It serves for the numbers of owners and of memory sites in the same way.
     """
 
     carried: Ints  # the earlier allocations that are still live when the part begins
@@ -41,17 +41,27 @@ class Renumbering:
     def keeps(self, ids: Ints) -> NDArray[np.bool_]:
         return (ids >= self.first) | np.isin(ids, self.carried)
 
-    def of_holders(self, holders: Iterable[Holder]) -> tuple[Holder, ...]:
-        """A holder keeps its blocks to the end, so a later part of a trace has them all."""
-        pairs = ((holder, np.array(holder.allocations, np.int64)) for holder in holders)
-        return tuple(
-            msgspec.structs.replace(holder, allocations=tuple(self(ids[self.keeps(ids)]).tolist()))
-            for holder, ids in pairs
-        )
-
     def then(self, later: "Renumbering") -> Self:
         """This renumbering followed by another, as one."""
         return type(self)(self.undo(later.carried), int(self.undo(np.array([later.first]))[0]))
+
+
+def renumbered(
+    holders: Iterable[Holder], allocations: Renumbering, sites: Renumbering
+) -> tuple[Holder, ...]:
+    """A holder keeps its blocks to the end, so a later part of a trace has them all."""
+    found = []
+    for holder in holders:
+        ids = np.array(holder.allocations, np.int64)
+        held = np.array(holder.memory_sites, np.int64).reshape(-1, 2)
+        changes = {
+            "allocations": tuple(allocations(ids[allocations.keeps(ids)]).tolist()),
+            "memory_sites": tuple(
+                zip(sites(held[:, 0]).tolist(), held[:, 1].tolist(), strict=True)
+            ),
+        }
+        found.append(msgspec.structs.replace(holder, **changes))
+    return tuple(found)
 
 
 class StringNumbers:

@@ -16,10 +16,12 @@ from inspector.trace.columns import SPAN, TENSOR, Events
 from inspector.trace.defining import extended
 from inspector.trace.header import HEADER_BYTES, SLOT_BYTES, Ending, Header, read_header
 from inspector.trace.info import Info, Note, Process
+from inspector.trace.numbering import renumbered
 from inspector.trace.state import COUNTER_NAMES, MERGED_OWNERS, OwnerInfo
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import (
     OF_ALLOCATIONS,
+    OF_MEMORY_SITES,
     TEXT_IN_REF,
     TEXT_IN_SIZE,
     Evidence,
@@ -128,9 +130,9 @@ class RecordingReader:
         builder = self.bookmark.builder
         events = Events.empty(len(data) // SLOT_BYTES)
         count, texts, is_damaged = self.bookmark.decoder.decode(data, events)
-        events, damage = events[:count], "it holds unknown bytes" if is_damaged else ""
+        events, damage = events[:count], "its bytes were changed" if is_damaged else ""
         self.bookmark.strings.add([builder.add_string(t.decode(errors="replace")) for t in texts])
-        self._translate(events)
+        events = self._translated(events)
         if (is_new := events.kind == Kind.OWNER).any():
             early = np.flatnonzero(events.owner > len(builder.owners) + np.cumsum(is_new))
             if len(early):
@@ -149,7 +151,7 @@ class RecordingReader:
         self._count_earlier_work(builder.events[begin:])
         return damage
 
-    def _translate(self, events: Events) -> None:
+    def _translated(self, events: Events) -> Events:
         """From the recorder's clock and numbers to the trace's."""
         if self._start_ns:
             events.time[:] += self._start_ns
@@ -166,6 +168,13 @@ class RecordingReader:
             if (is_gone := ~owners.keeps(numbers)).any():  # a late call to a released owner
                 names = [owner.name for owner in self.bookmark.builder.owners]
                 events.owner[is_gone] = names.index(MERGED_OWNERS) + 1
+        if (sites := self.bookmark.sites).first:
+            rows = rows[np.isin(events.kind[rows], OF_MEMORY_SITES)]
+            gone = rows[~sites.keeps(events.ref[rows])]
+            events.ref[rows] = sites(events.ref[rows])
+            if len(gone):  # what malloc still holds for an owner that was released long ago
+                return events[np.delete(np.arange(len(events)), gone)]
+        return events
 
     def _count_earlier_work(self, events: Events) -> None:
         """An owner that is older than the recording opens with its live blocks and its counters."""
@@ -215,7 +224,8 @@ class RecordingReader:
                 builder.site_table, note, began_ns + time - self._start_ns
             )
         if note.holders is not None:
-            self._change_info(holders=self.bookmark.allocations.of_holders(note.holders))
+            numbers = self.bookmark.allocations, self.bookmark.sites
+            self._change_info(holders=renumbered(note.holders, *numbers))
         if note.device and note.device not in info.devices:
             self._change_info(devices=(*info.devices, note.device))
         if note.space and (number := self._owner_number(note)):

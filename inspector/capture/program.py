@@ -17,7 +17,7 @@ from inspector.errors import InputError, first_line
 from inspector.installation import product_version
 from inspector.system.executables import why_not_preloadable
 from inspector.system.machine import machine_kind
-from inspector.system.processes import describe_exit
+from inspector.system.processes import describe_exit, reap_children_other_than
 from inspector.trace import folder
 from inspector.trace.info import Info, Process
 from inspector.trace.trace_set import TraceSet
@@ -112,6 +112,8 @@ class SupervisedProgram(SupervisedProcess):
             time.sleep(min(timeout, 0.02))
         if time.monotonic() >= self._kill_at:
             self.kill()
+        if os.getpid() == 1:
+            reap_children_other_than(self.process.pid)
         has_ended = self.process.poll() is not None  # asked before looking, so nothing is missed
         self._look()
         self._devices.measure_if_due(image.pid for image in self._watcher.running)

@@ -250,3 +250,30 @@ def test_with_a_small_file_limit_the_program_runs_and_the_older_file_stays(tmp_p
     assert (result.stdout, result.returncode) == ("ran\n", 2)
     [line] = result.stderr.splitlines()
     assert "ulimit -f" in line and (tmp_path / "out.allocs").read_bytes() == older
+
+
+def test_a_model_is_not_taken_for_the_output_and_the_program_does_not_start(folder):
+    model = (folder / "model.onnx").read_bytes()
+    result = allocscope("run", "-o", "model.onnx", "--", "echo", "ran", cwd=folder, status=2)
+    assert result.stdout == "" and "model.onnx" in result.stderr
+    assert (folder / "model.onnx").read_bytes() == model
+
+
+ORPHAN = """
+import os, signal, subprocess, time
+orphan = int(subprocess.check_output("sleep 0.1 >&- & echo $!", shell=True))
+signal.alarm(60)
+while os.path.exists(f"/proc/{orphan}"):
+    time.sleep(0.02)
+signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+os.kill(1, signal.SIGTERM)
+signal.pause()
+"""
+
+
+@pytest.mark.verify
+def test_as_a_containers_first_process_it_reaps_orphans_and_passes_on_a_stop(tmp_path):
+    container = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    command = [*container, *COMMAND, "run", "-o", "out.allocs", "--", sys.executable, "-c", ORPHAN]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert open_traces(tmp_path / "out.allocs").complete

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -163,6 +164,8 @@ class Journal {
   uint64_t last_handle_ = 0;  // of a lease
   int64_t ledger_bytes_ = 0;
   std::vector<Owner*> every_owner_;
+  std::list<Owner*> reusable_;  // released, oldest first
+  uint64_t last_owner_id_ = 0;
   std::map<uint64_t, Owner*> unreleased_;
   std::unordered_map<int64_t, uint16_t> threads_;
   uint16_t last_thread_ = 0;

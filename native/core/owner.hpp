@@ -24,6 +24,9 @@ struct OwnerOptions {
   bool frees_leftovers = false;
   // What the reader must know of how its runtime allocates, as members of a JSON object.
   std::string facts{};
+  // Long after its release, a later such owner may take its place in memory. It is for owners that
+  // a program makes without end, and that it has no handle to.
+  bool is_reusable = false;
 };
 
 struct Outcome {
@@ -36,8 +39,8 @@ std::string& last_error();
 
 // One allocator: a backend, a policy, a ledger and counters. Thread-safe.
 //
-// An owner is released but never destroyed. What stays is a shell that refuses and records late
-// calls, so that no user can outlive its allocator.
+// An owner is released, but its memory is never freed. What stays is a shell that refuses and
+// records late calls, so that no user can outlive its allocator.
 class Owner final : public Reservations {
  public:
   static Owner& create(OwnerOptions options, std::unique_ptr<Backend> backend);

@@ -6,6 +6,10 @@
 #include "core/owner.hpp"
 
 namespace allocscope {
+namespace {
+// So many of the latest reusable owners stay as they were released, and refuse late calls.
+constexpr size_t kShellsKept = 256;
+}  // namespace
 
 Owner::Owner(OwnerOptions options, std::unique_ptr<Backend> backend)
     : backend_(std::move(backend)),
@@ -17,12 +21,27 @@ Owner::Owner(OwnerOptions options, std::unique_ptr<Backend> backend)
 }
 
 Owner& Owner::create(OwnerOptions options, std::unique_ptr<Backend> backend) {
-  auto* owner = new Owner(std::move(options), std::move(backend));
-  Journal& journal = owner->journal_;
+  Journal& journal = Journal::instance();
+  Owner* owner = nullptr;
+  if (options.is_reusable) {
+    const Guard guard(journal.lock_);
+    if (journal.reusable_.size() > kShellsKept) {
+      owner = journal.reusable_.front();
+      journal.reusable_.pop_front();
+    }
+  }
+  const bool is_new = owner == nullptr;
+  std::unique_lock control(journal.control_, std::defer_lock);
+  if (is_new) {
+    owner = new Owner(std::move(options), std::move(backend));
+  } else {
+    control.lock();  // a census reads the old owner's sites
+    owner->~Owner();
+    new (owner) Owner(std::move(options), std::move(backend));
+  }
   const Guard guard(journal.lock_);
-  journal.every_owner_.push_back(owner);
-  owner->id_ = owner->live_site_.owner_id = owner->cached_site_.owner_id =
-      journal.every_owner_.size();
+  if (is_new) journal.every_owner_.push_back(owner);
+  owner->id_ = owner->live_site_.owner_id = owner->cached_site_.owner_id = ++journal.last_owner_id_;
   journal.unreleased_[owner->id_] = owner;
   owner->announce();
   return *owner;
@@ -165,6 +184,7 @@ void Owner::release() {
   const Guard guard(journal_.lock_);
   emit({Kind::release});
   journal_.unreleased_.erase(id_);
+  if (options_.is_reusable) journal_.reusable_.push_back(this);
 }
 
 Counters Owner::state() const {

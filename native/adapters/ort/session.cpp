@@ -79,9 +79,11 @@ std::unique_ptr<SessionLease> SessionCreation::use_usual_owner(const std::string
         " was not observed, because the program has registered a GPU allocator that this session "
         "does not use. Set session.use_env_allocators to 1 if it may.");
   }
-  return use_owner(Owner::create({.name = name, .runtime = "onnxruntime", .facts = kOwnerFacts},
-                                 usual_backend(has_arena && !keeps_own_allocators_)),
-                   name);
+  return use_owner(
+      Owner::create(
+          {.name = name, .runtime = "onnxruntime", .facts = kOwnerFacts, .is_reusable = true},
+          usual_backend(has_arena && !keeps_own_allocators_)),
+      name);
 }
 
 std::unique_ptr<SessionLease> SessionCreation::use_owner(Owner& owner, std::string_view name) {

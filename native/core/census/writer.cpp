@@ -43,8 +43,10 @@ size_t CensusWriter::define(const Frame& frame) {
 }
 
 int64_t CensusWriter::define(const MemorySite& site) {
-  const auto [entry, is_new] = sites_.try_emplace(&site, sites_.size() + 1);
+  const auto [entry, is_new] = sites_.try_emplace(&site, site_count_ + 1);
   if (!is_new) return entry->second;
+  ++site_count_;
+  if (site.owner_id != 0) owner_ids_[&site] = site.owner_id;
   std::string frames;
   for (const Frame* frame : site.frames) append(frames, to_string(define(*frame)));
   std::string members = "\"account\":" + to_string(static_cast<int>(site.account));
@@ -57,8 +59,20 @@ int64_t CensusWriter::define(const MemorySite& site) {
   return entry->second;
 }
 
+// When an owner takes another's place in memory, its sites are new ones at the old addresses.
+void CensusWriter::forget_reused_sites(std::vector<Event>& events) {
+  std::erase_if(owner_ids_, [&](const auto& entry) {
+    const auto& [site, owner_id] = entry;
+    if (site->owner_id == owner_id) return false;
+    if (last_.sites.erase(site) != 0) events.push_back({Kind::resident, 0, number_of(site), 0});
+    sites_.erase(site);
+    return true;
+  });
+}
+
 CensusWriter::Changes CensusWriter::changes_to(Census census, CensusReason reason) {
   Changes changes;
+  forget_reused_sites(changes.events);
   const auto compare = [&](const MemorySite& site, const SiteBytes& was, const SiteBytes& is) {
     const auto put = [&](Kind kind, int64_t value, bool detail = false) {
       changes.events.push_back({kind, static_cast<uint8_t>(detail), define(site), value});

@@ -22,11 +22,14 @@ class CensusWriter {
   [[nodiscard]] int64_t number_of(const MemorySite* site) const;
 
  private:
+  void forget_reused_sites(std::vector<Event>& events);
   int64_t define(const MemorySite& site);
   size_t define(const Frame& frame);
 
   Census last_;
   std::unordered_map<const MemorySite*, int64_t> sites_;
+  int64_t site_count_ = 0;
+  std::unordered_map<const MemorySite*, uint64_t> owner_ids_;  // as they were defined
   std::unordered_map<const Frame*, size_t> frames_;
   std::unordered_map<const Module*, size_t> modules_;
   // The members of JSON lists that the next note defines.

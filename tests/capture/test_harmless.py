@@ -5,6 +5,10 @@ import sys
 
 import pytest
 
+import inspector
+from inspector.analysis.accounts import at_end
+from inspector.trace.vocabulary import Account
+from support.cli import allocscope
 from support.hosts import compile_host
 from support.preloaded import alone_and_observed
 from support.programs import PROGRAMS, write_model
@@ -45,3 +49,20 @@ def test_allocscopes_own_blocks_do_not_keep_malloc_from_giving_memory_back(tmp_p
 
 def test_a_forked_child_that_joins_its_parents_thread_does_not_join_ours(tmp_path):
     alone_and_observed(tmp_path, compile_host(PROGRAMS / "inherited_thread.c", tmp_path))
+
+
+@pytest.mark.verify
+def test_dropped_sessions_leave_nothing_in_the_program_and_each_has_its_own_figures(tmp_path):
+    write_model(tmp_path / "model.onnx")
+    result = allocscope("run", "-o", "out.allocs", PROGRAMS / "dropped_sessions.py", cwd=tmp_path)
+    assert result.stdout == "True\n" and int(result.stderr.split()[0]) < 600
+    trace = inspector.load(tmp_path / "out.allocs")
+    _, *states = trace.owner_states()
+    assert len({state.owner_id for state in states}) == 1600
+    assert len({(s.allocation_count, s.peak_live_allocation_bytes) for s in states}) == 1
+    assert all(state.is_released and not state.misuse_count for state in states)
+    owners = Account.RUNTIME_LIVE, Account.RUNTIME_CACHED
+    end = at_end(trace)
+    assert sum(s.bytes for s in end.sites if s.account in owners) == sum(
+        map(end.accounts.get, owners)
+    )

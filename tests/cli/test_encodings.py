@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
 
 def test_names_are_escaped_and_punctuation_stays_readable(folder):
     report = in_ascii("report", folder / "ï.allocs")
-    assert r"na\xefve.py - scripted - finished" in report and r"\u63a8\u8ad6" in report
+    assert r"na\xefve.py - real-runtime - finished" in report and r"\u63a8\u8ad6" in report
     as_json = json.loads(in_ascii("report", folder / "ï.allocs", "--json"))
     assert "推論" in [phase["name"] for phase in as_json["phases"]]
     comparison = in_ascii("compare", folder / "è.allocs", folder / "ï.allocs")

@@ -62,8 +62,13 @@ def test_a_leak_is_followed_from_the_graph_to_its_line_and_its_holder(user):
     assert not [f for each in (parent, healthy) for f in findings(each) if f.severity != "info"]
     next(steps)
     assert user.trace is leaking and user.details().startswith("Account heap")
+    user.hit("F11")
     next(steps)
-    assert window.work.findings.isVisible() and "Error: leak" in user.details()
+    assert window.work.findings.isVisible() and track.isVisible()
+    user.hit("Esc")
+    user.until(lambda: not window.guide.is_working)
+    user.settle()
+    assert "Error: leak" in user.details()
     assert f"service.py:{line} in search" in next(steps)
     assert f"{line} unit = rows / lengths(rows)" in user.details()
     assert track.site.peaks[0] == pytest.approx(80 << 20, rel=0.05)  # 80 arrays of 1 MiB

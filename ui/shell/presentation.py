@@ -131,19 +131,11 @@ class Presentation(QFrame):
         for title, dock in window.docks.by_title.items():
             dock.setVisible(title == dock_title)
         target = window.reveal_view(view)
-        work.enlarge(self._track_beside_dock if view in _DOCK_OF_VIEW else target)
+        beside_dock = work.leases if self._is_on_bench else work.track_of_selection
+        work.enlarge(beside_dock if view in _DOCK_OF_VIEW else target)
         if dock_title is not None:
             width = round(_DOCK_SHARES[dock_title] * window.width())
             window.docks.size({dock_title: width}, Qt.Orientation.Horizontal)
-
-    @property
-    def _track_beside_dock(self) -> QWidget:
-        """The track in which the selection can be seen."""
-        work, document = self._window.work, self._window.document
-        if self._is_on_bench:
-            return work.leases
-        is_of_no_owner = document.shown_subject is not None and document.owner is None
-        return work.process if is_of_no_owner else work.memory
 
     @property
     def _is_on_bench(self) -> bool:

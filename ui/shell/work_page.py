@@ -4,8 +4,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QSplitter, QTabWidget, QWidget
 
+from inspector.analysis.accounts import Resident
+from inspector.analysis.findings import Finding
 from inspector.analysis.plot_data.resident import is_measured
-from inspector.trace.vocabulary import Evidence
+from inspector.trace.vocabulary import Account, Evidence
 from inspector.units import format_time
 
 from ..common.widgets import column, label
@@ -20,8 +22,10 @@ from ..panels.sizes import SizesPanel
 from ..panels.tables import AllocationsPanel, EventsPanel, PhasesPanel
 from ..panels.titles import VIEW_TITLES
 from ..plots.leases import LeaseBars
+from ..plots.markers import is_of_process
 from ..plots.memory_pane import MemoryPane
 from ..plots.process import ProcessTrack
+from ..state.selection import Process
 from ..state.workspace import Workspace
 
 
@@ -118,6 +122,16 @@ class WorkPage(QWidget):
         traces, trace = document.traces, document.trace
         return not (traces and trace) or is_measured(traces, trace, document.space)
 
+    @property
+    def track_of_selection(self) -> QWidget:
+        """The graph in which what is selected can be seen."""
+        document = self._workspace.document
+        subject = document.shown_subject
+        is_resident = isinstance(subject, Account | Resident | Process)
+        if isinstance(subject, Finding):
+            is_resident = is_of_process(subject, document)
+        return self.process if is_resident and self.has_process else self.memory
+
     def _wanted_heights(self) -> list[int]:
         """For each part. A track that has nothing to show, or is beside the point, gets 0."""
         document, view, whole = self._workspace.document, self.tabs.currentWidget(), self.height()
@@ -139,7 +153,8 @@ class WorkPage(QWidget):
             shares = [1, 0, 0, 0]
         elif self._enlarged is self.tabs:  # a graph stays, to mark the finding or the peak
             has_graph = view in (self.findings, self.sites)
-            shares, leases = [has_graph * has_owners, has_graph * (not has_owners), 0, 1], 0
+            is_process = self.track_of_selection is self.process or not has_owners
+            shares, leases = [has_graph * (not is_process), has_graph * is_process, 0, 1], 0
         elif self._enlarged is not None:
             is_process = has_process and (self._enlarged is self.process or not has_owners)
             shares, leases = [int(not is_process), int(is_process), 0, 0], 0

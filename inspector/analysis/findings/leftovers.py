@@ -59,7 +59,7 @@ def at_release(trace: Trace) -> Iterator[Finding]:
             ids = events.ref[indices]
             size = int(allocations.sizes(trace, ids).sum())
             opening = (
-                f"{state.name} had to free {format_bytes(size)} in "
+                f"The allocator “{state.name}” had to free {format_bytes(size)} in "
                 f"{plural(len(ids), 'leftover')} at its release"
             )
             step = "Free them before the last engine and the target are gone."

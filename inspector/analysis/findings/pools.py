@@ -140,7 +140,7 @@ def _retention(trace: Trace, owner: int, state: OwnerState, position: int) -> It
     pins = _pinning_sites(trace, places)
     pinned_by = f" by “{'” and “'.join(pins[:2])}”" if pins else ""
     summary = (
-        f"{state.name} holds {format_bytes(state.reserved_bytes)} with only "
+        f"The allocator “{state.name}” holds {format_bytes(state.reserved_bytes)} with only "
         f"{format_bytes(state.live_allocation_bytes)} live"
     )
     # A cache of about the size that each run needs again is what a pool is for.
@@ -209,7 +209,8 @@ def growth(trace: Trace) -> Iterator[Finding]:
         largest = max((each for each in own if each.run is run), key=lambda each: each.size)
         count = len({extension.run for extension in extensions})
         message = (
-            f"{info.name} grew by {format_bytes(total)} in {plural(count, 'later run')}. "
+            f"The allocator “{info.name}” grew by {format_bytes(total)} in "
+            f"{plural(count, 'later run')}. "
             f"{_CAUSES[cause].format(most=_most_at_once(trace, owner))} It took "
             f"{format_bytes(size)} {when(trace, largest.index + 1)}, for “{largest.site}”."
         )

@@ -15,7 +15,7 @@ from support.programs import PROGRAMS, fill
 pytestmark = [pytest.mark.verify, pytest.mark.timeout(1200)]
 
 CHECKOUT = Path(__file__).parents[2]
-NEWEST = "3.15"  # that the dependencies allow
+NEWEST = "3.14"  # for which ONNX Runtime has a wheel
 
 
 def run(*command, cwd):

@@ -51,6 +51,8 @@ def manual(window: MainWindow, folder: Path) -> None:
     window.run(Program(("service.py",), folder=str(RESOURCES / "walkthroughs")))
     settle(lambda: window.workspace.is_idle)
     window.work.findings.list.activated.emit(window.work.findings.list.model().index(0, 0))
+    first, last = window.document.time_range
+    window.document.set_view(first - (last - first) / 6, last + (last - first) / 6)
     for title in ("Set-up", "Bench", "Runs", "Snapshots"):
         window.docks.by_title[title].hide()
     draw(window, folder / "leak.png", "light", "Findings")

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from inspector.analysis.compare import Row, compare, compare_moments, row_texts
 from inspector.analysis.memory_changes import NOISE_BYTES, change_row, outline
+from inspector.analysis.phases import phase_totals
+from inspector.analysis.totals import main_space
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.units import format_bytes, plural
@@ -74,6 +76,15 @@ def _resident(title: str, found: dict[str, list[Row]]) -> list[Section]:
     return _changed(title, outline(found | {"accounts": accounts}, most_sites=_MOST_SITES))
 
 
+def _reserved_after_phases(first: Trace, second: Trace) -> list[Row]:
+    """For the phases that both have. Two caches may reach one peak and still differ in between."""
+    a, b = (
+        {row.phase.name: row.end_reserved_bytes for row in phase_totals(trace, main_space(trace))}
+        for trace in (first, second)
+    )
+    return [change_row(name, size, b[name]) for name, size in a.items() if name in b]
+
+
 def _is_about_rss(totals: list[Row]) -> bool:
     rows = {row["name"]: row for row in totals}
     rss, reserved = rows.get("peak_rss_bytes"), rows["peak_reserved_bytes"]
@@ -99,11 +110,17 @@ def between_runs(first: TraceSet, second: TraceSet) -> Differences:
     }
     resident = [changes.pop("peak_rss_bytes")] if "peak_rss_bytes" in changes else []
     counted = [row for row in data["totals"] if not row["name"].endswith("ss_bytes")]
-    is_same = not any(row["change"] for row in counted + data["phases"] + data["sites"])
+    kept = _reserved_after_phases(first.main, second.main)
+    is_same = not any(row["change"] for row in counted + data["phases"] + data["sites"] + kept)
+    if not changes and (most := max(kept, key=lambda row: abs(row["change"]), default=None)):
+        changes = (
+            {"kept": _change(f"reserved after {most['name']}", most)} if most["change"] else {}
+        )
     is_about_rss = _is_about_rss(data["totals"])
     owned = [Section(["Totals"], _texts(data["totals"]))]
     for key, title in _RUN_SECTIONS.items():
         owned += _changed(title, data[key])
+    owned += _changed("Reserved at the end, by phase", kept)
     whole = _resident("RSS at the end, by account and site", data["at_end"])
     whole += _resident("RSS at its peak, by account and site", data["at_peak_rss"])
     sections = [Section(["Set-up"], _texts(data["workload"]))] * bool(data["workload"])

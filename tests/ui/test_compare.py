@@ -2,6 +2,7 @@
 
 from PySide6.QtCore import Qt
 
+from inspector.trace.vocabulary import Kind
 from support.censuses import MIB, MS, CensusWriter
 from support.known_trace import known_trace
 from support.window import grouped_rows
@@ -55,3 +56,19 @@ def test_like_runs_and_like_moments_are_said_to_have_no_difference(user):
     user.settle()
     user.drag(user.window.work.memory.graph, 4.5 * MS, 6.5 * MS, Qt.KeyboardModifier.ShiftModifier)
     assert panel.summary.text().endswith(" ms: no difference.")
+
+
+def test_runs_with_one_peak_differ_if_only_one_keeps_its_cache_between_runs(user):
+    for keeps in (True, False):
+        made = CensusWriter()
+        owner = made.owner()
+        for name in ("run 1", "release"):
+            made.time += MS
+            with made.phase(name):
+                if name == "run 1":
+                    made.add(Kind.RESERVE, owner, size=8 * MIB)
+                if (name == "release") == keeps:
+                    made.add(Kind.UNRESERVE, owner, size=8 * MIB)
+        user.show(made.trace())
+    summary = user.view("Compare").summary.text()
+    assert summary == "From A to B: reserved after run 1 −8.00 MiB (−100%)."

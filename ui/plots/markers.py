@@ -65,7 +65,8 @@ def place_markers(
         name = plain_name(subject) if isinstance(subject, Finding) else subject.name
         text = metrics.elidedText(name, Qt.TextElideMode.ElideRight, 14 * height)
         x, width = graph.x_of(time), metrics.horizontalAdvance(text) + 23
-        left = x - 7 if x + width < area.right() else x + 9 - width
+        # Near the end, the name goes to the left, since a rising curve has its peak on the right.
+        left = x - 7 if x + width < area.right() - area.width() / 8 else x + 9 - width
         for lane in range(lanes):
             box = QRectF(left, area.top() + 1 + lane * height, width, height - 2)
             if not any(box.intersects(other.box) for other in markers):

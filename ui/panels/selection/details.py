@@ -1,7 +1,7 @@
 """The details of the selected allocation, site, account, process, lease, range or finding."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from PySide6.QtCore import QUrl
@@ -19,6 +19,7 @@ from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Account
 
 from ...common.widgets import button, column, label, row
+from ...plots.severity import plain_name
 from ...state.document import Document
 from ...state.selection import Allocation, Process, Site, TimeRange
 from ...state.workspace import Workspace
@@ -113,6 +114,10 @@ class DetailsPanel(Panel[Shown | None]):
             if describe is None:
                 return None
             details = describe()
+            if isinstance(subject, Finding):  # by the name that the list and the graph give it
+                details = replace(
+                    details, title=details.title.replace(subject.kind, plain_name(subject))
+                )
             return Shown(subject, details, *_source(trace, details, chosen, folders))
 
         return work

@@ -1,5 +1,6 @@
 """Details as rich text. All that comes from a trace or a file is escaped."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 
@@ -9,6 +10,8 @@ from inspector.system.source_lines import SourceLines
 
 from ...common import theme
 
+# A native frame that has a function's name needs no offset, and only the stem of its library.
+_NATIVE = re.compile(r"^([^. ]+)\S*\+0x[0-9a-f]+ in (.+)$")
 _MOST_FRAMES = 60
 _LONGEST_FRAME = 120
 
@@ -99,7 +102,7 @@ class Page:
     def _stack(self, stack: Sequence[str], chosen: int) -> str:
         lines = []
         for at in list(reversed(range(len(stack))))[:_MOST_FRAMES]:
-            text = short_frame(stack[at])
+            text = _NATIVE.sub(r"\2 (\1)", short_frame(stack[at]))
             text = text if len(text) <= _LONGEST_FRAME else f"{text[:_LONGEST_FRAME]}…"
             if at == chosen:
                 shown = f"<b>{escape(text)}</b>"

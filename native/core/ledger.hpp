@@ -27,15 +27,14 @@ class Ledger {
     return count_ * (slots_.size() < sparse_slots_ ? 16 : 3) >= slots_.size();
   }
 
-  void grow() {
-    std::vector<Entry> old(std::max<size_t>(slots_.size() * 2, 64));
-    freed_.resize(kRemembered);
-    old.swap(slots_);
-    shift_ = 64 - std::countr_zero(slots_.size());
-    count_ = 0;
-    for (const Entry& entry : old) {
-      if (entry.block.address != 0) insert(entry);
-    }
+  void grow() { rebuild(std::max<size_t>(slots_.size() * 2, 64)); }
+
+  // Gives back the room that a burst of blocks took, once nearly all of them are freed, and says
+  // how many bytes that was.
+  int64_t shrink() {
+    const int64_t before = bytes();
+    if (slots_.size() > sparse_slots_ && count_ * 16 < sparse_slots_) rebuild(sparse_slots_);
+    return before - bytes();
   }
 
   void prefetch(Address address) const { __builtin_prefetch(&slots_[home(address)], 1); }
@@ -96,6 +95,17 @@ class Ledger {
 
  private:
   static constexpr size_t kRemembered = 256;
+
+  void rebuild(size_t slot_count) {
+    std::vector<Entry> old(slot_count);
+    freed_.resize(kRemembered);
+    old.swap(slots_);
+    shift_ = 64 - std::countr_zero(slots_.size());
+    count_ = 0;
+    for (const Entry& entry : old) {
+      if (entry.block.address != 0) insert(entry);
+    }
+  }
 
   [[nodiscard]] size_t home(Address address) const {
     return (address * 0x9e3779b97f4a7c15U) >> shift_;

@@ -174,6 +174,9 @@ void Sampler::look_for_peak() {
 CensusInputs Sampler::gather(std::map<int, const Backend*>& devices) {
   CensusInputs inputs{.memory = sys::process_memory(), .heap = heap_};
   const Journal::Guard guard(journal_.lock_);
+  for (const auto& [id, owner] : journal_.unreleased_) {
+    journal_.ledger_bytes_ -= owner->ledger_.shrink();
+  }
   inputs.own_heap_bytes = heap_ == nullptr ? journal_.ledger_bytes_ : heap_->own_bytes();
   inputs.recording = to_address(&journal_.recorder_->header());
   for (const auto& [id, owner] : journal_.unreleased_) {

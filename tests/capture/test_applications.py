@@ -67,10 +67,7 @@ def test_at_most_a_twentieth_of_rss_is_unknown_and_recording_adds_little(
     assert_named(trace)
     assert at_peak(trace).rss_bytes == pytest.approx(observed, rel=0.03)
     if threads == 1:  # with several, the peak depends on how the requests overlap
-        allowed = max(0.03 * alone, 8 * MIB)
-        if name == "mnn" and allowed < observed - alone < 0.05 * alone:
-            pytest.xfail("recording ResNet-50 on MNN adds more than 3% to its peak")
-        assert observed - alone <= allowed
+        assert observed - alone <= max(0.03 * alone, 8 * MIB)
 
 
 @pytest.mark.parametrize("way", ["kept", "threads"])

@@ -64,6 +64,7 @@ def run(
     from inspector.capture.scratch import check_room
     from inspector.capture.signals import catching_signals
     from inspector.cli.supervising import check_output
+    from inspector.installation import require_engine
     from inspector.system.proc import environment_at_start
     from inspector.workloads.program import Program
 
@@ -75,6 +76,7 @@ def run(
         raise InputError("--python-objects needs the heap, so it cannot go with --heap off.")
     if warning := other_environment_warning(command):
         complain(warning)
+    require_engine()
     try:
         check_room()
     except InputError as error:

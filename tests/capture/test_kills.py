@@ -35,6 +35,7 @@ def test_every_finished_event_survives(tmp_path, victim, seed):
     ) as run:
         try:
             pids = dict(map(int, run.stdout.readline().split()) for _ in range(3))
+            wait_for(lambda: np.fromfile(progress, np.int64).all())
             time.sleep(draw.uniform(0, 2))
             first = {"worker": pids[1], "parent": pids[0], "supervisor": run.pid}[victim]
             if victim == "supervisor":

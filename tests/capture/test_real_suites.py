@@ -15,7 +15,7 @@ CPYTHON = (
     *("threading", "subprocess", "os", "posix", "signal", "ctypes", "mmap", "fork1", "wait4"),
     *("multiprocessing_fork", "multiprocessing_spawn", "multiprocessing_forkserver"),
 )
-NUMPY = ("_core.tests.test_multiarray", "_core.tests.test_mem_policy", "linalg", "fft")
+NUMPY = ("_core.tests.test_multiarray", "_core.tests.test_numeric", "linalg", "fft")
 
 
 def verdicts(folder, command):

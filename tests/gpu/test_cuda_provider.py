@@ -16,16 +16,17 @@ pytestmark = [
 _HAS_PROVIDER = "import onnxruntime as o; exit('CUDA' not in str(o.get_available_providers()))"
 
 
+@pytest.fixture(scope="module")
+def env():
+    if subprocess.run([sys.executable, "-c", _HAS_PROVIDER]).returncode == 0:
+        return {}
+    if not ort_gpu.WHEEL.is_dir():
+        pytest.skip("onnxruntime-gpu is not installed")
+    return {"PYTHONPATH": str(ort_gpu.WHEEL)}
+
+
 class TestOnCard(Checks, LongChecks):
     most_overhead, slack = 2048 * MIB, 128 * MIB
-
-    @pytest.fixture(scope="class")
-    def env(self):
-        if subprocess.run([sys.executable, "-c", _HAS_PROVIDER]).returncode == 0:
-            return {}
-        if not ort_gpu.WHEEL.is_dir():
-            pytest.skip("onnxruntime-gpu is not installed")
-        return {"PYTHONPATH": str(ort_gpu.WHEEL)}
 
     def test_nvml_splits_the_devices_memory(self):
         split = self.split_of_a_held_session()

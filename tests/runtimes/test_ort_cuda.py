@@ -22,7 +22,7 @@ def env(tmp_path_factory):
 
 
 class TestOnDoubles(Checks):
-    pass
+    """The checks that `make test` runs."""
 
 
 @pytest.mark.verify

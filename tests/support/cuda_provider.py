@@ -170,7 +170,9 @@ class LongChecks(_Base):
         asked = {"keeps_outputs": True, "lengths": [64] * 40}
         alone, (_, trace) = self.alone(**asked), self.observed(**asked)
         self.assert_reserved_as_alone(reserved_after_runs(trace), alone)
-        assert finding(trace, "leak").space == "device:0"
+        leak = max((f for f in findings(trace) if f.kind == "leak"), key=lambda f: f.bytes)
+        assert (leak.space, leak.sites) == ("device:0", ("states",))
+        assert leak.bytes == pytest.approx(40 * 8 * 64 * 256 * 4, rel=0.1)
 
     def test_a_budget_refuses_on_the_gpu_and_the_run_fails_cleanly(self):
         trace = self.recorded("--budget", "40MiB", status=1)

@@ -86,7 +86,7 @@ void read_slot(Function*& function, void* slot) {
 // An allocator's memory info is its first member, and so follows the address of its virtual table.
 void* ArenaClass::arena_behind(OrtAllocator* allocator) {
   const auto* info = reinterpret_cast<void* const*>(members(allocator).Info(allocator));
-  return const_cast<void**>(info - 1);
+  return static_cast<void*>(const_cast<void**>(info - 1));
 }
 
 const OrtMemoryInfo* ArenaClass::info_of(const void* arena) {
@@ -99,7 +99,8 @@ std::vector<ArenaClass> ArenaClass::find_all(const Api& api, void* environment) 
   auto* allocator = static_cast<OrtAllocator*>(sample.get());
   const allocscope_ort_members& calls = members(allocator);
   void* arena = arena_behind(allocator);
-  const std::span<void*> constants = sys::relocated_constants_around(table_of(arena));
+  const std::span<void*> constants =
+      sys::relocated_constants_around(static_cast<void*>(table_of(arena)));
   if (constants.empty() || calls.Reserve == nullptr || calls.GetStats == nullptr) unexpected();
 
   ArenaClass plain;
@@ -108,8 +109,8 @@ std::vector<ArenaClass> ArenaClass::find_all(const Api& api, void* environment) 
   plain.free_slot_ = slot_reached_by(arena, [&] { calls.Free(allocator, nullptr); });
   plain.stats_slot_ = slot_reached_by(arena, [&] { statistics_of(api, allocator); });
 
-  calls.Free(allocator,
-             calls.Alloc(allocator, 1));  // so that its total is unlike its other figures
+  // This makes its total differ from its other figures.
+  calls.Free(allocator, calls.Alloc(allocator, 1));
   const Api::Object named = statistics_of(api, allocator);
   const Statistics words = raw_statistics(arena, plain.stats_slot_);
   const auto value = [&](const char* key) {
@@ -150,10 +151,10 @@ bool ArenaClass::is_class_of(const void* arena) const {
 }
 
 void ArenaClass::redirect(const ArenaFunctions& to) const {
-  if (!sys::make_writable(table_, kMostSlots * sizeof(void*))) {
+  if (!sys::make_writable(static_cast<void*>(table_), kMostSlots * sizeof(void*))) {
     throw std::runtime_error("its arenas' functions cannot be replaced");
   }
-  sys::keep_loaded(table_);
+  sys::keep_loaded(static_cast<void*>(table_));
   // Freeing comes first, so that no block is recorded whose free could be missed.
   table_[kDeletingDestructorSlot] = reinterpret_cast<void*>(to.destroy);
   table_[free_slot_] = reinterpret_cast<void*>(to.free);

@@ -23,4 +23,6 @@ def freed_heap(trace: Trace) -> Iterator[Finding]:
         )
         step = advice(trace, "trim-malloc")
         place = kept, memory.position, "host"
-        yield Finding("untracked", Severity.WARNING, message, step, *place, summary=summary)
+        # A workload ends by releasing all that it had, so there this is to be expected.
+        severity = Severity.WARNING if trace.info.workload is None else Severity.INFO
+        yield Finding("untracked", severity, message, step, *place, summary=summary)

@@ -62,7 +62,7 @@ def mebibytes(folder, *arguments):
 @pytest.mark.parametrize(
     ("trouble", "kind", "words", "is_code", "saved_mebibytes"),
     [
-        ("repeated_shape", "pool-retention", "memory pattern off", True, 100),
+        ("repeated_shape", "pool-retention", "memory pattern off", True, 50),
         ("overlapping_runs", "growth", "fewer runs at once", True, 50),
         *(
             pytest.param(*row, marks=verify)

@@ -66,13 +66,13 @@ void Journal::start(const std::string& path, const Capture& capture) {
     if (is_captured) write({Kind::note, 0, text(capture.first_note)}, 0);
     for (const auto& [id, owner] : unreleased_) owner->announce();
   }
-  sampler_.begin(is_captured);
+  sampler_.begin(is_captured, capture.is_forked);
 }
 
 void Journal::stop() {
   const std::lock_guard control(control_);
   if (!is_recording()) return;
-  sampler_.sample(CensusReason::end);
+  if (!sampler_.is_brief_child()) sampler_.sample(CensusReason::end);
   sampler_.end();
   const Guard guard(lock_);
   recorder_->close();

@@ -25,10 +25,12 @@ constexpr uint64_t kCyclesToGrow = 1 << 16;
 constexpr Budget kMilestones(kPausePerCost, 2 * kBurstNs);
 constexpr int64_t kPartsOfWork = 10;
 constexpr int64_t kPartsOfHeap = 25;
+constexpr int64_t kBriefLifeNs = kSecondNs / 2;
+constexpr int64_t kBriefGrowth = 8 << 20;
 constexpr int64_t kNotableHeapChange = 32 << 10;
 }  // namespace
 
-void Sampler::begin(bool is_guest) {
+void Sampler::begin(bool is_guest, bool is_forked) {
   const Budget budget(is_guest ? kGuestPausePerCost : kPausePerCost, kBurstNs);
   pace_ = {budget, budget, budget, kMilestones, sys::monotonic_ns()};
   taker_.start_anew();
@@ -38,6 +40,8 @@ void Sampler::begin(bool is_guest) {
   is_out_of_memory_ = false;
   peak_rss_ = 0;
   seen_high_water_ = sys::usage().high_water;
+  pace_.high_water_at_start = seen_high_water_;
+  pace_.may_be_brief = is_forked;
   process_ = sys::process_id();
   is_asleep_ = true;
   journal_.note(std::string(R"({"heap":")") + (heap_ == nullptr ? "unavailable" : heap_->mode()) +
@@ -47,6 +51,13 @@ void Sampler::begin(bool is_guest) {
   if (is_guest) return;
   sample(CensusReason::periodic);
   start_thread();
+}
+
+bool Sampler::is_brief_child() {
+  pace_.may_be_brief = pace_.may_be_brief && is_asleep() && pace_.boundary_count == 0 &&
+                       sys::monotonic_ns() < pace_.began_at_ns + kBriefLifeNs &&
+                       sys::usage().high_water < pace_.high_water_at_start + kBriefGrowth;
+  return pace_.may_be_brief;
 }
 
 void Sampler::end() {
@@ -97,6 +108,7 @@ void Sampler::run() {
 
 void Sampler::sample_periodically() {
   due_at_ns_ = sys::monotonic_ns() + kIntervalNs;
+  if (is_brief_child()) return;
   sample_within(pace_.periodic);
   if (heap_ == nullptr || pace_.boundary_count > 0) return;
   // Where there are no runs, only the heap's own growth shows that work is being done.
@@ -165,7 +177,8 @@ void Sampler::look_for_peak() {
       seen_high_water_ = usage.high_water;
       seen_faults_ = usage.faults;
       if (!is_new_mark) pace_.peaks.spend(now, kReadCostNs);
-      if (sys::resident_bytes() >= peak_rss_ + step) sample(CensusReason::peak);
+      if (!is_brief_child() && sys::resident_bytes() >= peak_rss_ + step)
+        sample(CensusReason::peak);
     }
   }
   errno = program_errno;
@@ -194,6 +207,7 @@ void Sampler::sample(CensusReason reason) try {
   const int64_t interval = std::min((start - pace_.began_at_ns) / 144, kSecondNs);
   due_at_ns_ = start + (is_guest_ ? std::max(interval, kGuestIntervalNs) : 0);
   pace_.boundary_count_at_sample = pace_.boundary_count;
+  pace_.may_be_brief = false;
   if (heap_ != nullptr) {
     pace_.last_tracked_bytes = heap_->tracked_bytes();
     heap_->shrink();

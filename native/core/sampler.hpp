@@ -25,7 +25,10 @@ class Sampler {
   // These need the journal's control mutex.
   void use_heap(HeapSource& heap) { heap_ = &heap; }
   // A `guest` samples less often, because the program is the user's and may run for months.
-  void begin(bool is_guest);
+  void begin(bool is_guest, bool is_forked);
+  // A forked child's first census restates all of its parent's sites, which takes milliseconds. A
+  // child that ends soon, having done and grown little, is not listed, and is spared that.
+  [[nodiscard]] bool is_brief_child();
   void sample(CensusReason reason);
   // For phase boundaries. It passes when sampling has lately taken more than its share of time.
   void sample_if_due();
@@ -63,6 +66,8 @@ class Sampler {
     int64_t last_tracked_bytes = 0;
     int64_t boundary_count = 0;
     int64_t boundary_count_at_sample = 0;
+    int64_t high_water_at_start = 0;
+    bool may_be_brief = false;
   };
 
   void run();

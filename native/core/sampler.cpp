@@ -120,7 +120,10 @@ void Sampler::sample_periodically() {
 
 void Sampler::sample_if_due() {
   if (process_ == 0) return;
-  if (++pace_.boundary_count == 1) pace_.milestones = kMilestones;  // start-up may have spent it
+  if (++pace_.boundary_count == 1) {  // start-up may have spent these
+    pace_.milestones = kMilestones;
+    taker_.renew_budget();
+  }
   const bool has_changed =
       heap_ != nullptr &&
       std::abs(heap_->tracked_bytes() - pace_.last_tracked_bytes) >= kNotableHeapChange;

@@ -55,8 +55,9 @@ class CensusTaker {
   // For a new recording, which may be a forked child's.
   void start_anew() {
     survey_ = {};
-    full_budget_ = kFullBudget;
+    renew_budget();
   }
+  void renew_budget() { full_budget_ = kFullBudget; }
 
  private:
   static constexpr Budget kFullBudget{400, 100'000'000};

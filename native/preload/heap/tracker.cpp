@@ -18,6 +18,8 @@ using Guard = std::lock_guard<SpinLock>;
 // Blocks from further stacks keep their account, and lose their frames.
 constexpr size_t kMostSites = 1 << 17;
 constexpr size_t kPythonArenaBytes = 1 << 20;
+// From 3.11 on, the interpreter maps smaller pieces for the frames of each thread.
+constexpr size_t kSmallestPythonArena = 256 << 10;
 
 constinit std::atomic<Tracker*> the_tracker = nullptr;
 
@@ -204,7 +206,7 @@ void Tracker::add_mapping(Address start, size_t size, bool is_shared, const Call
   const HeapLabels labels = Journal::heap_labels();
   if (labels.owner != nullptr || (!is_arena && heap_mode() == HeapMode::off)) return;
   const MemorySite* site = is_arena
-                               ? &python_arenas_
+                               ? (size < kSmallestPythonArena ? &python_frames_ : &python_arenas_)
                                : &site_of(caller, python_.position(),
                                           {.account = Account::mappings,
                                            .model = labels.model == nullptr ? "" : labels.model});

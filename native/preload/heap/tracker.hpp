@@ -106,6 +106,7 @@ class Tracker final : public HeapSource {
   std::map<Address, Span> mappings_;
   std::atomic<int64_t> mapped_bytes_ = 0;
   const MemorySite python_arenas_{Account::python_objects};
+  const MemorySite python_frames_{.account = Account::stacks, .label = "Python's frames"};
 };
 
 }  // namespace allocscope::heap

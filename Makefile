@@ -9,8 +9,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 
-CXX_SOURCES := $(shell find native -name '*.cpp')
-CXX_FILES := $(CXX_SOURCES) $(shell find native -name '*.hpp' -o -name '*.h')
+CXX_FILES := $(shell find native -name '*.cpp' -o -name '*.hpp' -o -name '*.h')
 WHEEL_TAG = $(shell $(BIN)/python -c 'import sys; print("cp%d%d" % sys.version_info[:2])')
 
 # NVIDIA's bindings on each side of their interface changes. They share a module name, so each
@@ -54,11 +53,16 @@ lint-python: install-dev inspector/_native.pyi inspector/_reader.pyi
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# clang-tidy reads what the compiler does, which is one file for each folder of native/.
+NATIVE_BUILD = $(firstword $(wildcard build/$(WHEEL_TAG)-*))
+COMPILED_FILES := import json, sys; files = (it["file"] for it in json.load(open(sys.argv[1]))); \
+	print(*(file for file in files if "/nanobind/" not in file), sep="\n")
+
 lint-native: install-dev
 	@echo "clang-format and clang-tidy on native/"
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(CXX_SOURCES) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet \
-		-p $(firstword $(wildcard build/$(WHEEL_TAG)-*))
+	@$(BIN)/python -c '$(COMPILED_FILES)' $(NATIVE_BUILD)/compile_commands.json | \
+		xargs -d '\n' -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p $(NATIVE_BUILD)
 
 format: install-dev
 	$(BIN)/ruff check --fix-only --quiet .

@@ -7,40 +7,45 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(Threads REQUIRED)
 
+# The files of one folder are compiled together. That parses the standard headers once, and lets a
+# request cross several files without a call. So their private names must differ.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(group ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # The engine: one per process, shared by Python, by C hosts and by the runtimes that load it.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS core/*.cpp backends/*.cpp adapters/*.cpp)
 add_library(engine OBJECT ${engine_sources})
+compile_by_folder(engine ${engine_sources})
 add_library(allocscope SHARED $<TARGET_OBJECTS:engine>)
 
 # The same engine, with what `allocscope run` adds to a program. It has the same soname, so a program
 # that links the engine itself uses this copy and shares its recording.
 file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS preload/*.cpp)
 add_library(allocscope_preload SHARED $<TARGET_OBJECTS:engine> ${preload_sources})
+compile_by_folder(allocscope_preload ${preload_sources})
 set_target_properties(allocscope_preload PROPERTIES NO_SONAME ON)
 target_link_options(allocscope_preload PRIVATE -Wl,-soname,liballocscope.so)
 # The library's own `new` and `delete` are not those that it gives the program.
 target_link_options(allocscope_preload PRIVATE -Wl,--wrap=_Znwm,--wrap=_ZdlPv,--wrap=_ZdlPvm)
-# Link-time optimisation would not see that, nor that the first file's assembly names a function.
+# The linker would not see that inside one object. The first file's assembly names a function.
 set_source_files_properties(preload/ort_entry.cpp preload/heap/operators.cpp PROPERTIES
-                            COMPILE_OPTIONS -fno-lto)
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 if(SKBUILD_STATE STREQUAL "editable")
   get_filename_component(package ../inspector ABSOLUTE)
   set_source_files_properties(preload/python.cpp PROPERTIES COMPILE_DEFINITIONS
                               ALLOCSCOPE_SOURCE_PACKAGE="${package}")
 endif()
 
-include(CheckIPOSupported)
-check_ipo_supported(RESULT has_lto)
 foreach(target engine allocscope allocscope_preload)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PUBLIC include .)
   target_compile_options(${target} PRIVATE -Wall -Wextra -fno-semantic-interposition -fno-plt)
-  if(has_lto)
-    # A request crosses three source files, and should not pay for a call between each. This is not
-    # set through CMake's own property, whose flags clang-tidy does not know.
-    target_compile_options(${target} PRIVATE -flto=auto)
-    target_link_options(${target} PRIVATE -flto=auto)
-  endif()
 endforeach()
 foreach(target allocscope allocscope_preload)
   # Runtimes keep pointers into the library, so it must never be unloaded. libgcc stays shared,
@@ -58,12 +63,14 @@ if(SKBUILD)
   # Opens, reports and exports files. It needs no engine, and nothing in it is specific to Linux.
   file(GLOB reader_sources CONFIGURE_DEPENDS python/reader/*.cpp reader/*.cpp)
   nanobind_add_module(_reader NOMINSIZE NB_DOMAIN allocscope ${reader_sources})
+  compile_by_folder(_reader ${reader_sources})
   target_include_directories(_reader PRIVATE include .)
   # Sums over a damaged file may overflow; they must wrap, not be undefined.
   target_compile_options(_reader PRIVATE -Wall -Wextra -fwrapv)
 
   file(GLOB module_sources CONFIGURE_DEPENDS python/*.cpp simulation/*.cpp)
   nanobind_add_module(_native NOMINSIZE NB_DOMAIN allocscope ${module_sources})
+  compile_by_folder(_native ${module_sources})
   target_compile_options(_native PRIVATE -Wall -Wextra)
   target_link_libraries(_native PRIVATE allocscope)
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")

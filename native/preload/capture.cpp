@@ -102,8 +102,8 @@ void begin(int count, char** arguments, char** /*environment*/) {
   errno = program_errno;
 }
 
-// glibc passes main's arguments to this list. Link-time optimisation would drop them on the way to
-// a function that is merely marked as a constructor.
+// glibc passes main's arguments to this list. A compiler may drop them on the way to a function
+// that is merely marked as a constructor.
 [[gnu::used, gnu::section(".init_array")]] constinit auto* begin_at_load = begin;
 
 }  // namespace

@@ -14,17 +14,18 @@
 #include "core/system.hpp"
 
 namespace allocscope::ort {
+
+struct KnownClass {
+  ArenaClass layout;
+  const Runtime* runtime;
+};
+
 namespace {
 
 constexpr const char* kOnDevice = "Cuda";
 constexpr const char* kPinned = "CudaPinned";
 constexpr int kMostDevices = 64;      // asking CUDA for their number would initialise it
 constexpr int kCpuOutputMemory = -1;  // the memory type that ONNX Runtime gives pinned memory
-
-struct KnownClass {
-  ArenaClass layout;
-  const Runtime* runtime;
-};
 
 struct Registry {
   // It is no ForkSafeMutex, because it is taken while a CPU arena's is held. CUDA does not work

@@ -39,7 +39,9 @@ XVFB := env QT_QPA_PLATFORM=xcb xvfb-run --auto-servernum --server-args='-screen
 QT_STARTS := $(BIN)/python -c 'from inspector.cli.qt_check import qt_problem; exit(qt_problem() or 0)'
 SCREEN = $(if $(shell command -v xvfb-run >/dev/null && $(XVFB) $(QT_STARTS) && echo yes),$(XVFB),env QT_QPA_PLATFORM=offscreen)
 
+# Tests start hundreds of processes, which would each compile these under PYTHONDONTWRITEBYTECODE.
 test: install-dev $(TENSORRT) $(ORT_GPU)
+	@$(BIN)/python -m compileall -q inspector ui
 	$(SCREEN) $(BIN)/pytest -n 2 $(PYTEST_ARGS)
 
 verify: install-dev $(TENSORRT) $(ORT_GPU)

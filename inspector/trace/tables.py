@@ -69,8 +69,11 @@ def _to_arrow(column: Ints) -> Any:
 
 
 def write_strings(archive: zipfile.ZipFile, name: str, strings: list[str]) -> None:
-    texts = [text[: MOST_STRING_BYTES // 4] for text in strings]
-    table = pa.table({"id": np.arange(len(texts)), "text": pa.array(texts, pa.large_string())})
+    texts = [text[: MOST_STRING_BYTES // 4].encode() for text in strings]
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
+    column = pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+    table = pa.Table.from_arrays([_to_arrow(np.arange(len(texts))), column], ["id", "text"])
     with _member(archive, name) as member:
         pq.write_table(
             table,

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <chrono>
+#include <memory>
 
 #include "core/journal.hpp"
 #include "core/owner.hpp"
@@ -34,6 +35,8 @@ void Sampler::begin(bool is_guest, bool is_forked) {
   const Budget budget(is_guest ? kGuestPausePerCost : kPausePerCost, kBurstNs);
   pace_ = {budget, budget, budget, kMilestones, sys::monotonic_ns()};
   taker_.start_anew();
+  // Freeing the parent's tables would copy their pages, and the child may be about to end.
+  if (is_forked) std::construct_at(&writer_);
   writer_ = {};
   last_.clear();
   is_guest_ = is_guest;

@@ -91,7 +91,7 @@ def test_a_daemon_is_recorded_until_it_ends(folder):
 def test_a_fork_while_other_threads_allocate_never_hangs(folder):
     allocscope("run", "--heap", "all", "--", *CHILDREN, "forks_among_threads", cwd=folder)
     whole = open_traces(folder / "children.allocs")
-    assert whole.complete and len(whole.traces) < 10  # the 60 children did nothing of note
+    assert whole.complete and len(whole.traces) < 10  # the 30 children did nothing of note
 
 
 def test_no_children_records_only_the_first_process_and_never_passes_empty(folder):

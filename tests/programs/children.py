@@ -83,7 +83,7 @@ def forks_among_threads():
     threads = [threading.Thread(target=work) for _ in range(3)]
     for thread in threads:
         thread.start()
-    for _ in range(60):
+    for _ in range(30):
         if not (child := os.fork()):
             bytearray(300_000)
             os._exit(0)

@@ -27,7 +27,8 @@ constexpr Budget kMilestones(kPausePerCost, 2 * kBurstNs);
 constexpr int64_t kPartsOfWork = 10;
 constexpr int64_t kPartsOfHeap = 25;
 constexpr int64_t kBriefLifeNs = kSecondNs / 2;
-constexpr int64_t kBriefGrowth = 8 << 20;
+constexpr int64_t kBriefHeapGrowth = 8 << 20;
+constexpr int64_t kBriefGrowth = 64 << 20;  // a child's RSS rises as it touches its libraries
 constexpr int64_t kNotableHeapChange = 32 << 10;
 }  // namespace
 
@@ -44,6 +45,7 @@ void Sampler::begin(bool is_guest, bool is_forked) {
   peak_rss_ = 0;
   seen_high_water_ = sys::usage().high_water;
   pace_.high_water_at_start = seen_high_water_;
+  pace_.tracked_bytes_at_start = heap_ == nullptr ? 0 : heap_->tracked_bytes();
   pace_.may_be_brief = is_forked;
   process_ = sys::process_id();
   is_asleep_ = true;
@@ -59,7 +61,9 @@ void Sampler::begin(bool is_guest, bool is_forked) {
 bool Sampler::is_brief_child() {
   pace_.may_be_brief = pace_.may_be_brief && is_asleep() && pace_.boundary_count == 0 &&
                        sys::monotonic_ns() < pace_.began_at_ns + kBriefLifeNs &&
-                       sys::usage().high_water < pace_.high_water_at_start + kBriefGrowth;
+                       sys::usage().high_water < pace_.high_water_at_start + kBriefGrowth &&
+                       (heap_ == nullptr ||
+                        heap_->tracked_bytes() < pace_.tracked_bytes_at_start + kBriefHeapGrowth);
   return pace_.may_be_brief;
 }
 

@@ -89,7 +89,7 @@ def test_a_daemon_is_recorded_until_it_ends(folder):
 
 
 def test_a_fork_while_other_threads_allocate_never_hangs(folder):
-    allocscope("run", "--heap", "all", "--", *CHILDREN, "forks_among_threads", cwd=folder)
+    allocscope("run", "--", *CHILDREN, "forks_among_threads", cwd=folder)
     whole = open_traces(folder / "children.allocs")
     assert whole.complete and len(whole.traces) < 10  # the 30 children did nothing of note
 

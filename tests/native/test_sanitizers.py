@@ -61,6 +61,7 @@ def without_address_randomisation():
 
 
 # One test for all scenarios, so that each build is made by one process only.
+@pytest.mark.verify
 @pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
 def test_the_engine_is_sound_under_many_threads(sanitizers, tmp_path):
     stress = [*without_address_randomisation(), build(sanitizers, tmp_path)]

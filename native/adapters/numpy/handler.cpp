@@ -29,11 +29,19 @@ thread_local Block freed_block;
 
 class ObservingBackend final : public Backend {
  public:
-  ObservingBackend() : Backend({.name = "host", .is_stateless = true}) {}
+  ObservingBackend() : Backend({.name = "host", .is_stateless = true, .is_readable = true}) {}
   Block allocate(const Request& /*request*/) override { return allocated_block; }
   void free(const Block& block, Stream /*stream*/) override { freed_block = block; }
   void copy(Address /*to*/, Address /*from*/, uint64_t /*size*/) override {}
 };
+
+// Keeps the heap sampler from counting an array that the owner is about to count.
+template <class Function, class... Arguments>
+void* for_owner(Function function, Arguments... arguments) {
+  static const auto* const site = new MemorySite{Account::runtime_live};
+  const Journal::ForOwner label(Journal::instance(), is_observing ? site : nullptr);
+  return function(arguments...);
+}
 
 void* record_allocation(void* memory, size_t size) {
   if (memory == nullptr || !is_observing) return memory;
@@ -63,15 +71,16 @@ void observe(void* handler, Owner& owner, void (*mark)(bool is_before)) {
   Functions& functions = static_cast<MemoryHandler*>(handler)->functions;
   theirs = functions;
   functions.malloc = [](void* it, size_t size) {
-    return record_allocation(theirs.malloc(it, size), size);
+    return record_allocation(for_owner(theirs.malloc, it, size), size);
   };
   functions.calloc = [](void* it, size_t count, size_t size) {
-    return record_allocation(theirs.calloc(it, count, size), count * size);
+    return record_allocation(for_owner(theirs.calloc, it, count, size), count * size);
   };
   functions.realloc = [](void* it, void* memory, size_t size) -> void* {
     // The free is recorded first, because another thread may be given the old address at once.
     const size_t old_size = record_free(memory);
-    if (void* moved = theirs.realloc(it, memory, size)) return record_allocation(moved, size);
+    if (void* moved = for_owner(theirs.realloc, it, memory, size))
+      return record_allocation(moved, size);
     record_allocation(memory, old_size);
     return nullptr;
   };

@@ -67,10 +67,10 @@ MappedFile::~MappedFile() {
 }
 
 bool MappedFile::lengthen(uint64_t length) {
-  if (length <= length_) return true;
   // Past the limit the kernel would send the program SIGXFSZ.
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && length > limit.rlim_cur) return false;
+  if (length <= length_) return true;
   struct stat status{};
   const bool is_still_ours = stat(path_.c_str(), &status) == 0 && status.st_ino == inode_;
   if (!is_still_ours || truncate(path_.c_str(), static_cast<off_t>(length)) != 0) return false;

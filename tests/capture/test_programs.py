@@ -176,7 +176,7 @@ def test_a_crash_still_gives_a_snapshot(folder):
         ("reused_options", ["model.onnx"] * 3),
         ("shared_arena", ["shared arena", "model.onnx"]),
         ("set_providers", ["model.onnx"] * 2),
-        ("own_recording", ["model.onnx"]),
+        pytest.param("own_recording", ["model.onnx"], marks=pytest.mark.verify),
     ],
 )
 def test_each_arena_of_the_program_is_one_owner(folder, way, owners):

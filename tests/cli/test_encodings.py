@@ -52,6 +52,7 @@ def test_files_are_written_in_utf8_whatever_the_terminal(folder):
     assert (folder / "ö.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.verify
 def test_the_other_commands_print_their_results(folder):
     model = folder / "modèle.onnx"
     assert r"mod\xe8le.onnx" in in_ascii("faults", model, "--runs", 1, "--sample", 1, status=None)

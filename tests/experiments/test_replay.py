@@ -35,6 +35,7 @@ def test_the_pool_that_recorded_a_trace_reaches_the_same_peak(tmp_path, workload
     assert [p["name"] for p in again["phases"]] == [p["name"] for p in first["phases"]]
 
 
+@pytest.mark.verify
 def test_a_request_that_was_refused_is_tried_again(tmp_path):
     first = tmp_path / "first.allocs"
     allocscope(

@@ -41,6 +41,7 @@ def exact_arena(data):
     return next(result for result in data["results"] if result["settings"] == wanted)
 
 
+@pytest.mark.verify
 def test_two_passes_are_made_and_the_pasted_lines_do_what_was_measured(tmp_path):
     model = model_file("transformer")
     data = sweep(model, "--dim", "batch=2", "--dim", "sequence=16,96,48", "--repeats", 2)

@@ -11,6 +11,7 @@ pytest.importorskip("onnxruntime")
 OF_A_DESKTOP = r"lib(Qt|X[a-z1]|xcb|xkb|wayland|E?GL|fontconfig|freetype|dbus|glib)"
 
 
+@pytest.mark.verify
 def test_no_command_for_a_server_looks_for_a_desktops_library(tmp_path):
     # The loader lists every library that any of the processes asks for.
     environment = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(tmp_path / "loader")}

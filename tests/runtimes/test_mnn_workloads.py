@@ -46,6 +46,7 @@ def test_live_bytes_less_the_model_are_mnns_own_figure_on_minilm(minilm):
     check_against_mnns_figure(run_workload(minilm, runtime="mnn", runs=1, threads=1, dims=dims))
 
 
+@pytest.mark.verify
 def test_live_bytes_less_the_model_are_mnns_own_figure_on_resnet():
     model = light_model("resnet50")
     check_against_mnns_figure(run_workload(model, runtime="mnn", runs=1, threads=1))

@@ -137,7 +137,7 @@ class Checks(_Base):
             assert sizes[run]["layer0/attention/Softmax"] == 8 * 4 * length * length * 4
             assert sizes[run]["layer0/feed_forward/up/MatMul"] == 8 * length * 1024 * 4
         assert PATTERN in sizes[4] and PATTERN not in sizes[1]  # the second run of a shape
-        assert any("(GPU 0) grew" in each.message for each in findings(trace))
+        assert any("(GPU 0)” grew" in each.message for each in findings(trace))
 
 
 class LongChecks(_Base):

@@ -120,7 +120,7 @@ def test_the_documented_duckdb_query_finds_the_peak(tmp_path, monkeypatch):
 def test_a_file_holds_no_address_data_or_environment_variable(recorded):
     path, addresses = recorded
     members = members_of(path)
-    text = members.pop("manifest.json").decode()
+    text = "".join(members.pop(name).decode() for name in list(members) if name.endswith(".json"))
     for data in members.values():
         text += str(pq.ParquetFile(pa.BufferReader(data)).read().to_pydict())
     assert "1000000" in text

@@ -1,3 +1,5 @@
+import pytest
+
 from inspector.analysis.report import report
 from inspector.workloads.sources import resolve
 
@@ -10,6 +12,7 @@ def start(user, command, workload):
     return user.window.work.experiments
 
 
+@pytest.mark.verify
 def test_a_sweeps_result_is_applied_and_opened_by_a_click(user):
     panel = start(user, "sweep", resolve("synthetic", SMALL))
     user.wait()

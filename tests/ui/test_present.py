@@ -91,7 +91,7 @@ def test_without_a_walkthrough_the_clicker_enlarges_one_view_after_another(user)
     assert work.leases.isVisible() and not work.tabs.isVisible()
     user.hit("Alt+2")
     user.settle()
-    assert share_of_window(work.sites) > 0.8
+    assert share_of_window(work.sites) > 0.4 and work.memory.isVisible()  # which shows the peak
     assert work.tabs.tabBar().sizeHint().width() <= work.tabs.width()
     user.hit("Right")
     assert work.lifetimes.isVisible()

@@ -185,6 +185,7 @@ def test_the_events_of_a_census_name_their_account_or_site(user, track):
     assert ("census", "110.0 MiB", "RSS, end") in rows
 
 
+@pytest.mark.verify
 def test_a_real_worker_leads_from_the_graph_to_the_line_that_leaks(user):
     user.window.run(Program((str(RESOURCES / "walkthroughs" / "service.py"),)))
     user.wait()

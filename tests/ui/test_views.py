@@ -102,6 +102,7 @@ def test_the_address_map_shows_the_hole_that_a_free_leaves(user, known):
     assert "holds no memory" in panel.empty.text()
 
 
+@pytest.mark.verify
 def test_the_address_map_shows_the_tensors_in_mnns_arena(user):
     pytest.importorskip("MNN")
     user.open('runtime="mnn"\nmodel="convnet"\nruns=1\ndims={height=32, width=32}')

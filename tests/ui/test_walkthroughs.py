@@ -46,7 +46,14 @@ def play(user, name):
     assert guide.problems == [] and not guide.next.isEnabled()
 
 
-@pytest.mark.parametrize("name", [name for name in walkthroughs.files() if name != "find-a-leak"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name in ("tour", "leases") else pytest.mark.verify)
+        for name in walkthroughs.files()
+        if name != "find-a-leak"
+    ],
+)
 def test_it_plays_to_its_end_and_every_claim_holds(user, name):
     assert len(list(play(user, name))) >= 4
 
@@ -78,6 +85,7 @@ def test_a_leak_is_followed_from_the_graph_to_its_line_and_its_holder(user):
     assert list(steps) == []
 
 
+@pytest.mark.verify
 def test_back_and_exploring_replay_the_bench(user):
     guide = user.window.guide
     guide.start("leases")
@@ -114,6 +122,7 @@ def test_a_missing_extra_is_named(user, monkeypatch):
     assert "`mnn` extra" in user.errors.pop()
 
 
+@pytest.mark.verify
 def test_demo_lists_and_renders_with_no_display(tmp_path):
     lines = allocscope("demo").stdout.splitlines()
     assert len(lines) == 7 and lines[0].split(None, 1) == ["tour", "A first tour"]

@@ -12,7 +12,9 @@ from inspector.trace.vocabulary import Account, Kind
 def _imported(table: SiteTable, site: MemorySite) -> list[Frame]:
     """The top-level code of modules in a stack, without that of the program itself."""
     frames = [table.frames[number - 1] for number in site.frames]
-    python = [frame for frame in frames if not frame.module and frame.origin != Origin.PLUMBING]
+    python = [frame for frame in frames if not frame.module]
+    while python and python[-1].origin == Origin.PLUMBING:
+        python.pop()
     return [frame for frame in python[:-1] if frame.function == "<module>"]
 
 
@@ -37,6 +39,6 @@ def spans(trace: Trace) -> Ints:
     for position, number in sorted(zip(indices[firsts].tolist(), numbers.tolist(), strict=True)):
         for frame in _imported(table, table.sites[number - 1]):
             span = by_file.setdefault(frame.file, [position + 1, position + 1])
-            if frame.origin == Origin.LIBRARY:
+            if frame.origin in (Origin.LIBRARY, Origin.PLUMBING):
                 span[1] = position + 1
     return np.array(list(by_file.values()), np.int64).reshape(-1, 2)

@@ -35,6 +35,13 @@ size_t find_offset(const char* object, size_t step, Matches matches) {
   throw std::runtime_error("its sessions are not laid out as expected");
 }
 
+// The first word of a holder, from `first` on, that points to a session.
+size_t find_session(const char* holder, size_t first) {
+  const auto matches = [](const char* place) { return is_session(word_if_readable(place, 0)); };
+  return first +
+         (find_offset(holder + (first * sizeof(void*)), sizeof(void*), matches) / sizeof(void*));
+}
+
 size_t offset_of_mark(const char* object, int32_t mark) {
   return find_offset(object, sizeof(mark), [&](const char* place) {
     return std::memcmp(place, &mark, sizeof(mark)) == 0;
@@ -46,10 +53,7 @@ size_t offset_of_mark(const char* object, int32_t mark) {
 PythonModule::PythonModule(Runtime& runtime, const void* options, const void* session, int32_t mark)
     : runtime_(runtime) {
   const char* holder = value_of(session);
-  session_word_ =
-      find_offset(holder, sizeof(void*),
-                  [](const char* place) { return is_session(word_if_readable(place, 0)); }) /
-      sizeof(void*);
+  session_word_ = find_session(holder, 0);
   options_offset_ = offset_of_mark(reinterpret_cast<Pointers>(holder)[session_word_], mark) -
                     offset_of_mark(value_of(options), mark);
   if (options_offset_ >= kSearchedBytes) {
@@ -65,7 +69,10 @@ PythonModule::PythonModule(Runtime& runtime, const void* options, const void* se
 }
 
 void* PythonModule::native_session(const void* session) const {
-  return const_cast<char*>(reinterpret_cast<Pointers>(value_of(session))[session_word_]);
+  // A holder has bytes that are never set, so the sample's word may have been a stale copy of the
+  // pointer. The true one then comes later.
+  const char* holder = value_of(session);
+  return const_cast<char*>(reinterpret_cast<Pointers>(holder)[find_session(holder, session_word_)]);
 }
 
 void* PythonModule::options_of(const void* session) const {

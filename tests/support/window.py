@@ -177,8 +177,8 @@ class User:
     def hit(self, keys):
         """Presses keys, such as "Shift+F5", wherever the focus is."""
         window = QApplication.activeModalWidget() or self.window
-        window.activateWindow()
-        self.until(window.isActiveWindow)
+        # The tests' processes share a display, so another may take the focus at any moment.
+        self.until(lambda: window.isActiveWindow() or window.activateWindow())
         combination = QKeySequence(keys)[0]
         target = window.focusWidget() or window
         self.qtbot.keyClick(target, combination.key(), combination.keyboardModifiers())

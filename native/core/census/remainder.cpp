@@ -86,7 +86,7 @@ Remainder Remainder::of(std::span<const Mapping> mappings, std::span<const Span>
     if (is_file(it) || it.name.starts_with("[v")) {
       add_to_file(it, rest[at]);
     } else if (is_heap || it.name == "[heap]") {
-      found.malloc_heaps += rest[at];
+      continue;  // a census takes malloc's share to be what the rest leave of RSS
     } else if (it.name == "[stack]") {
       found.main_stack += rest[at];
     } else if (before != nullptr && is_file(*before) && before->is_writable &&

@@ -22,7 +22,6 @@ struct Remainder {
   int64_t own_files = 0;
   int64_t main_stack = 0;
   int64_t other_stacks = 0;
-  int64_t malloc_heaps = 0;
   int64_t unnamed = 0;
 };
 

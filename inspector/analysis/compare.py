@@ -54,13 +54,12 @@ def _numbered(names: Iterable[str]) -> Iterator[str]:
         yield name if seen[name] == 1 else f"{name} ({seen[name]})"
 
 
-def _peaks_by_process(whole: TraceSet) -> dict[str, int]:
+def _by_process(whole: TraceSet) -> dict[str, Trace]:
     """Pids differ between runs, so processes are matched by their name and order of starting."""
     if len(whole.traces) == 1:
         return {}
     names = _numbered(t.info.process.name if t.info.process else "" for t in whole.traces)
-    peaks = (totals(trace, main_space(trace)).peak_live_bytes for trace in whole.traces)
-    return dict(zip(names, peaks, strict=True))
+    return dict(zip(names, whole.traces, strict=True))
 
 
 def _program(whole: TraceSet) -> dict[str, str]:
@@ -77,7 +76,7 @@ def _figures(whole: TraceSet) -> dict[str, dict[str, Any]]:
         "peak_rss_bytes": peak_rss(whole, trace),
         "peak_total_pss_bytes": whole.peak_pss_bytes,
     }
-    rows = phase_totals(trace, space)
+    rows, processes = phase_totals(trace, space), _by_process(whole)
     sites: Counter[str] = Counter()
     for share in breakdown(trace, peak_position(trace, space), space):
         sites[share.name] += share.bytes
@@ -85,7 +84,8 @@ def _figures(whole: TraceSet) -> dict[str, dict[str, Any]]:
     setup = {"evidence": info.evidence.value, "space": space, "versions": info.versions}
     return {
         "totals": asdict(totals(trace, space)) | {k: v for k, v in resident.items() if v},
-        "processes": _peaks_by_process(whole),
+        "processes": {n: totals(t, main_space(t)).peak_live_bytes for n, t in processes.items()},
+        "process_rss": {n: peak_rss(whole, t) or 0 for n, t in processes.items()},
         "phases": dict(zip(names, (row.peak_live_bytes for row in rows), strict=True)),
         "sites": dict(sites),
         "workload": dict(_flat(setup | (info.workload or _program(whole)))),
@@ -120,6 +120,7 @@ def compare(first: Trace | TraceSet, second: Trace | TraceSet) -> dict[str, Any]
         ],
         "totals": _rows(a["totals"], b["totals"]),
         "processes": _rows(a["processes"], b["processes"]),
+        "process_rss": _rows(a["process_rss"], b["process_rss"]),
         "phases": _rows(a["phases"], b["phases"]),
         "sites": sorted(_rows(a["sites"], b["sites"]), key=lambda row: -abs(row["change"])),
         **peak_and_end_changes(sides[0].main, sides[1].main),

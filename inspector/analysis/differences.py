@@ -21,6 +21,7 @@ _HEADLINE = {
 }
 _RUN_SECTIONS = {
     "processes": "Peak live, by process",
+    "process_rss": "Peak RSS, by process",
     "sites": "Live at the peak, by site",
     "phases": "Peak live, by phase",
 }
@@ -101,6 +102,21 @@ def _largest_site(sites: list[Row]) -> str:
     return f" At the end, “{sites[0]['name']}” differs most: {size}."
 
 
+def _most_changed(rows: list[Row], least: int) -> Row | None:
+    notable = (row for row in rows if abs(row["change"]) >= least)
+    return max(notable, key=lambda row: abs(row["change"]), default=None)
+
+
+def _notable_rss(data: Row) -> list[str]:
+    """What the main process's peak does not show: its RSS at the end, and the other processes."""
+    peak = next((row["change"] for row in data["totals"] if row["name"] == "peak_rss_bytes"), 0)
+    sides = (sum(row[side] for row in data["at_end"]["accounts"]) for side in "ab")
+    rows = [change_row("RSS at the end", *sides)]
+    rows += [row | {"name": f"peak RSS of {row['name']}"} for row in data["process_rss"]]
+    most = _most_changed(rows, 2 * abs(peak) + NOISE_BYTES)
+    return [_change(most["name"], most)] if most else []
+
+
 def between_runs(first: TraceSet, second: TraceSet) -> Differences:
     data = compare(first, second)
     changes = {
@@ -109,13 +125,15 @@ def between_runs(first: TraceSet, second: TraceSet) -> Differences:
         if row["name"] in _HEADLINE and row["change"] and None not in (row["a"], row["b"])
     }
     resident = [changes.pop("peak_rss_bytes")] if "peak_rss_bytes" in changes else []
+    resident += _notable_rss(data)
     counted = [row for row in data["totals"] if not row["name"].endswith("ss_bytes")]
     kept = _reserved_after_phases(first.main, second.main)
-    is_same = not any(row["change"] for row in counted + data["phases"] + data["sites"] + kept)
-    if not changes and (most := max(kept, key=lambda row: abs(row["change"]), default=None)):
-        changes = (
-            {"kept": _change(f"reserved after {most['name']}", most)} if most["change"] else {}
-        )
+    counted += data["processes"] + data["phases"] + data["sites"]
+    is_same = not any(row["change"] for row in counted + kept)
+    if not changes and (most := _most_changed(data["processes"], 1)):
+        changes = {"process": _change(f"peak live of {most['name']}", most)}
+    if not changes and (most := _most_changed(kept, 1)):
+        changes = {"kept": _change(f"reserved after {most['name']}", most)}
     is_about_rss = _is_about_rss(data["totals"])
     owned = [Section(["Totals"], _texts(data["totals"]))]
     for key, title in _RUN_SECTIONS.items():

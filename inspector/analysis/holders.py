@@ -1,6 +1,7 @@
 """Which object of the user's Python program keeps memory alive.
 
-The probe looks once, when the program's work ends, so only what was alive then has a holder.
+The probe looks when the program's work ends or before a save, so only what was alive
+then has a holder.
 """
 
 from collections.abc import Callable, Collection
@@ -25,16 +26,30 @@ def ranked(trace: Trace, amount: Callable[[Holder], int]) -> Held:
     return sorted((pair for pair in found if pair[1] > 0), key=lambda pair: -pair[1])
 
 
+def _blocks(trace: Trace, holder: Holder) -> Ints:
+    return np.array([n for n in holder.allocations if n < len(trace.born)], np.int64)
+
+
 def of_allocations(trace: Trace, ids: Ints) -> Held:
     """The holders of some of the owners' blocks, with the bytes that each holds of them."""
 
     def amount(holder: Holder) -> int:
-        known = np.array([n for n in holder.allocations if n < len(trace.born)], np.int64)
+        known = _blocks(trace, holder)
         sizes = allocations.sizes(trace, known)
         share = int(sizes[np.isin(known, ids)].sum()) / max(1, int(sizes.sum()))
         return round(share * holder.allocation_bytes)
 
     return ranked(trace, amount)
+
+
+def in_filling_holders(trace: Trace) -> Ints:
+    """The blocks of the holders that are below their bound, and of which every item was read."""
+    found: list[Ints] = [np.zeros(0, np.int64)]
+    for holder in trace.info.holders:
+        if holder.length < (holder.bound or 0):
+            ids = _blocks(trace, holder)
+            found += [ids] * (int(allocations.sizes(trace, ids).sum()) == holder.allocation_bytes)
+    return np.concatenate(found)
 
 
 def of_memory_sites(trace: Trace, numbers: Collection[int]) -> Held:

@@ -1,4 +1,4 @@
-"""The headline figures of each process of a program."""
+"""What each process of a program is, and its headline figures."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from inspector.analysis.totals import main_space, totals
 from inspector.trace.info import Process
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
+from inspector.trace.vocabulary import Evidence, Kind
 
 
 def label(trace: Trace) -> str:
@@ -45,3 +46,17 @@ def process_json(whole: TraceSet, trace: Trace) -> dict[str, Any]:
         "heap": trace.info.heap and trace.info.heap.value,
         **peak_and_end_json(trace),
     }
+
+
+def is_python(trace: Trace) -> bool:
+    """Whether the recorded process runs Python."""
+    info, begins = trace.info, trace.indices(Kind.PHASE_BEGIN)
+    # Only the hooks in Python give a phase its source line.
+    followers = trace.events.kind[begins[begins + 1 < trace.event_count] + 1]
+    return (
+        bool((followers == Kind.SITE).any())
+        or info.evidence == Evidence.IMPORTED
+        or not (info.process and info.process.command)
+        or info.process.name.startswith("python")
+        or any(not frame.module for frame in trace.site_table.frames)
+    )

@@ -12,12 +12,12 @@ from inspector.analysis.growth.work import SECOND, measures
 from inspector.analysis.memory_sites import NO_STACK
 from inspector.analysis.phases import phases
 from inspector.analysis.totals import main_space, peak_position, totals
+from inspector.text import capitalised
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes, format_time, plural
 
-_NO_LEAK = "no leak was found"
 _PLACES = {
     Account.RUNTIME_LIVE: "in the runtime's live blocks",
     Account.RUNTIME_CACHED: "cached by the runtime",
@@ -76,17 +76,24 @@ def _without_leak(trace: Trace) -> str:
         where = "" if trace.owners else " in resident memory"
         return f"no leak was found{where} in {format_time(trace.end_time - trace.start_time)}"
     done = plural(work.repeat_count, "run" if work.unit == "run" else f"“{work.unit}” phase")
-    if len(censuses(trace)) and not in_process.can_judge(trace, work):
-        return f"{_NO_LEAK} in the runtime's allocator in {done} (the heap was not judged)"
-    return f"{_NO_LEAK} in {done}"
+    if not len(censuses(trace)) or in_process.can_judge(trace, work):
+        return f"no leak was found in {done}"
+    why = "it takes more to judge the heap too"
+    if in_process.is_profiled_throughout(trace):
+        why = "a file of this age cannot show one on the heap"
+    return f"no leak was found in the runtime's allocator in {done}, but {why}"
 
 
-def _error(whole: TraceSet, errors: list[tuple[Finding, Trace]]) -> str:
-    worst, trace = errors[0]
-    others = len({id(each) for finding, each in errors if finding.kind == worst.kind}) - 1
+def _gravest(whole: TraceSet, problems: list[tuple[Finding, Trace]]) -> str:
+    """The first of them, and in which processes there is one like it."""
+    worst, trace = problems[0]
+    alike = (each for f, each in problems if (f.kind, f.severity) == (worst.kind, worst.severity))
+    others = len(set(map(id, alike))) - 1
     place = f" in process {trace.pid}" if len(whole.traces) > 1 else ""
     place += f" and {others:,} more" if others else ""
-    return f"there is {'a leak' if worst.kind == 'leak' else 'an error'}{place}: {worst.summary}"
+    error = "a leak" if worst.kind == "leak" else "an error"
+    what = error if worst.severity == Severity.ERROR else "a warning"
+    return f"there is {what}{place}: {worst.summary}"
 
 
 def verdict(value: Trace | TraceSet) -> Verdict:
@@ -97,8 +104,8 @@ def verdict(value: Trace | TraceSet) -> Verdict:
     worst, trace = problems[0] if problems else (None, whole.main)
     rising = [finding for finding, _ in problems if finding.rate]
     rising += [finding for finding, _ in found if finding.is_undecided]
-    if errors := [pair for pair in problems if pair[0].severity == Severity.ERROR]:
-        opening = _error(whole, errors)
+    if worst and worst.severity == Severity.ERROR:
+        opening = _gravest(whole, problems)
     elif rising and rising[0].is_undecided:
         opening = f"the recording is too short to tell whether this is a leak: {rising[0].summary}"
     elif rising:
@@ -107,10 +114,7 @@ def verdict(value: Trace | TraceSet) -> Verdict:
         opening = "part of this program was not observed, so a leak cannot be ruled out"
     else:
         busiest = max((trace, *whole.traces), key=lambda each: len(phases(each)))
-        opening = _without_leak(busiest)
-        if worst and opening.startswith(_NO_LEAK):
-            opening += f", but {worst.summary}"
-        elif worst:
-            opening = f"there is a warning: {worst.summary}, and {opening}"
-    sentence = "; ".join(filter(None, (opening[0].upper() + opening[1:], _where(trace))))
+        warning = f"{_gravest(whole, problems)}; " if worst else ""
+        opening = warning + _without_leak(busiest)
+    sentence = "; ".join(filter(None, (capitalised(opening), _where(trace))))
     return Verdict(f"{sentence}.", worst.severity if worst else None)

@@ -7,8 +7,11 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from inspector.analysis.growth.suspects import suspects
+from inspector.analysis.processes import is_python
 from inspector.capture.command import Command
 from inspector.capture.preloading import CaptureOptions, with_library
 from inspector.capture.supervisor import SupervisedProcess
@@ -48,6 +51,7 @@ class SupervisedProgram(SupervisedProcess):
         self._signalled: set[int] = set()
         self._failure = ""
         self._last_activity: tuple[float, object] = 0.0, None
+        self._requests: list[Path] = []
         path.mkdir()
         versions = {"Allocscope": product_version()}
         origin_ns, started_at_ns = time.monotonic_ns(), time.time_ns()
@@ -161,6 +165,19 @@ class SupervisedProgram(SupervisedProcess):
 
     def traces(self) -> TraceSet:
         return self._watcher.reader.traces(self._watcher.resident.rows)
+
+    def ask_for_holders(self) -> None:
+        """Only of the Python processes in which something grows, since a search pauses them."""
+        traces, running = self.finish_all().traces, {i.pid for i in self._watcher.running}
+        pids = [t.pid for t in traces if t.pid in running and is_python(t) and suspects(t)]
+        self._requests = [folder.holders_request(self.scratch.recording, pid) for pid in pids]
+        for request in self._requests:
+            with contextlib.suppress(OSError):  # the save then has no holders
+                request.touch()
+
+    @property
+    def awaits_holders(self) -> bool:
+        return any(request.exists() for request in self._requests)
 
     def finish_all(self) -> TraceSet:
         """While the program runs, this gives what there is so far."""

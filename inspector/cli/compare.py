@@ -61,11 +61,12 @@ def _print_files(data: dict[str, Any]) -> None:
         columns = [Column(), Column("A"), Column("B")]
         print_table("What differs", columns, (row_texts(r)[:3] for r in data["workload"]))
     else:
-        say("The workloads are the same.", "dim")
+        say("Both were started in the same way, as far as the files tell.", "dim")
     titles = {"totals": "Totals", "phases": "Peak by phase", "sites": "At the peak"}
     if data["processes"]:
         say("Totals, phases and sites are of each side's process with the highest peak.", "dim")
-        titles = {"processes": "Peak of live bytes by process"} | titles
+        by_process = {"processes": "Peak of live bytes", "process_rss": "Peak RSS"}
+        titles = {key: f"{title} by process" for key, title in by_process.items()} | titles
     for key, title in titles.items():
         rows = data[key]
         if len(rows) > _MOST_ROWS:
@@ -74,7 +75,7 @@ def _print_files(data: dict[str, Any]) -> None:
             )
             if not changed:
                 say()
-                say(f"{title}: no difference in {len(rows):,} rows.", "bold")
+                say(f"{title}: no difference in live bytes, in {len(rows):,} rows.", "bold")
                 continue
             title += f": {len(changed):,} of {len(rows):,} changed"
             title += f", and these are the {_MOST_ROWS} largest" * (len(changed) > _MOST_ROWS)

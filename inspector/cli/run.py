@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _OPTIONS_WITH_VALUES = ("-o", "--output", "--keep", "--heap", "--save-every")
 _POLL_SECONDS = 0.1
+_HOLDERS_WAIT_SECONDS = 3  # after that, a save goes ahead with the holders of the one before
 _QUIET_WAIT_SECONDS = 3  # for children after the first process has ended, before that is mentioned
 
 
@@ -110,6 +111,7 @@ class _Reporter:
         self._child, self._output = child, output
         self._interval = interval or float("inf")
         self._save_at = time.monotonic() + self._interval
+        self._has_asked_for_holders = False
         self._first_seen_at = time.monotonic()
         self._said: set[str] = set()
 
@@ -129,13 +131,25 @@ class _Reporter:
                 "Recording goes on until they end. Ctrl-C stops them."
             )
         if time.monotonic() >= self._save_at:
-            from inspector.trace import snapshot_file
-
             try:
-                snapshot_file.save(self._child.finish_all(), self._output)
+                self._save_when_ready()
             except InputError as error:
                 self._say_once(str(error))
-            self._save_at = time.monotonic() + self._interval
+                self._plan_next_save()
+
+    def _save_when_ready(self) -> None:
+        from inspector.trace import snapshot_file
+
+        if not self._has_asked_for_holders:
+            self._child.ask_for_holders()
+            self._has_asked_for_holders, self._save_at = True, time.monotonic()
+        is_late = time.monotonic() > self._save_at + _HOLDERS_WAIT_SECONDS
+        if is_late or not self._child.awaits_holders:
+            snapshot_file.save(self._child.finish_all(), self._output)
+            self._plan_next_save()
+
+    def _plan_next_save(self) -> None:
+        self._has_asked_for_holders, self._save_at = False, time.monotonic() + self._interval
 
     def finish(self) -> None:
         from inspector.analysis.coverage import unobserved

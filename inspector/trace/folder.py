@@ -4,6 +4,7 @@ launch.json            how the program was started
 PID-NS.recording       one for each process after each fork and exec; NS is CLOCK_MONOTONIC
 PID-NS.unobserved      written by the supervisor, in place of a recording that is missing
 PID.signal             a symbolic link to the number of the signal that killed the process
+PID.holders            asks the process to look for holders, which removes it when it has
 memory                 the rows of `TraceSet.memory`
 """
 
@@ -65,6 +66,10 @@ def read_unobserved(path: Path) -> Unobserved:
 
 def signal_link(folder: Path, pid: int) -> Path:
     return folder / f"{pid}.signal"
+
+
+def holders_request(folder: Path, pid: int) -> Path:
+    return folder / f"{pid}.holders"
 
 
 def killing_signal(folder: Path, pid: int) -> int | None:

@@ -99,6 +99,7 @@ class FolderReader:
         self._retired.discard(image)
         if self.latest.get(image.pid) is image:
             del self.latest[image.pid]
+            folder.holders_request(self.path, image.pid).unlink(missing_ok=True)
 
     def with_ancestors(self, images: Iterable[Image]) -> set[Image]:
         found = set(images)

@@ -54,7 +54,7 @@ class Process(msgspec.Struct, frozen=True):
 
 
 class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An object of the user's Python program that kept memory alive at the end."""
+    """An object of the user's Python program that kept memory alive at the end or at a save."""
 
     name: str  # how the program reaches it, such as `service.history`
     kind: str  # such as "list" or "lru_cache"

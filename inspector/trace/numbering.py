@@ -49,11 +49,12 @@ class Renumbering:
 def renumbered(
     holders: Iterable[Holder], allocations: Renumbering, sites: Renumbering
 ) -> tuple[Holder, ...]:
-    """A holder keeps its blocks to the end, so a later part of a trace has them all."""
+    """The holders of a save may name blocks and sites that a later part of the trace lacks."""
     found = []
     for holder in holders:
         ids = np.array(holder.allocations, np.int64)
         held = np.array(holder.memory_sites, np.int64).reshape(-1, 2)
+        held = held[sites.keeps(held[:, 0])]
         changes = {
             "allocations": tuple(allocations(ids[allocations.keeps(ids)]).tolist()),
             "memory_sites": tuple(

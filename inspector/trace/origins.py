@@ -2,13 +2,11 @@
 
 import functools
 import re
-from pathlib import Path
 
+from inspector.system.python_files import OUR_FOLDER, is_library
 from inspector.trace.site_table import Origin
 
-_OWN_PACKAGE = f"{Path(__file__).parents[1]}/"
 _PYTHON_PLUMBING = re.compile(r"^<frozen (importlib|runpy|zipimport)|/runpy\.py$")
-_PYTHON_LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen ")
 _NATIVE_PLUMBING = re.compile(
     r"(lib(c|m|dl|pthread|rt|stdc\+\+|c\+\+|c\+\+abi|gcc_s|ffi|jemalloc|tcmalloc\w*|mimalloc"
     r"|tbbmalloc\w*|allocscope\w*|python3[\d.]*t?)|ld(-linux[\w-]*)?|_ctypes)([.-].*)?"
@@ -25,17 +23,9 @@ _ALLOCATING = re.compile(r"operator new|([\w*& ]+ )?(std|__gnu_cxx)::")
 
 @functools.lru_cache(4096)
 def python_origin(file: str) -> Origin:
-    if _PYTHON_PLUMBING.search(file) or file.startswith(_OWN_PACKAGE):
+    if _PYTHON_PLUMBING.search(file) or file.startswith(OUR_FOLDER):
         return Origin.PLUMBING
-    if _PYTHON_LIBRARY.search(file) or _is_launcher(file):
-        return Origin.LIBRARY
-    return Origin.PROGRAM
-
-
-def _is_launcher(file: str) -> bool:
-    """A script that pip wrote for a package's command, such as `venv/bin/uvicorn`."""
-    folder, _, name = file.rpartition("/")
-    return folder.endswith("/bin") and "." not in name
+    return Origin.LIBRARY if is_library(file) else Origin.PROGRAM
 
 
 @functools.lru_cache(4096)

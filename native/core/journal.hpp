@@ -54,6 +54,11 @@ class Journal {
   void sample(Metric metric, int64_t ref, int64_t value);
   void sample_now();
   void use_heap(HeapSource& heap);
+  // See `Sampler::also_call`.
+  void let_sampler_call(void (*check)(bool is_in_malloc)) {
+    const std::lock_guard control(control_);
+    sampler_.also_call(check);
+  }
   // Takes a census now, however much it costs.
   void take_census(CensusReason reason);
   // Calls `visit(block, number)` for each tracked heap block, with its site's number or 0.

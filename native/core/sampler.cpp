@@ -109,7 +109,9 @@ void Sampler::run() {
   while (!stop_signal_.wait_for(guard, interval, [this] { return stopping_; })) {
     // It never waits for this mutex, whose holder may be waiting for this thread to end.
     const std::unique_lock control(journal_.control_, std::try_to_lock);
-    if (control && sys::monotonic_ns() >= due_at_ns_) sample_periodically();
+    if (!control) continue;
+    if (sys::monotonic_ns() >= due_at_ns_) sample_periodically();
+    check_(false);
   }
 }
 
@@ -164,7 +166,10 @@ std::unique_lock<std::mutex> Sampler::take_control(int attempts) {
 
 void Sampler::sample_in_passing(int64_t now_ns) {
   if (now_ns < due_at_ns_.load(std::memory_order_relaxed) || !is_asleep()) return;
-  if (const auto control = take_control(1)) sample_periodically();
+  if (const auto control = take_control(1)) {
+    sample_periodically();
+    check_(true);
+  }
 }
 
 // The kernel's high-water mark is cheap to ask for, and RSS is not. But the mark may be left from

@@ -24,6 +24,8 @@ class Sampler {
 
   // These need the journal's control mutex.
   void use_heap(HeapSource& heap) { heap_ = &heap; }
+  // `check` is called often, by the sampler's thread or, while that is asleep, from inside malloc.
+  void also_call(void (*check)(bool is_in_malloc)) { check_ = check; }
   // A `guest` samples less often, because the program is the user's and may run for months.
   void begin(bool is_guest, bool is_forked);
   // A forked child's first census restates all of its parent's sites, which takes milliseconds. A
@@ -81,6 +83,7 @@ class Sampler {
 
   Journal& journal_;
   HeapSource* heap_ = nullptr;
+  void (*check_)(bool) = [](bool /*is_in_malloc*/) {};
   CensusTaker taker_;
   CensusWriter writer_;
   Pace pace_;

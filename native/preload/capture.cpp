@@ -13,6 +13,7 @@
 #include "core/journal.hpp"
 #include "core/json.hpp"
 #include "preload/heap/tracker.hpp"
+#include "preload/holders.hpp"
 #include "preload/python.hpp"
 #include "preload/settings.hpp"
 

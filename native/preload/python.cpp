@@ -1,22 +1,19 @@
 #include "preload/python.hpp"
 
-#include <unistd.h>
-
 #include <array>
 #include <climits>
-#include <cstdio>
 #include <cstdlib>
 #include <string>
 
 #include "core/journal.hpp"
 #include "preload/capture.hpp"
-#include "preload/next.hpp"
+#include "preload/holders.hpp"
+#include "preload/python_api.hpp"
 #include "preload/settings.hpp"
 
 namespace allocscope::preload {
 namespace {
 
-struct Object;
 struct MethodDefinition {
   const char* name;
   Object* (*function)(Object* self, Object* unused);
@@ -37,17 +34,7 @@ with _io.open(__file__, "rb") as file:
 exec(compile(source, __file__, "exec"))
 )";
 
-int (*is_initialised)() = nullptr;
-int (*add_pending_call)(int (*)(void*), void*) = nullptr;
 bool has_started = false;
-Object* last_call = nullptr;
-// Python sets it anew after a fork that it knows of. After any other, Python must not run.
-std::atomic<pid_t> last_call_pid = 0;
-
-template <class Result, class... Arguments>
-Result call(const char* name, Arguments... arguments) {
-  return find_global<Result(Arguments...)>(name)(arguments...);
-}
 
 std::string probe_path() {
 #ifdef ALLOCSCOPE_SOURCE_PACKAGE  // an editable install runs its Python from the checkout
@@ -75,17 +62,10 @@ Object* unobserved_from_python(Object* /*self*/, Object* cause) {
   return bytes;
 }
 
-Object* before_end_from_python(Object* /*self*/, Object* function) {
-  call<void>("Py_IncRef", function);
-  last_call = function;
-  last_call_pid = getpid();
-  return call<Object*>("PyBool_FromLong", 0L);
-}
-
 int start_probe(void* /*argument*/) {
   static MethodDefinition end{"end_recording", end_recording_from_python, kTakesNoArguments, ""};
   static MethodDefinition unobserved{"unobserved", unobserved_from_python, kTakesOneArgument, ""};
-  static MethodDefinition before_end{"before_end", before_end_from_python, kTakesOneArgument, ""};
+  static MethodDefinition offer{"offer_holders", offer_holders_from_python, kTakesOneArgument, ""};
   auto* globals = call<Object*>("PyDict_New");
   const auto define = [globals](const char* name, Object* value) {
     if (globals != nullptr && value != nullptr)
@@ -101,7 +81,7 @@ int start_probe(void* /*argument*/) {
   define("NUMPY", call<Object*>("PyBool_FromLong", long{settings()->numpy}));
   define("STACKS", call<Object*>("PyBool_FromLong", long{settings()->stacks}));
   define("end_recording", call<Object*>("PyCFunction_NewEx", &end, nullptr, nullptr));
-  define("before_end", call<Object*>("PyCFunction_NewEx", &before_end, nullptr, nullptr));
+  define("offer_holders", call<Object*>("PyCFunction_NewEx", &offer, nullptr, nullptr));
   define("unobserved", call<Object*>("PyCFunction_NewEx", &unobserved, nullptr, nullptr));
   // With the probe's own file name, its frame is left out of stacks like the rest of the probe's.
   auto* code = globals == nullptr
@@ -134,20 +114,6 @@ void poll_python() {
   if (is_initialised() != 0 && is_waiting_for_python.exchange(false)) {
     add_pending_call(start_probe, nullptr);
   }
-}
-
-void let_probe_finish() {
-  if (last_call_pid.exchange(0) != getpid() || is_initialised() == 0 ||
-      call<void*>("PyGILState_GetThisThreadState") == nullptr) {
-    return;
-  }
-  Journal::instance().take_census(CensusReason::end);
-  const int state = call<int>("PyGILState_Ensure");
-  if (call<Object*>("PyErr_Occurred") == nullptr) {
-    call<void>("Py_DecRef", call<Object*>("PyObject_CallNoArgs", last_call));
-    call<void>("PyErr_Clear");
-  }
-  call<void>("PyGILState_Release", state);
 }
 
 bool is_probe_started() { return has_started; }

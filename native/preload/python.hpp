@@ -15,8 +15,6 @@ void find_python();
 extern std::atomic<bool> is_waiting_for_python;
 void poll_python();
 
-// Calls what the probe asked to have called before the recording ends, if Python can still run.
-void let_probe_finish();
 bool is_probe_started();
 
 }  // namespace allocscope::preload

@@ -110,6 +110,33 @@ def test_a_holder_is_named_and_its_bound_makes_a_warning_of_a_leak():
     assert not troubles(held(40))
 
 
+def test_a_cache_that_is_filling_hides_no_smaller_leak_from_the_same_site():
+    made = CensusWriter()
+    owner, cached, kept = made.owner(), [], []
+    for run in range(100):
+        with made.phase(f"run {run + 1}", is_run=True):
+            (cached if run % 10 else kept).append(made.allocate(owner, 1000, "output"))
+    holders = (
+        Holder(name, "list", "", len(ids), bound, tuple(ids), 1000 * len(ids))
+        for name, ids, bound in (("cache", cached, 500), ("KEPT", kept, None))
+    )
+    found = troubles(made.trace().with_info(holders=tuple(holders)))
+    assert [(each.kind, each.holder) for each in found] == [
+        ("leak", "the list `KEPT`"),
+        ("growth", "the list `cache`"),
+    ]
+
+
+@pytest.mark.parametrize(("after_ms", "severity"), [(10, "info"), (5000, "warning")])
+def test_freed_pages_are_a_warning_only_if_the_process_goes_on_with_them(after_ms, severity):
+    made, freed = CensusWriter(), {Account.HEAP_FREED: 200 * MIB}
+    made.census()
+    made.census(remainders=freed, after_ms=5000)
+    made.census(remainders=freed, reason=CensusReason.END, after_ms=after_ms)
+    [found] = findings(made.trace())
+    assert (found.kind, found.severity) == ("untracked", severity)
+
+
 def test_holders_survive_a_snapshot_file_and_dropping_the_oldest_events(tmp_path):
     made = CensusWriter()
     owner = made.owner()

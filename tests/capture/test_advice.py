@@ -8,15 +8,20 @@ import numpy as np
 import pytest
 
 import inspector
+from inspector.analysis.accounts import at_end
 from inspector.analysis.findings import findings
 from inspector.analysis.report import report
+from inspector.engine.factory import create_backend
+from inspector.engine.owner import allocate, create_owner
 from inspector.runtimes import find
-from support.cli import allocscope
+from inspector.units import format_bytes
+from support.cli import allocscope, python
 from support.programs import PROGRAMS, write_model
-from support.recording import run_workload
+from support.recording import recording, run_workload
 
 onnx = pytest.importorskip("onnx")
 verify = pytest.mark.verify
+MIB = 1 << 20
 PROGRAM = PROGRAMS / "advised.py"
 
 
@@ -47,6 +52,11 @@ def folder(tmp_path_factory):
     write_graph(folder / "joined.onnx", joined, {"w": (256, 1024)})
     pinning = ["MatMul a x w", "ReduceMax b a", "Concat y x b"]
     write_graph(folder / "pinning.onnx", pinning, {"w": (256, 4000)})
+    for name, count, start in (("branching", 8, "Relu r x"), ("many_nodes", 400, "ReduceMax r x")):
+        branches = [f"Mul b{n} r w{n}" for n in range(count)]
+        ends = [f"Sum s {' '.join(f'b{n}' for n in range(count))}", "ReduceMax y s"]
+        weights = {f"w{n}": (1,) for n in range(count)}
+        write_graph(folder / f"{name}.onnx", [start, *branches, *ends], weights)
     wide = ["MatMul y x w"], {"w": (256, 40_000)}
     write_graph(folder / "large.onnx", *wide)
     write_graph(folder / "external.onnx", *wide, save_as_external_data=True, location="weights")
@@ -57,6 +67,15 @@ def mebibytes(folder, *arguments):
     """What the program ends with when it runs alone."""
     command = [sys.executable, str(PROGRAM), *arguments]
     return int(subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout)
+
+
+def step_of(trace, kind):
+    return next(each.next_step for each in findings(trace) if each.kind == kind)
+
+
+def reserved_after_runs(trace):
+    runs = [phase for phase in report(trace)["phases"] if phase["name"].startswith("run")]
+    return runs[-1]["end_reserved_bytes"]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +95,9 @@ def mebibytes(folder, *arguments):
                 ("kept_sessions", "leak", "Create the session once", False, 30),
                 ("growing_shapes", "growth", "largest shape first", False, 20),
                 ("growing_state", "growth", "limit on the size", False, 10),
-                ("one_large_run", "pool-retention", "Shrink the arena", True, 100),
+                ("one_large_run", "pool-retention", "Shrink the arena", True, 60),
+                ("small_regions", "pool-retention", "malloc would keep them", True, 100),
+                ("many_shapes", "growth", "no plan for each shape", True, 4),
                 ("pinned_arena", "pool-retention", "Turn the arena off", True, 100),
                 ("freed_heap", "untracked", "malloc_trim", True, 80),
                 ("three_sessions", "duplicate-weights", "Share one session", False, 60),
@@ -105,7 +126,7 @@ def test_advice_for_a_program_saves_memory(folder, trouble, kind, words, is_code
             pytest.param(*row, marks=verify)
             for row in (
                 ("joined", 1, {}, "pool-retention", "Shrinkage"),
-                ("model", 8, {"keep_outputs": True}, "leak", "Keep outputs"),
+                ("model", 16, {"keep_outputs": True}, "leak", "Keep outputs"),
                 ("pinning", 1, {"keep_outputs": True, "shrinkage": True}, "fragmentation", "Arena"),
             )
         ),
@@ -118,11 +139,120 @@ def test_advice_for_a_workload_names_a_control_that_saves_memory(
         given = {"runs": runs, "threads": 1, "dims": {"rows": 8192}, "settings": settings | changes}
         return run_workload(folder / f"{model}.onnx", **given)
 
-    def reserved_after_runs(trace):
-        return report(trace)["phases"][-2]["end_reserved_bytes"]
-
     before = run()
-    step = next(each.next_step for each in findings(before) if each.kind == kind)
+    step = step_of(before, kind)
     [(name, value)] = re.findall(r"--set (\w+)=(\w+)", step)
     assert find("onnxruntime").settings[name].label == label and label in step
     assert reserved_after_runs(run(**{name: value})) < 0.75 * reserved_after_runs(before)
+
+
+@verify
+def test_a_small_cache_on_the_host_is_left_alone(folder):
+    trace = run_workload(folder / "joined.onnx", runs=1, threads=1, dims={"rows": 2048})
+    assert step_of(trace, "pool-retention").startswith("Nothing needs to be done")
+
+
+@verify
+@pytest.mark.parametrize(
+    ("workload", "given", "words", "cure"),
+    [
+        (
+            "tensorrt-build",
+            {"pool": "best-fit"},
+            "`--mode Session_Memory_Collect`",
+            {"modes": ["Session_Memory_Collect"]},
+        ),
+        (
+            "synthetic",
+            {"pool": "best-fit", "runs": 2, "settings": {"live": 4, "largest": 64 * MIB}},
+            "leave out `--pool`",
+            {"pool": ""},
+        ),
+    ],
+)
+def test_advice_for_a_script_names_only_controls_that_it_has(workload, given, words, cure):
+    before, after = (run_workload(workload, backend="virtual", **given | c) for c in ({}, cure))
+    assert words in step_of(before, "pool-retention")
+    assert reserved_after_runs(after) < 0.75 * reserved_after_runs(before)
+
+
+@verify
+def test_a_script_is_not_told_to_change_shapes_that_it_cannot_change():
+    trace = run_workload("tensorrt-serve", threads=1, backend="virtual", runs=4)
+    assert "shapes are fixed" in step_of(trace, "growth")
+
+
+def test_allocating_what_lasts_before_the_large_work_lets_the_pool_shrink():
+    def reserved_and_findings(is_cured):
+        with recording() as recorded:
+            owner = create_owner("device", create_backend("virtual", "best-fit"))
+            early = is_cured and allocate(owner, 2 * MIB)
+            owner.free(allocate(owner, 200 * MIB))
+            lasting = early or allocate(owner, 2 * MIB)
+            owner.trim()
+        owner.free(lasting)
+        owner.dispose()
+        own = [f for f in findings(recorded.trace) if f.owner == recorded.number(owner.id)]
+        return recorded.state(owner.id).reserved_bytes, own
+
+    (before, found), (after, _) = map(reserved_and_findings, (False, True))
+    assert "allocate them before the large work" in found[0].next_step
+    assert after <= before - 150 * MIB
+
+
+@verify
+def test_reusing_a_session_of_mnn_saves_memory(folder, tmp_path):
+    pytest.importorskip("MNN")
+    convert = "from inspector.runtimes.mnn.convert import *\n"
+    convert += "print(converted(Path(sys.argv[1]), '')[0])"
+    model = python(convert, folder / "model.onnx").stdout.splitlines()[-1]
+    (tmp_path / "serve.py").write_text("""
+import sys, MNN
+interpreter, session = MNN.Interpreter(sys.argv[1]), None
+for _ in range(12):
+    if session is None or sys.argv[2] == "anew":
+        session = interpreter.createSession({"numThread": 1})
+        interpreter.resizeTensor(interpreter.getSessionInput(session), (512, 256))
+        interpreter.resizeSession(session)
+    interpreter.runSession(session)
+""")
+
+    def recorded(way):
+        allocscope("run", "-o", "a.allocs", "serve.py", model, way, cwd=tmp_path)
+        return inspector.load(tmp_path / "a.allocs")
+
+    before, after = recorded("anew"), recorded("once")
+    assert "Dropping a reference to a session frees nothing" in step_of(before, "leak")
+    assert at_end(before).rss_bytes - at_end(after).rss_bytes >= 40 * MIB
+
+
+@verify
+@pytest.mark.parametrize("made", ['b"x" * 200_000', '[f"{run} {n}" * 9 for n in range(2000)]'])
+def test_advice_to_record_with_a_flag_gives_the_line(folder, tmp_path, made):
+    (tmp_path / "serve.py").write_text(f"""from serving import feed, load
+session, KEPT = load(), []
+for run in range(150):
+    session.run(None, feed())
+    KEPT.append({made})
+""")
+
+    def leak(*flags):
+        arguments = "-o", tmp_path / "a.allocs", *flags, tmp_path / "serve.py"
+        allocscope("run", *arguments, cwd=folder, env={"PYTHONPATH": str(PROGRAMS)})
+        [found] = (f for f in findings(inspector.load(tmp_path / "a.allocs")) if f.kind == "leak")
+        return found
+
+    before = leak("--heap", "off")
+    advised = re.findall("`allocscope run (.*?)`", before.next_step)[0].split()
+    assert not before.sites and leak(*advised).sites[0].startswith("serve.py:5 in ")
+
+
+@verify
+def test_what_is_said_to_be_returnable_is_what_the_runtime_gives_back(folder):
+    def run(*cure):
+        allocscope("run", "-o", "a.allocs", PROGRAM, "one_large_run", *cure, cwd=folder)
+        return inspector.load(folder / "a.allocs")
+
+    after = run(re.findall("`(.*?)`", step_of(before := run(), "pool-retention"))[-1])
+    returned = format_bytes(reserved_after_runs(before) - reserved_after_runs(after))
+    assert f" {returned} could be given back" in findings(before)[0].message

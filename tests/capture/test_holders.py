@@ -5,9 +5,11 @@ import signal
 import pytest
 
 import inspector
+from inspector.analysis.findings import findings
 from inspector.analysis.holders import describe
-from support.cli import python
-from support.programs import fill, finding, observe
+from inspector.analysis.phases import phases
+from support.cli import allocscope, python, start, wait_for
+from support.programs import PROGRAMS, fill, finding, observe
 
 pytest.importorskip("onnxruntime")
 OUTPUT = 8 * 256 * 4
@@ -66,3 +68,33 @@ serve()
     python(program, tmp_path / "a.allocs")
     leak = finding(inspector.load(tmp_path / "a.allocs"), "leak")
     assert leak.holder == "the Results `serve.<locals>.results` in <string>"
+
+
+@pytest.mark.parametrize("way", ["runs", pytest.param("no_runtime", marks=pytest.mark.verify)])
+def test_a_file_that_is_saved_while_a_service_runs_names_the_holder(folder, tmp_path, capfd, way):
+    def holders():
+        found = findings(inspector.load(path)) if path.exists() else []
+        return [each.holder for each in found if each.kind == "leak" and each.holder]
+
+    path, stop = tmp_path / "a.allocs", tmp_path / "stop"
+    command = PROGRAMS / "leaking_service.py", way, folder / "model.onnx", stop
+    with start("run", "-o", path, "--save-every", "0.3s", *command) as run:
+        try:
+            assert wait_for(holders) == ["the list `KEPT` in leaking_service.py"]
+        finally:
+            stop.touch()
+            run.communicate()
+    assert (run.returncode, capfd.readouterr().out) == (0, "0 0.005 True\n")
+
+
+@pytest.mark.verify
+def test_a_run_inside_a_library_has_the_programs_own_line(folder, tmp_path):
+    (library := tmp_path / "site-packages").mkdir()
+    (library / "wrapper.py").write_text((PROGRAMS / "serving.py").read_text())
+    with (library / "wrapper.py").open("a") as file:
+        file.write("def predict():\n    return load().run(None, feed())\n")
+    (tmp_path / "app.py").write_text("import wrapper\nwrapper.predict()\n")
+    arguments = "-o", tmp_path / "a.allocs", tmp_path / "app.py"
+    allocscope("run", *arguments, cwd=folder, env={"PYTHONPATH": str(library)})
+    lines = {phase.source_line for phase in phases(inspector.load(tmp_path / "a.allocs"))}
+    assert lines == {"app.py:2 in <module>"}

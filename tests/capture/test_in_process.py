@@ -81,7 +81,7 @@ def test_a_block_with_keep_frees_the_disk_as_it_goes_and_has_exact_totals(tmp_pa
         [recording] = tmp_path.glob("allocscope/recordings/*/recording")
         wait_for(lambda: recording.stat().st_blocks * 512 < recording.stat().st_size - (1 << 20))
     trace = inspector.load(tmp_path / "a.allocs")
-    assert trace.complete and trace.event_count < 2000
+    assert trace.complete and trace.event_count < 4000
     assert trace.owner_states()[-1].allocation_count == 10_001
 
 

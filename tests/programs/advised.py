@@ -13,8 +13,9 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import onnxruntime as ort
-from serving import feed, load, options
+from serving import feed, load, options, share_an_arena
 
 trouble, cure = [*sys.argv[1:], ""][:2]
 names = globals() | {"options": options(), "run_options": ort.RunOptions()}
@@ -35,6 +36,10 @@ def serve(session, sizes):
     for rows in sizes:
         outputs = session.run(None, feed(rows), names["run_options"])
     return outputs
+
+
+def shrink():
+    names["run_options"].add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
 
 def kept_outputs():
@@ -134,7 +139,8 @@ def one_large_run():
 
 
 def pinned_arena():
-    names["run_options"].add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    if not cure:
+        shrink()
     session = start("pinning.onnx")
     return session, serve(session, [8192])
 
@@ -143,7 +149,25 @@ def freed_heap():
     blocks = [b"x" * size for _ in range(2000) for size in (60_000, 1000)]
     del blocks[::2]
     exec(cure, names)
-    return start(), blocks
+    session = start()
+    return session, blocks, serve(session, [8])
+
+
+def small_regions():
+    chosen = share_an_arena(arena_extend_strategy=1)
+    if cure:
+        shrink()
+    np.ones(31 << 20, np.uint8)  # from now on, malloc takes blocks up to this size from its heap
+    session = load("branching.onnx", chosen)
+    outputs = serve(session, [16384])
+    KEPT.extend(b"x" * 100_000 for _ in range(50))
+    exec(cure, names)
+    return session, outputs
+
+
+def many_shapes():
+    session = start("many_nodes.onnx")
+    return session, serve(session, range(500, 0, -1))
 
 
 def three_sessions():

@@ -12,6 +12,7 @@ from inspector.analysis.growth.suspects import suspects
 from inspector.analysis.growth.trend import Course
 from inspector.analysis.leases import Lease, model_leases
 from inspector.analysis.phases import phases, phases_of
+from inspector.text import capitalised
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Account, Borrower, Kind
 from inspector.units import format_bytes, plural
@@ -91,7 +92,7 @@ def model_bytes(trace: Trace) -> Iterator[Finding]:
         yield Finding(
             "kept-model-bytes",
             _severity(size),
-            f"T{summary[1:]}, beside the session's own weights. They come from “{title}”."
+            f"{capitalised(summary)}, beside the session's own weights. They come from “{title}”."
             + (f" They are held by {held}." if held else ""),
             advice(trace, "load-from-path", leases[0].owner),
             size,

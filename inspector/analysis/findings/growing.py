@@ -16,6 +16,7 @@ from inspector.analysis.growth.trend import Course
 from inspector.analysis.growth.work import SECOND, Work
 from inspector.analysis.leases import lives
 from inspector.analysis.phases import Phase, phases, phases_of
+from inspector.text import capitalised
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes, format_time, plural
@@ -23,11 +24,11 @@ from inspector.units import format_bytes, format_time, plural
 _LEAST_UNCLEAR, _LEAST_WARNED, _LEAST_SETTLED = MIB, 32 * MIB, 16 * MIB
 # By account: what it is called, and the remedy where it has no site and no holder.
 _ACCOUNTS = {
-    Account.HEAP: ("The heap", "find-line"),
-    Account.MAPPINGS: ("Mapped memory", "find-line"),
-    Account.PYTHON_OBJECTS: ("The memory of small Python objects", "find-object-line"),
-    Account.STACKS: ("The memory of threads' stacks", "end-threads"),
-    Account.UNKNOWN: ("Memory that no account explains", "find-allocator"),
+    Account.HEAP: ("the heap", "find-line"),
+    Account.MAPPINGS: ("mapped memory", "find-line"),
+    Account.PYTHON_OBJECTS: ("the memory of small Python objects", "find-object-line"),
+    Account.STACKS: ("the memory of threads' stacks", "end-threads"),
+    Account.UNKNOWN: ("memory that no account explains", "find-allocator"),
 }
 
 
@@ -53,7 +54,7 @@ def _headline(trace: Trace, group: Group) -> str:
         return f"{alive} are alive at once, and memory {verb} with them by {rate}"
     if lead.account is not None:
         return f"{_ACCOUNTS[lead.account][0]} {verb} by {rate}"
-    return f"The live memory of {trace.owners[group.owner - 1].name} {verb} by {rate}"
+    return f"the live memory of {trace.owners[group.owner - 1].name} {verb} by {rate}"
 
 
 def _calls(trace: Trace, group: Group) -> list[Phase]:
@@ -67,8 +68,9 @@ def _evidence(trace: Trace, group: Group) -> Iterator[str]:
     """Sentences that say how much there is, where it was made and what keeps it."""
     lead = group.lead
     count = sum(each.count for each in group.members if not each.leases)
-    about = "about " * any(each.is_estimate for each in group.members)
-    blocks = f" in {about}{plural(count, 'block')}" if count and not lead.leases else ""
+    # One sample of a tiny block stands for thousands, so an estimated number says little.
+    is_exact = not lead.leases and not any(each.is_estimate for each in group.members)
+    blocks = f" in {plural(count, 'block')}" if count and is_exact else ""
     yield f"After {_amount(lead.work)} it has come to {format_bytes(group.bytes)}{blocks}."
     if group.sites:
         yield f"It comes from {quoted(group.sites)}."
@@ -172,7 +174,8 @@ def _reading(trace: Trace, group: Group) -> _Reading | None:
     if bounded := _bounded(group):
         return bounded
     if _follows_inputs(group):
-        return _Reading(Severity.INFO, "bound-input", "It follows the inputs, which get larger.")
+        remark = "It follows the inputs, which get larger."
+        return _Reading(Severity.INFO, "bound-input", remark) if group.bytes >= MIB else None
     if _follows_shapes(trace, group):
         remark = "Most runs bring a new shape, so this may be a cache with an entry for each."
         return _Reading(Severity.WARNING, "few-shapes", remark)
@@ -185,7 +188,7 @@ def _reading(trace: Trace, group: Group) -> _Reading | None:
 
 def _finding(trace: Trace, group: Group, reading: _Reading) -> Finding:
     lead, headline = group.lead, _headline(trace, group)
-    sentences = [f"{headline}.", *_evidence(trace, group), reading.remark]
+    sentences = [f"{capitalised(headline)}.", *_evidence(trace, group), reading.remark]
     runs = lead.work.repeats
     owner = group.owner or (runs[-1].owner if runs else 0)
     name = f"`{group.held[0][0].name}`" if group.held else ""
@@ -205,7 +208,7 @@ def _finding(trace: Trace, group: Group, reading: _Reading) -> Finding:
         group.owner,
         lead.since,
         group.sites[:10],
-        summary=f"{headline[0].lower()}{headline[1:]}{where}{held}",
+        summary=f"{headline}{where}{held}",
         holder=group.holder,
         rate=(round(group.rate), lead.work.unit),
         is_undecided=reading.remedy == "record-longer",

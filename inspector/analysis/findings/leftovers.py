@@ -11,6 +11,7 @@ from inspector.analysis.findings.finding import Finding, Severity, quoted
 from inspector.analysis.findings.growing import growth
 from inspector.analysis.leases import lives
 from inspector.analysis.phases import phases, phases_of
+from inspector.text import capitalised
 from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Borrower, Evidence, Kind
@@ -24,7 +25,7 @@ _ONLY_MEMORY = (Borrower.LIVE_ALLOCATIONS, Borrower.ALLOCATION_HANDLE)
 def _leak(trace: Trace, ids: Ints, summary: str, position: int, since: int, step: str) -> Finding:
     by_site, owner = shares(trace, ids), int(allocations.owners(trace, ids).min())
     names = tuple(share.name for share in by_site)
-    message = f"{summary}. They come from {quoted(names)}."
+    message = f"{capitalised(summary)}. They come from {quoted(names)}."
     made_in = (phases(trace)[n] for n in phases_of(trace, trace.born[ids]).tolist() if n >= 0)
     if lines := Counter(phase.source_line for phase in made_in if phase.source_line):
         message += f" They were made at {lines.most_common(1)[0][0]}."
@@ -59,7 +60,7 @@ def at_release(trace: Trace) -> Iterator[Finding]:
             ids = events.ref[indices]
             size = int(allocations.sizes(trace, ids).sum())
             opening = (
-                f"The allocator “{state.name}” had to free {format_bytes(size)} in "
+                f"the allocator “{state.name}” had to free {format_bytes(size)} in "
                 f"{plural(len(ids), 'leftover')} at its release"
             )
             step = "Free them before the last engine and the target are gone."

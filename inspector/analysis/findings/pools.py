@@ -14,6 +14,7 @@ from inspector.analysis.findings.finding import MIB, Finding, Severity, when
 from inspector.analysis.layout import Layout, layout
 from inspector.analysis.phases import Phase, phases, phases_of
 from inspector.analysis.sites import PATTERN, attribution
+from inspector.text import capitalised
 from inspector.trace.curve import HIGH, LIVE, START
 from inspector.trace.state import OwnerState
 from inspector.trace.trace import Trace, per_trace
@@ -22,6 +23,8 @@ from inspector.units import format_bytes, plural
 
 _LEAST_REPORTED_BYTES, _LEAST_WARNED_BYTES = 8 * MIB, 96 * MIB
 _MOST_OWNERS = 5
+_PADDING = 256  # the most that an arena adds to a request
+_MOST_KEPT_BY_MALLOC = 32 * MIB  # glibc always unmaps a larger block when it is freed
 # By the remedy for it, why a pool grew after its first run.
 _CAUSES = {
     "fewer-at-once": "Runs overlapped, up to {most} at once, and each needs memory of its own.",
@@ -112,6 +115,22 @@ def _pinning_sites(trace: Trace, places: Layout) -> list[str]:
     return [share.name for share in shares(trace, np.concatenate(pinning))] if pinning else []
 
 
+def _empty_regions(trace: Trace, owner: int, places: Layout) -> tuple[list[int], int]:
+    """The sizes of those that could be given back, and of one that could not, or 0.
+
+    ONNX Runtime's arena keeps its first region if it grows by doubling. The blocks that fill a
+    region of their own, such as prepacked weights, come before that and do not count.
+    """
+    regions = sorted(
+        (s for s in places.segments if s.free_bytes > _PADDING), key=lambda s: s.number
+    )
+    empty = [region.size for region in regions if not len(region.ids)]
+    is_first_empty = (
+        trace.owners[owner - 1].backend == "arena" and empty and not len(regions[0].ids)
+    )
+    return (empty[1:], empty[0]) if is_first_empty and empty[0].bit_count() == 1 else (empty, 0)
+
+
 def _usual_need(trace: Trace, owner: int) -> int:
     """What a typical run of an owner adds to the live bytes at its peak."""
     runs = [p for p in phases(trace) if p.is_run and p.owner in (owner, 0)][-100:]
@@ -125,23 +144,40 @@ def _without_pool(trace: Trace, owner: int, otherwise: str) -> str:
     return (is_host and advice(trace, "no-pool", owner)) or advice(trace, otherwise, owner)
 
 
+def _is_trimmed(trace: Trace, owner: int, position: int) -> bool:
+    return bool((trace.events.owner[trace.indices(Kind.UNRESERVE, position)] == owner).any())
+
+
+def _cure_for_growth(trace: Trace, owner: int, cause: str, position: int) -> str:
+    if cause != "no-pool":
+        return advice(trace, cause, owner)
+    is_trimmed = _is_trimmed(trace, owner, position)
+    return _without_pool(trace, owner, "bound-input" if is_trimmed else "trim")
+
+
 def _cure_for_idle(trace: Trace, owner: int, idle: int, places: Layout, position: int) -> str:
     cause, size = _main_cause(trace, owner)
     if cause in ("fewer-at-once", "no-pattern") and size >= idle / 3:
         return advice(trace, cause, owner)
-    given_back = trace.indices(Kind.UNRESERVE, position)
-    is_trimmed = bool((trace.events.owner[given_back] == owner).any())
-    has_empty = not places.segments or places.returnable_bytes >= idle / (2 if is_trimmed else 4)
-    return advice(trace, "trim", owner) if has_empty else _without_pool(trace, owner, "unpin")
+    empty = _empty_regions(trace, owner, places)[0] if places.segments else [idle]
+    if sum(empty) < idle / (2 if _is_trimmed(trace, owner, position) else 4):
+        return _without_pool(trace, owner, "unpin")
+    is_unmapped = 2 * sum(size for size in empty if size > _MOST_KEPT_BY_MALLOC) >= sum(empty)
+    if is_unmapped or trace.owners[owner - 1].space != "host":
+        return advice(trace, "trim", owner)
+    if idle < _LEAST_WARNED_BYTES:
+        return advice(trace, "keep-cache")
+    return f"{advice(trace, 'trim', owner)} {advice(trace, 'then-trim-malloc')}"
 
 
 def _retention(trace: Trace, owner: int, state: OwnerState, position: int) -> Iterator[Finding]:
     idle, places = _idle(state), layout(trace, owner, position)
     pins = _pinning_sites(trace, places)
     pinned_by = f" by “{'” and “'.join(pins[:2])}”" if pins else ""
+    live = state.live_allocation_bytes
     summary = (
-        f"The allocator “{state.name}” holds {format_bytes(state.reserved_bytes)} with only "
-        f"{format_bytes(state.live_allocation_bytes)} live"
+        f"the allocator “{state.name}” holds {format_bytes(state.reserved_bytes)} with "
+        f"{f'only {format_bytes(live)}' if live else 'nothing'} live"
     )
     # A cache of about the size that each run needs again is what a pool is for.
     is_large = idle >= _LEAST_WARNED_BYTES
@@ -155,13 +191,16 @@ def _retention(trace: Trace, owner: int, state: OwnerState, position: int) -> It
         sites=tuple(pins[:10]),
         summary=summary,
     )
-    message = (
-        f"{summary}. The rest is its cache{'' if growing.has_leak(trace) else ', not a leak'}."
-    )
+    message = f"{capitalised(summary)}. The rest is its cache"
+    message += "." if growing.has_leak(trace) else ", not a leak."
     if places.segments:
-        message += f" {format_bytes(places.returnable_bytes)} could be given back"
+        empty, first = _empty_regions(trace, owner, places)
+        message += f" {format_bytes(sum(empty))} could be given back"
         pinned = f", and {format_bytes(places.pinned_bytes)} are pinned{pinned_by}."
         message += pinned if places.pinned_bytes >= MIB else "."
+        message += f" It never gives back its first region, of {format_bytes(first)}." * (
+            first > MIB
+        )
     message += f" {describe_hole(places)}"
     step = _cure_for_idle(trace, owner, idle, places, position)
     yield finding("pool-retention", message=message, next_step=step, bytes=idle)
@@ -192,16 +231,13 @@ def idle_bytes(trace: Trace) -> Iterator[Finding]:
 
 def growth(trace: Trace) -> Iterator[Finding]:
     """Pools that reached a new peak of reserved bytes after their first run, and why."""
-    leaking = {finding.owner for finding in growing.growth(trace) if not finding.is_undecided}
+    leaking = {f.owner for f in growing.growth(trace) if f.severity != Severity.INFO}
     for owner, extensions in _extensions(trace).items():
         total = sum(extension.size for extension in extensions)
         if total < MIB or owner in leaking:
             continue
-        cause, info, by_run = (
-            _main_cause(trace, owner)[0],
-            trace.owners[owner - 1],
-            Counter[Phase](),
-        )
+        cause, info = _main_cause(trace, owner)[0], trace.owners[owner - 1]
+        by_run = Counter[Phase]()
         own = [extension for extension in extensions if extension.cause == cause]
         for extension in own:
             by_run[extension.run] += extension.size
@@ -214,10 +250,6 @@ def growth(trace: Trace) -> Iterator[Finding]:
             f"{_CAUSES[cause].format(most=_most_at_once(trace, owner))} It took "
             f"{format_bytes(size)} {when(trace, largest.index + 1)}, for “{largest.site}”."
         )
-        step = (
-            _without_pool(trace, owner, "trim")
-            if cause == "no-pool"
-            else advice(trace, cause, owner)
-        )
+        step = _cure_for_growth(trace, owner, cause, extensions[-1].index)
         place = total, largest.index + 1, info.space, owner, run.begin
         yield Finding("growth", Severity.INFO, message, step, *place, (largest.site,))

@@ -3,13 +3,29 @@
 from collections.abc import Iterator
 
 from inspector.analysis.accounts import at_end
+from inspector.analysis.censuses import censuses
 from inspector.analysis.findings.advice import advice
 from inspector.analysis.findings.finding import MIB, Finding, Severity
+from inspector.analysis.phases import phases
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Account
 from inspector.units import format_bytes
 
 _LEAST_REPORTED_BYTES = 64 * MIB
+_LASTING_NS = 1_000_000_000
+
+
+def _has_lasted(trace: Trace, kept: int, end: int) -> bool:
+    """Whether the process went on with those pages, through a run or for a second.
+
+    Any program may free much just before it exits, and that costs nothing.
+    """
+    found = censuses(trace)
+    is_low = (found.of(Account.HEAP_FREED) < kept / 2) & (found.positions <= end)
+    later = found.positions[found.positions > found.positions[is_low].max(initial=0)]
+    since = int(later.min(initial=end))
+    has_run = any(phase.is_run and phase.end >= since for phase in phases(trace))
+    return has_run or trace.time_at(end) - trace.time_at(since) >= _LASTING_NS
 
 
 def freed_heap(trace: Trace) -> Iterator[Finding]:
@@ -24,5 +40,6 @@ def freed_heap(trace: Trace) -> Iterator[Finding]:
         step = advice(trace, "trim-malloc")
         place = kept, memory.position, "host"
         # A workload ends by releasing all that it had, so there this is to be expected.
-        severity = Severity.WARNING if trace.info.workload is None else Severity.INFO
+        is_waste = trace.info.workload is None and _has_lasted(trace, kept, memory.position)
+        severity = Severity.WARNING if is_waste else Severity.INFO
         yield Finding("untracked", severity, message, step, *place, summary=summary)

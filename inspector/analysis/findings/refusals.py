@@ -13,6 +13,7 @@ from inspector.analysis.findings.pools import describe_hole
 from inspector.analysis.layout import layout
 from inspector.analysis.phases import Phase, phase_at, phases, phases_of
 from inspector.analysis.sites import PATTERN, site_of
+from inspector.text import capitalised
 from inspector.trace.state import OwnerState
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Evidence, Kind, Outcome, Status
@@ -144,7 +145,7 @@ def refusals(trace: Trace) -> Iterator[Finding]:
             rest = ": " + trace.text(index).rstrip(". \n") + "."
         else:
             summary, rest, step = _failure(trace, index, state, index in recovered)
-            kind, opening = "allocation-failure", f"A{summary[1:]}"
+            kind, opening = "allocation-failure", capitalised(summary)
             summary += ", and the runtime recovered" * (index in recovered)
         yield Finding(
             kind,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from inspector.analysis import allocations
+from inspector.analysis import allocations, holders
 from inspector.analysis.breakdown import shares
 from inspector.analysis.growth.suspect import Suspect, is_growth, judge_blocks
 from inspector.analysis.growth.work import Work
@@ -92,10 +92,13 @@ def blocks(trace: Trace, work: Work, space: str) -> Iterator[Suspect]:
 
     gaining, places = np.unique(keys[is_gained], return_inverse=True)
     is_other = np.ones(len(ids), bool)
+    is_bounded = np.isin(ids, holders.in_filling_holders(trace))
     for key in gaining[np.argsort(-np.bincount(places, sizes[is_gained]))][:_MOST_SITES]:
         for suspect in judged(rows := np.flatnonzero(keys == key)):
             is_other[rows] = False
-            yield suspect
+            # A cache that is filling would hide a smaller leak from the same site.
+            beside = list(judged(rows[~is_bounded[rows]])) if is_bounded[rows].any() else []
+            yield from [*beside, *judged(rows[is_bounded[rows]])] if beside else [suspect]
     if len(np.unique(keys[is_other & is_gained])) > 1:
         yield from judged(np.flatnonzero(is_other))
 

@@ -133,10 +133,15 @@ def _unprofiled_censuses(trace: Trace) -> Ints:
     return positions[positions > trace.position_at(ends.max())] if len(ends) else positions
 
 
-def can_judge(trace: Trace, work: Work) -> bool:
+def is_profiled_throughout(trace: Trace) -> bool:
     """In a version 1 file, the profiler that named nodes made the heap grow by itself."""
-    is_profiled = any(owner.has_early_spans_only for owner in trace.owners)
-    return not is_profiled and at_samples(trace, work, _unprofiled_censuses(trace)).is_enough
+    return any(owner.has_early_spans_only for owner in trace.owners)
+
+
+def can_judge(trace: Trace, work: Work) -> bool:
+    if is_profiled_throughout(trace):
+        return False
+    return at_samples(trace, work, _unprofiled_censuses(trace)).is_enough
 
 
 def resident(trace: Trace, whole: Work) -> Iterator[Suspect]:

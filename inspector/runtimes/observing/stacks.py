@@ -9,35 +9,45 @@ from types import FrameType
 
 from inspector.engine import journal
 from inspector.runtimes.observing import recording
+from inspector.system.python_files import OUR_FOLDER, is_library
 
 _NOT_THE_PROGRAM = {
     *("_allocscope", "sitecustomize", "contextlib", "runpy"),
     *("importlib", "_frozen_importlib", "_frozen_importlib_external"),
     *("onnxruntime", "MNN", "cupy", "numpy"),
 }
-# Our frames are known by their folder, since the program may have its own module `inspector`.
-_OUR_FOLDER = __file__.rsplit("/", 3)[0] + "/"
 _MOST_FRAMES = 64
 
 
-def _frames() -> Iterator[str]:
-    """Describes the program's own frames, innermost first."""
+def _frames() -> Iterator[FrameType]:
+    """The frames of the program and of the libraries that it calls, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         package, code = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code
-        if package not in _NOT_THE_PROGRAM and not code.co_filename.startswith(_OUR_FOLDER):
-            yield f"{code.co_filename.rpartition('/')[2]}:{frame.f_lineno} in {code.co_name}"
+        if package not in _NOT_THE_PROGRAM and not code.co_filename.startswith(OUR_FOLDER):
+            yield frame
         frame = frame.f_back
 
 
+def _describe(frame: FrameType) -> str:
+    code = frame.f_code
+    return f"{code.co_filename.rpartition('/')[2]}:{frame.f_lineno} in {code.co_name}"
+
+
 def calling_line() -> str:
-    """The innermost frame that is the program's own."""
-    return next(_frames(), "")
+    """The innermost line of the program's own, or of a library if the stack has no other."""
+    innermost = None
+    for frame in _frames():
+        if not is_library(frame.f_code.co_filename):
+            return _describe(frame)
+        innermost = innermost or frame
+    return _describe(innermost) if innermost else ""
 
 
 def stack() -> str:
     """One frame a line, outermost first."""
-    return "\n".join(reversed(list(itertools.islice(_frames(), _MOST_FRAMES))))
+    frames = list(itertools.islice(_frames(), _MOST_FRAMES))
+    return "\n".join(map(_describe, reversed(frames)))
 
 
 class _Location(_thread._local):

@@ -1,7 +1,5 @@
-"""Looks for holders once, and tells the reader of the largest."""
+"""Looks for holders, and tells the reader of the largest."""
 
-import gc
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -10,23 +8,20 @@ from typing import Any
 
 from inspector.capture.probe.holders import objects
 from inspector.capture.probe.holders.objects import Part
+from inspector.capture.probe.holders.stillness import NoCollections, NoOtherThreads
 from inspector.capture.probe.holders.tally import Step, Tally
 from inspector.capture.probe.holders.walk import Walk
 from inspector.engine import journal
 from inspector.runtimes.observing import recording
+from inspector.system.python_files import OUR_FOLDER, is_library
 
-_PROGRAM_SECONDS, _LIBRARY_SECONDS = 1.0, 0.1
+# Of CPU time, for the program's own modules. Libraries get a tenth as much again.
+_SECONDS_AT_THE_END, _SECONDS_AT_A_SAVE = 1.0, 0.1
 _MOST_HOLDERS, _LEAST_BYTES = 32, 256 << 10
 _MANY = 5  # a container with this many holders inside it is the holder of them all
 _PLAIN = set(map(id, (FunctionType, str, int, tuple, frozenset, classmethod, staticmethod)))
 _OPTIMISED = 1  # among a code object's flags: it is a function's
 _SourceLoader = sys.modules["_frozen_importlib_external"].SourceFileLoader
-_OURS = __file__.rsplit("/", 4)[0] + "/"
-_STANDARD = os.__file__.rpartition("/")[0] + "/"
-
-
-def _is_library(path: str) -> bool:
-    return path.startswith((_STANDARD, _OURS, "<frozen")) or "-packages/" in path
 
 
 def _namespaces() -> list[tuple[str, dict[str, Any]]]:
@@ -46,9 +41,8 @@ def _frames() -> Iterator[Any]:
     for newest in sys._current_frames().values():
         frame: Any = newest
         while frame is not None:
-            if frame.f_code.co_flags & _OPTIMISED and not frame.f_code.co_filename.startswith(
-                _OURS
-            ):
+            code = frame.f_code
+            if code.co_flags & _OPTIMISED and not code.co_filename.startswith(OUR_FOLDER):
                 yield frame
             frame = frame.f_back
 
@@ -63,23 +57,25 @@ def _of_library(variables: Any) -> Iterator[Part]:
                 yield name + label, each
 
 
-def _walk() -> Walk:
+def _walk(seconds: float) -> Walk:
     namespaces = _namespaces()
     walk = Walk(recording.current, [sys.modules, *(variables for _, variables in namespaces)])
-    deadline, others = time.thread_time() + _PROGRAM_SECONDS, []
+    deadline, others = time.thread_time() + seconds, []
     for path, variables in namespaces:
-        if variables.get("__name__") == "__main__" or (path and not _is_library(path)):
+        if path.startswith(OUR_FOLDER):
+            continue
+        if variables.get("__name__") == "__main__" or (path and not is_library(path)):
             walk.start_at(path.rpartition("/")[2], objects.named("", variables))
-        elif path and not path.startswith(_OURS):
+        elif path:
             others.append((path, _of_library(variables)))
     for frame in _frames():
         path, parts = frame.f_code.co_filename, objects.frame_parts(frame)
-        if _is_library(path):
+        if is_library(path):
             others.append((path, iter(parts)))
         else:
             walk.start_at(path.rpartition("/")[2], parts)
     walk.run(deadline)
-    deadline = time.thread_time() + _LIBRARY_SECONDS
+    deadline = time.thread_time() + seconds / 10
     # An application that is installed as a package is the last to finish its imports.
     while others and time.thread_time() < deadline:
         path, found = others.pop()
@@ -113,18 +109,23 @@ def _names(walk: Walk, step: Step) -> dict[str, str]:
     return {"name": name, "kind": kind, "file": step.label or ""}
 
 
-def note_holders() -> None:
+def _holders(seconds: float) -> list[dict[str, Any]]:
+    walk = _walk(seconds)
+    found = [
+        t for t in _joined(walk.tallies) if t.allocations or t.models or t.bytes >= _LEAST_BYTES
+    ]
+    found.sort(key=lambda tally: (-sum(tally.models.values()), -tally.bytes))
+    return [_names(walk, tally.step) | tally.fields() for tally in found[:_MOST_HOLDERS]]
+
+
+def note_holders(goes_on: bool = False) -> None:
+    """A program that goes on is paused for the search, which is therefore shorter."""
     if not journal.is_recording():
         return
-    was_collecting = gc.isenabled()
-    gc.disable()  # a collection would run the program's finalisers
-    try:
-        walk = _walk()
-        found = [
-            t for t in _joined(walk.tallies) if t.allocations or t.models or t.bytes >= _LEAST_BYTES
-        ]
-        found.sort(key=lambda tally: (-sum(tally.models.values()), -tally.bytes))
-        journal.note(holders=[_names(walk, t.step) | t.fields() for t in found[:_MOST_HOLDERS]])
-    finally:
-        if was_collecting:
-            gc.enable()
+    with NoCollections():
+        if goes_on:
+            with NoOtherThreads():
+                found = _holders(_SECONDS_AT_A_SAVE)
+        else:
+            found = _holders(_SECONDS_AT_THE_END)
+        journal.note(holders=found)

@@ -9,6 +9,7 @@ import pytest
 
 from inspector.analysis.breakdown import breakdown
 from inspector.analysis.compare import compare
+from inspector.analysis.differences import between_runs
 from inspector.analysis.excerpt import excerpt
 from inspector.analysis.gate import failures
 from inspector.analysis.report import report
@@ -22,6 +23,7 @@ from inspector.trace.opening import open_traces
 from inspector.trace.snapshot_file import save
 from inspector.trace.state import OwnerInfo
 from inspector.trace.vocabulary import DIRECT, Kind, Outcome
+from support.censuses import server_trace
 from support.cli import allocscope
 from support.traces import generated_set
 
@@ -203,3 +205,12 @@ def test_no_command_overwrites_a_model(tmp_path, command):
     arguments = [first, "-o", model, *rest] if rest else [first, model]
     assert "would be lost" in allocscope(*arguments, status=2).stderr
     assert model.read_bytes() == b"\x08\x08weights"
+
+
+def test_a_comparison_sees_a_change_in_a_process_beside_the_main_one(server):
+    first, main, _ = server.traces
+    larger = program(first, main, process_trace(102, [6 * MIB], inherited=[MIB]))
+    assert "peak live of python (3) +3.00 MiB" in between_runs(server, larger).summary
+    assert "no difference" in between_runs(server, server).summary
+    leaking = (program(server_trace(0), server_trace(size, pid=101)) for size in (0, 9 * MIB))
+    assert [row["change"] for row in compare(*leaking)["process_rss"]] == [0, (190 - 160) * MIB]

@@ -1,11 +1,14 @@
 """What a long trace needs, tried on short ones by lowering the sizes at which it begins."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
 from inspector import load
 from inspector.analysis.growth import in_owners
 from inspector.analysis.plot_data import bands
+from inspector.analysis.plot_data import envelope as envelopes
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.report import report
 from inspector.trace import builder, storage
@@ -47,3 +50,23 @@ def test_dense_columns_end_near_their_time_and_lose_no_spike(long):
         assert abs(long.time_at(edge) - long.start_time - column * width) <= width / 8
     highest = [levels[edges[at] : edges[at + 1] + 1].max() for at in range(count)]
     assert envelope(long, "host", edges).live[1].tolist() == highest
+
+
+@pytest.mark.parametrize("part", [(0, 1), (0.13, 0.77)])
+def test_columns_that_are_read_from_groups_of_blocks_lose_no_spike(long, part, monkeypatch):
+    monkeypatch.setattr(envelopes, "_GROUP", 512)
+    levels = np.array(naive_levels(long, "host"))
+    first, last = (round(share * long.event_count) for share in part)
+    edges = np.array([first, first, first + 9, 9000, 9216, 9728, 9800, 20_001, last - 3, last])
+    found = envelope(long.with_info(), "host", edges)
+    for which, (low, high) in enumerate((found.live, found.reserved)):
+        columns = [levels[begin : end + 1, which] for begin, end in pairwise(edges)]
+        assert high.tolist() == [column.max() for column in columns]
+        assert low.tolist() == [column.min() for column in columns]
+
+
+def test_columns_stay_in_order_in_the_narrowest_view_at_the_end_of_a_block(long):
+    for time in long.block_times[:20].tolist():
+        for end in (time - 0.1, time, time + 0.4):
+            edges = column_edges(long, end - 200, end, 1300)
+            assert (np.diff(edges) >= 0).all() and edges[-1] == long.position_at(end)

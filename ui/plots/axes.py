@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainter
 
 from inspector.units import format_bytes
@@ -14,10 +14,6 @@ Ticks = list[tuple[float, str]]
 # Takes the two ends of the range, and the most ticks that have room.
 TickRule = Callable[[float, float, int], Ticks]
 _WIDEST_GRID, _TICK = 20_000, 4  # pixels
-_BESIDE = int(
-    Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextDontClip
-)
-_BELOW = int(Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop | Qt.TextFlag.TextDontClip)
 
 
 def round_size(size: int) -> str:
@@ -82,44 +78,48 @@ class Axis(pg.AxisItem):
         super().__init__(orientation)
         self.enableAutoSIPrefix(False)
 
-    def generateDrawSpecs(self, painter: QPainter) -> tuple[Any, list[Any], list[Any]]:
-        """One level of ticks, which the rule has spaced so that their labels need no measuring.
+    def _lay_out(self, painter: QPainter) -> tuple[list[QRectF], list[tuple[QPointF, str]]]:
+        """The lines, and the labels at their baselines. The rule has spaced them already.
 
-        pyqtgraph's own version takes a quarter of a frame to find out which labels collide.
+        pyqtgraph's own layout takes a quarter of a frame to find out which labels collide.
         """
-        (low, high), width, height = self.range, self.width(), self.height()
-        is_left = self.orientation == "left"
+        (low, high), (width, height) = self.range, (self.width(), self.height())
+        is_left, metrics = self.orientation == "left", painter.fontMetrics()
         room = (height if is_left else width) / self.spacing
         # A tall plot spreads its ticks further apart than it must.
         most = max(1, int(min(room, 4 + room / 5) if is_left else room))
         self.labels = dict(self.rule(min(low, high), max(low, high), most))
-        pen, ticks, texts = self.tickPen(), [], []
-        reach = width + self.linkedView().width() if self.grid else width - _TICK
+        lines, texts = [] if is_left else [QRectF(0, 0, width, 1)], []
+        ascent, lift = metrics.ascent(), metrics.height() / 2
+        reach = self.linkedView().width() if self.grid else -_TICK
         for value, text in self.labels.items():
-            share = (value - low) / (high - low)
+            share, length = (value - low) / (high - low), metrics.horizontalAdvance(text)
             if is_left:
-                y = height * (1 - share)
-                ticks.append((pen, QPointF(width, y), QPointF(reach, y)))
-                texts.append((QRectF(0, y, width - _TICK - 3, 0), _BESIDE, text))
+                y = int(height * (1 - share))
+                lines.append(QRectF(width, y, reach, 1))
+                texts.append((QPointF(width - _TICK - 3 - length, y + ascent - lift), text))
             else:
-                x = width * share
-                ticks.append((pen, QPointF(x, 0), QPointF(x, _TICK)))
-                if x + painter.fontMetrics().horizontalAdvance(text) / 2 <= self._bounds.right():
-                    texts.append((QRectF(x, _TICK, 0, 0), _BELOW, text))
-        start = QPointF(width, height) if is_left else QPointF()
-        return (self.pen(), start, QPointF(width, 0)), ticks, texts
+                x = int(width * share)
+                lines.append(QRectF(x, 0, 1, _TICK))
+                if x + length / 2 <= self._bounds.right():
+                    texts.append((QPointF(x - length // 2, _TICK + ascent), text))
+        return lines, texts
 
     def updateAutoSIPrefix(self) -> None:
         """pyqtgraph would lay out the hidden title again at each change of range."""
         self.picture = None
-        self.update()
 
     def paint(self, painter: QPainter, *_: Any) -> None:
         """pyqtgraph records a QPicture and plays it back, which doubles the cost of a frame."""
+        painter.setFont(self.style["tickFont"] or painter.font())
         if self.picture is None:
-            painter.setFont(self.style["tickFont"] or painter.font())
-            self.picture = self.generateDrawSpecs(painter)
-        self.drawPicture(painter, *self.picture)
+            self.picture = self._lay_out(painter)
+        (lines, texts), colour = self.picture, self.tickPen().color()
+        for line in lines:
+            painter.fillRect(line, colour)
+        painter.setPen(self.textPen())
+        for start, text in texts:
+            painter.drawText(start, text)
 
     def resizeEvent(self, event: Any = None) -> None:
         """The bounds leave room for the labels at both ends, and for the grid."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pyqtgraph.Qt.internals import PrimitiveArray
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QPainter
+from PySide6.QtGui import QColor, QImage, QPaintEngine, QPainter
 
 
 def fill_rects(painter: QPainter, colour: QColor, xs: NDArray[Any], *sides: ArrayLike) -> None:
@@ -27,17 +27,35 @@ def fill_band(
     """Fills between two heights that are given for each column between `edges`.
 
     A ragged polygon takes Qt ten times as long as its columns do. Level columns are merged, and so
-    is the strip that all of them cover.
+    is the strip that all of them cover. Where few merge, a mask is quicker still.
     """
-    top, bottom = np.rint(top), np.rint(bottom + 0 * top)
+    top, bottom = np.rint(top).astype(np.int16), np.rint(bottom).astype(np.int16)
+    if not bottom.ndim:
+        strip = min(top.max(), bottom)
+        painter.fillRect(QRectF(edges[0], strip, edges[-1] - edges[0], bottom - strip), colour)
+        bottom = np.full_like(top, strip)
     is_step = np.ones(len(edges), bool)
     is_step[1:-1] = (top[1:] != top[:-1]) | (bottom[1:] != bottom[:-1])
     steps = is_step.nonzero()[0]
+    # An exported SVG keeps its rectangles, which stay sharp at any size.
+    if len(steps) > len(edges) / 4 and painter.paintEngine().type() == QPaintEngine.Type.Raster:
+        _fill_mask(painter, edges, top, bottom, colour)
+        return
     xs, top, bottom = edges[steps], top[steps[:-1]], bottom[steps[:-1]]
-    lefts, widths, strip_top, strip_bottom = xs[:-1], xs[1:] - xs[:-1], top.max(), bottom.min()
-    if strip_top < strip_bottom == bottom.max():
-        painter.fillRect(QRectF(xs[0], strip_top, xs[-1] - xs[0], strip_bottom - strip_top), colour)
-        bottom = strip_top
-    heights = bottom - top
-    shown = heights > 0
-    fill_rects(painter, colour, lefts[shown], top[shown], widths[shown], heights[shown])
+    shown = (bottom > top).nonzero()[0]
+    lefts, top = xs[shown], top[shown]
+    fill_rects(painter, colour, lefts, top, xs[shown + 1] - lefts, bottom[shown] - top)
+
+
+def _fill_mask(
+    painter: QPainter, edges: NDArray[Any], top: NDArray[Any], bottom: NDArray[Any], colour: QColor
+) -> None:
+    first, last = int(top.min()), int(bottom.max())
+    if first < last:
+        rows = np.arange(first, last, dtype=np.int16)[:, None]
+        mask = rows >= top
+        if bottom.min() < last:
+            mask &= rows < bottom
+        image = QImage(mask.data, len(top), len(rows), len(top), QImage.Format.Format_Indexed8)
+        image.setColorTable([0, colour.rgba()])
+        painter.drawImage(QRectF(edges[0], first, edges[-1] - edges[0], len(rows)), image)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
 
 Held = Qt.KeyboardModifier
 
@@ -66,7 +66,16 @@ class _Yielding:
             super().mouseDragEvent(event)  # type: ignore[misc]
 
 
-class CursorLine(_Yielding, pg.InfiniteLine):
+class UprightLine(pg.InfiniteLine):
+    def pixelVectors(self, direction: Any = None) -> tuple[QPointF, QPointF]:
+        """A pixel along the line and one across it. pyqtgraph's general way is slow."""
+        box = self.getViewBox()
+        (left, right), (low, high) = box.viewRange()
+        size = box.size().expandedTo(QSizeF(1, 1))
+        return QPointF((high - low) / size.height(), 0), QPointF(0, (right - left) / size.width())
+
+
+class CursorLine(_Yielding, UprightLine):
     def __init__(self) -> None:
         super().__init__(movable=True)
         self.setCursor(Qt.CursorShape.SplitHCursor)

@@ -33,6 +33,11 @@ def _edges(left: float, right: float, scale: float) -> NDArray[Any]:
     return np.linspace(left, right, max(1, round((right - left) * scale)) + 1)
 
 
+def _clipped(value: Any, low: float, high: float) -> Any:
+    """`np.clip` takes twenty times as long for a single number."""
+    return value.clip(low, high) if isinstance(value, np.ndarray) else max(low, min(value, high))
+
+
 class _Drawing(pg.GraphicsObject):
     """One item for all that a plot paints from arrays, so that no item is made per event."""
 
@@ -42,10 +47,8 @@ class _Drawing(pg.GraphicsObject):
         self.setZValue(z)
 
     def cover(self, bounds: QRectF) -> None:
-        if bounds != self._bounds:
-            self.prepareGeometryChange()
-            self._bounds = bounds
-        self.update()
+        self.prepareGeometryChange()
+        self._bounds = bounds
 
     def boundingRect(self) -> QRectF:
         return self._bounds
@@ -81,6 +84,8 @@ class Plot(pg.PlotWidget):
         for side in {"left", "bottom", "right", "top"} - axes.keys():
             self.plotItem.hideAxis(side)
             self.plotItem.getAxis(side).unlinkFromView()  # or it would still follow each change
+        for item in (self.plotItem, box, box.childGroup, box.borderRect):  # they paint nothing
+            item.setFlag(item.GraphicsItemFlag.ItemHasNoContents)
         box.disableAutoRange()
         box.setMouseEnabled(x=False, y=False)
         self.legend, self.readout = Legend(self.scene()), Readout(self)
@@ -91,6 +96,11 @@ class Plot(pg.PlotWidget):
         # There are few items, and they all move with the view, so an index would only cost time.
         self.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
         self.setCacheMode(QGraphicsView.CacheModeFlag.CacheNone)
+        # `redraw` asks for each paint. A scene that asks for its own has the window painted at
+        # once, so that a frame of several plots would be painted and sent to the screen in parts.
+        self.setViewportUpdateMode(QGraphicsView.ViewportUpdateMode.NoViewportUpdate)
+        self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.viewport().setAutoFillBackground(False)
         self.scene().sigMouseClicked.connect(self._on_click)
         self._style: object = None
         self._margins: object = None
@@ -117,12 +127,11 @@ class Plot(pg.PlotWidget):
             axis.setTextPen(colours.muted)
             axis.setTickFont(self.font())
             if side == "left":
-                axis.setPen(None)
                 axis.setTickPen(theme.translucent(colours.text, 22))
                 axis.setWidth(metrics.horizontalAdvance("000.00 MiB") + 8)
                 axis.spacing = 1.25 * self.line_height
             else:
-                axis.setPen(colours.border)
+                axis.setTickPen(colours.border)
                 axis.setHeight(self.line_height + 6)
                 axis.spacing = metrics.horizontalAdvance(self.widest_x_label) + 8
 
@@ -140,11 +149,11 @@ class Plot(pg.PlotWidget):
     def x_of(self, value: Any) -> Any:
         (low, high), area = self.view_box.viewRange()[0], self.area
         # Clipped, because Qt is slow with coordinates far outside the widget.
-        return area.left() + np.clip((value - low) / (high - low), -1, 2) * area.width()
+        return area.left() + _clipped((value - low) / (high - low), -1, 2) * area.width()
 
     def y_of(self, value: Any) -> Any:
         (low, high), area = self.view_box.viewRange()[1], self.area
-        return area.bottom() - np.clip((value - low) / (high - low), 0, 1) * area.height()
+        return area.bottom() - _clipped((value - low) / (high - low), 0, 1) * area.height()
 
     def shortened(self, text: str, width: int) -> str:
         return str(self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, width))
@@ -166,7 +175,6 @@ class Plot(pg.PlotWidget):
         if self._is_built and self.isVisible():
             self._arrange()
             self.prepare()
-            self.view_box.updateMatrix()  # if left until painting, it would ask for a second paint
             self.redraw()
 
     def refresh_legend(self) -> None:
@@ -177,8 +185,8 @@ class Plot(pg.PlotWidget):
                 self.refresh()
 
     def redraw(self) -> None:
-        for drawing in (self._below, self._above):
-            drawing.cover(QRectF(self.rect().adjusted(0, self.legend.height + 3, 0, 0)))
+        """Asks for a paint of all that is under the legend."""
+        self.viewport().update(self.rect().adjusted(0, self.legend.height + 3, 0, 0))
 
     def _arrange(self) -> None:
         if (style := (theme.current(), self.font())) != self._style:
@@ -186,6 +194,7 @@ class Plot(pg.PlotWidget):
             self.restyle()
         if (entries := self.legend_entries()) != self.legend.entries or self._margins is None:
             self.legend.show(entries, self.font(), self.width() - 12)
+            self.viewport().update()
         top = self.legend.height + 3 + round(self.lines_above * self.line_height)
         has_x_axis = self.plotItem.getAxis("bottom").isVisible()
         margins = 0 if "left" in self.axes else 8, top, 16, 0 if has_x_axis else 6
@@ -194,6 +203,8 @@ class Plot(pg.PlotWidget):
             self.plotItem.layout.setContentsMargins(*margins)
             self.plotItem.layout.activate()
             self.area = self.view_box.mapRectToScene(self.view_box.rect())
+            for drawing in (self._below, self._above):
+                drawing.cover(QRectF(self.rect()))
 
     def _paint_below(self, painter: QPainter) -> None:
         painter.setFont(self.font())
@@ -224,16 +235,27 @@ class Plot(pg.PlotWidget):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
         self.hover(event.position() if event.buttons() == Qt.MouseButton.NoButton else None)
+        self.redraw()  # pyqtgraph's items may have moved, or lit up
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        self.redraw()
 
     def leaveEvent(self, event: QEvent) -> None:
         super().leaveEvent(event)
         self.hover(None)
+        self.redraw()
 
     def hideEvent(self, event: QHideEvent) -> None:
         self.hover(None)
 
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        super().focusInEvent(event)
+        self.redraw()
+
     def focusOutEvent(self, event: QFocusEvent) -> None:
         super().focusOutEvent(event)
+        self.redraw()
         self.readout.hide()
 
     def showEvent(self, event: QShowEvent) -> None:

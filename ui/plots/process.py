@@ -158,8 +158,9 @@ class ProcessTrack(MarkedTimeline):
             return
         x, colours = self.columns(), theme.current()
         ys = np.rint(self.y_of(np.vstack((np.zeros(len(x) - 1), self._tops))))
-        for number in (ys[1:] != ys[:-1]).any(axis=1).nonzero()[0].tolist():
-            fill_band(painter, x, ys[number + 1], ys[number], self.colour(number))
+        # From the top down, each to a level floor, which the layers below then paint over.
+        for number in reversed((ys[1:] != ys[:-1]).any(axis=1).nonzero()[0].tolist()):
+            fill_band(painter, x, ys[number + 1], ys[number].max(), self.colour(number))
         selected = self._selected()
         if selected is not None and self.site is not None and self._site_sizes is not None:
             floor = self._tops[selected - 1] if selected else 0

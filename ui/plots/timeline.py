@@ -16,7 +16,7 @@ from ..common import theme
 from ..state.document import NARROWEST_NS, Document
 from .axes import TickRule, Ticks, byte_ticks, count_ticks, fitted_sizes, time_ticks
 from .drawing import write_over
-from .gestures import CursorLine, RangeRegion, TimeViewBox
+from .gestures import CursorLine, RangeRegion, TimeViewBox, UprightLine
 from .help import TRACK_KEYS
 from .plot import Plot
 from .timeline_keys import handle_key
@@ -42,7 +42,7 @@ class Timeline(Plot):
         self._epoch = document.epoch
         self._is_placing = False
         self.cursor_line, self.region = CursorLine(), RangeRegion()
-        self.crosshair = pg.InfiniteLine(), pg.InfiniteLine(angle=0)
+        self.crosshair = UprightLine(), pg.InfiniteLine(angle=0)
         for z, item in enumerate((self.region, *self.crosshair, self.cursor_line), 1):
             item.setZValue(z)
             item.hide()
@@ -170,6 +170,7 @@ class Timeline(Plot):
         time = self.document.hover_time
         self.crosshair[0].setVisible(time is not None)
         self.crosshair[0].setValue((time or 0) / NS_PER_UNIT)
+        self.redraw()
 
     def _share_view(self) -> None:
         self.document.set_view(*(x * NS_PER_UNIT for x in self.view_box.viewRange()[0]))

@@ -42,8 +42,9 @@ class Timeline(Plot):
         self._epoch = document.epoch
         self._is_placing = False
         self.cursor_line, self.region = CursorLine(), RangeRegion()
-        self.crosshair = UprightLine(), pg.InfiniteLine(angle=0)
-        for z, item in enumerate((self.region, *self.crosshair, self.cursor_line), 1):
+        self.crosshair: tuple[Any, Any] = UprightLine(), pg.InfiniteLine(angle=0)
+        marks: list[Any] = [self.region, *self.crosshair, self.cursor_line]
+        for z, item in enumerate(marks, 1):
             item.setZValue(z)
             item.hide()
             self.view_box.addItem(item, ignoreBounds=True)

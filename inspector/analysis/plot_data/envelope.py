@@ -43,7 +43,7 @@ def column_edges(trace: Trace, start: float, end: float, count: int) -> Ints:
         blocks += (on < back) & ~is_exact
     edges = blocks * BLOCK
     edges[is_exact] = _search_blocks(trace.events.time, edges[is_exact], times[is_exact])
-    return np.minimum(edges, edges[-1])  # columns under a nanosecond wide share their times
+    return edges.clip(max=edges[-1])  # columns under a nanosecond wide share their times
 
 
 def _search_blocks(all_times: Ints, begins: Ints, times: Ints) -> Ints:

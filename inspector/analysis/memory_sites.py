@@ -161,11 +161,11 @@ def live_title(trace: Trace, owner: OwnerInfo, site: str) -> str:
     That is so for an ONNX model from ONNX Runtime 1.23 on. A model that was passed as bytes has no
     suffix, and is known to be one by its parsed file.
     """
-    if owner.runtime != "onnxruntime" or site != f"weights of {owner.name}":
+    if owner.runtime != "onnxruntime" or not site.startswith("weights of "):
         return site
     version = re.findall(r"\d{1,4}", trace.info.versions.get("ONNX Runtime", ""))
-    is_onnx = ".onnx" in owner.name or (
-        ".ort" not in owner.name and Content.PARSED_FILE in _contents(trace).values()
+    is_onnx = ".onnx" in site or (
+        ".ort" not in site and Content.PARSED_FILE in _contents(trace).values()
     )
     return f"prepacked {site}" if is_onnx and list(map(int, version)) >= [1, 23] else site
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from inspector.analysis import allocations
 from inspector.analysis.accounts import at_peak
+from inspector.analysis.censuses import censuses
 from inspector.analysis.memory_report import peak_and_end_json
 from inspector.analysis.samples import peak_usage
 from inspector.analysis.totals import main_space, totals
@@ -24,6 +25,11 @@ def peak_rss(whole: TraceSet, trace: Trace) -> int | None:
     return max(peak_usage(trace, "host") or 0, in_census, from_outside) or None
 
 
+def _peak_pss(whole: TraceSet, trace: Trace) -> int | None:
+    from_outside = whole.memory_of(trace)["pss"].max(initial=0)
+    return int(censuses(trace).pss.max(initial=from_outside)) or None
+
+
 def process_json(whole: TraceSet, trace: Trace) -> dict[str, Any]:
     """Live bytes are of the process's space with the highest peak."""
     process, space = trace.info.process or Process(0), main_space(trace)
@@ -42,7 +48,7 @@ def process_json(whole: TraceSet, trace: Trace) -> dict[str, Any]:
         "final_live_bytes": figures.final_live_bytes,
         "inherited_bytes": allocations.inherited_bytes(trace, space),
         "peak_rss_bytes": peak_rss(whole, trace),
-        "peak_pss_bytes": int(whole.memory_of(trace)["pss"].max(initial=0)) or None,
+        "peak_pss_bytes": _peak_pss(whole, trace),
         "heap": trace.info.heap and trace.info.heap.value,
         **peak_and_end_json(trace),
     }

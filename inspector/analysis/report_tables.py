@@ -71,7 +71,8 @@ def total_pss_sentence(report: Json) -> str:
 def _share_rows(shares: list[Json], key: str, most: int, indent: str = "") -> list[list[str]]:
     rows = []
     for share in shares[:most]:
-        rows.append([indent + share[key], format_bytes(share["bytes"]), f"{share['count']:,}"])
+        blocks = f"{share['count']:,}" if share["count"] else "–"  # tensors lie inside a block
+        rows.append([indent + share[key], format_bytes(share["bytes"]), blocks])
         if tensors := share.get("tensors"):
             rows.append(["  in place of these, at the peak of that shape's first run:"])
             rows += _share_rows(tensors, "site", _MOST_TENSORS, "    ")

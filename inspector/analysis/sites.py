@@ -2,11 +2,13 @@
 
 import threading
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from inspector.analysis import allocations
+from inspector.analysis.leases import model_leases
 from inspector.analysis.phases import Phase, phases, phases_of
 from inspector.analysis.spans import NO_SPAN, PATTERN_BLOCK, BorrowedSpans, join_spans
 from inspector.trace.columns import Ints
@@ -23,6 +25,11 @@ class Site:
     name: str
     op_type: str = ""
     node: str = ""
+
+
+class _PhaseKind(NamedTuple):
+    name: str  # without its number
+    model: str = ""  # of the session that it creates, since an arena may be shared
 
 
 @per_trace
@@ -75,9 +82,8 @@ class Attribution:
             is_inherited = (events.kind[indices] == Kind.CARRIED) & (
                 events.ref[indices] < trace.inherited_count
             )
-            kinds = np.where(
-                is_inherited & ~is_named, _phase_kinds(trace)[0].index(_INHERITED), kinds
-            )
+            inherited = _phase_kinds(trace)[0].index(_PhaseKind(_INHERITED))
+            kinds = np.where(is_inherited & ~is_named, inherited, kinds)
         owners = np.where(is_named, 0, events.owner[indices])
         keys: Ints = np.zeros(len(indices), np.int64)
         for column in (texts, nodes, rows + 2, kinds, owners):
@@ -120,10 +126,15 @@ def _ranks(values: Ints) -> Ints:
 
 
 @per_trace
-def _phase_kinds(trace: Trace) -> tuple[list[str], Ints]:
-    """Names without their numbers, and which each phase has. The last entry is for no phase."""
-    kinds = {"": 0, _INHERITED: 1}
-    numbers = [kinds.setdefault(phase.kind, len(kinds)) for phase in phases(trace)]
+def _phase_kinds(trace: Trace) -> tuple[list[_PhaseKind], Ints]:
+    """The kinds, and which each phase has. The last entry is for no phase."""
+    kinds, leases = {_PhaseKind(""): 0, _PhaseKind(_INHERITED): 1}, model_leases(trace)
+    creations = phases_of(trace, np.array([lease.begin - 1 for lease in leases], np.int64))
+    models = dict(zip(creations.tolist(), (lease.name for lease in leases), strict=True))
+    numbers = [
+        kinds.setdefault(_PhaseKind(phase.kind, models.get(number, "")), len(kinds))
+        for number, phase in enumerate(phases(trace))
+    ]
     return list(kinds), np.array([*numbers, 0], np.int64)
 
 
@@ -134,14 +145,14 @@ def _is_named_by_spans(trace: Trace) -> NDArray[np.bool_]:
     return np.array([False, *named])
 
 
-def _unattributed(trace: Trace, kind: str, owner: int) -> str:
-    info = trace.owners[owner - 1]
+def _unattributed(trace: Trace, phase: _PhaseKind, owner: int) -> str:
+    info, kind = trace.owners[owner - 1], phase.name
     if kind == _INHERITED:
         return f"{info.name}, {_INHERITED}"
     if info.default_site:
         return info.default_site
     if info.allocates_by_node and kind == "create":
-        return f"weights of {info.name}"
+        return f"weights of {phase.model or info.name}"
     if info.allocates_by_node and kind == "run":
         return f"{info.name} (node not recorded)"
     return f"{info.name}, in {kind}" if kind else info.name

@@ -11,6 +11,7 @@ from inspector.analysis.growth import in_process
 from inspector.analysis.growth.work import SECOND, measures
 from inspector.analysis.memory_sites import NO_STACK
 from inspector.analysis.phases import phases
+from inspector.analysis.processes import peak_rss
 from inspector.analysis.totals import main_space, peak_position, totals
 from inspector.text import capitalised
 from inspector.trace.trace import Trace
@@ -49,12 +50,16 @@ def _part(memory: Memory, account: Account) -> str:
     return text
 
 
-def _where(trace: Trace) -> str:
+def _where(whole: TraceSet, trace: Trace) -> str:
     space, memory = main_space(trace), at_peak(trace)
     if memory and space == "host":
         largest = sorted(memory.accounts.items(), key=lambda entry: -entry[1])[:2]
         parts = " and ".join(_part(memory, name) for name, size in largest if size)
-        return f"RSS peaked at {format_bytes(memory.rss_bytes)}, with {parts}" if parts else ""
+        peak = peak_rss(whole, trace) or memory.rss_bytes
+        if memory.rss_bytes < 0.95 * peak:  # no census saw the peak itself
+            parts = f"at {format_bytes(memory.rss_bytes)} it had {parts}" if parts else ""
+            return "; ".join(filter(None, (f"RSS peaked at {format_bytes(peak)}", parts)))
+        return f"RSS peaked at {format_bytes(peak)}, with {parts}" if parts else ""
     found = breakdown(trace, peak_position(trace, space), space)
     if not found:
         return ""
@@ -78,7 +83,7 @@ def _without_leak(trace: Trace) -> str:
     done = plural(work.repeat_count, "run" if work.unit == "run" else f"“{work.unit}” phase")
     if not len(censuses(trace)) or in_process.can_judge(trace, work):
         return f"no leak was found in {done}"
-    why = "it takes more to judge the heap too"
+    why = "that is too few to judge the heap"
     if in_process.is_profiled_throughout(trace):
         why = "a file of this age cannot show one on the heap"
     return f"no leak was found in the runtime's allocator in {done}, but {why}"
@@ -116,5 +121,5 @@ def verdict(value: Trace | TraceSet) -> Verdict:
         busiest = max((trace, *whole.traces), key=lambda each: len(phases(each)))
         warning = f"{_gravest(whole, problems)}; " if worst else ""
         opening = warning + _without_leak(busiest)
-    sentence = "; ".join(filter(None, (capitalised(opening), _where(trace))))
+    sentence = "; ".join(filter(None, (capitalised(opening), _where(whole, trace))))
     return Verdict(f"{sentence}.", worst.severity if worst else None)

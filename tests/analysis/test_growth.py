@@ -135,6 +135,7 @@ def test_freed_pages_are_a_warning_only_if_the_process_goes_on_with_them(after_m
     made.census(remainders=freed, reason=CensusReason.END, after_ms=after_ms)
     [found] = findings(made.trace())
     assert (found.kind, found.severity) == ("untracked", severity)
+    assert ("malloc_trim" in found.next_step) == (severity == "warning")
 
 
 def test_holders_survive_a_snapshot_file_and_dropping_the_oldest_events(tmp_path):

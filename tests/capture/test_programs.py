@@ -11,6 +11,7 @@ from inspector.analysis import allocations
 from inspector.analysis.breakdown import breakdown
 from inspector.analysis.findings import findings
 from inspector.analysis.phases import phase_totals, phases
+from inspector.analysis.report import report
 from inspector.analysis.sites import site_of
 from support import cuda_double
 from support.cli import COMMAND, allocscope, python
@@ -183,6 +184,8 @@ def test_each_arena_of_the_program_is_one_owner(folder, way, owners):
     trace = observe(folder, "own_options", way)
     used = [state.name for state in trace.owner_states() if state.allocation_count]
     assert (sorted(used), errors(trace)) == (sorted(owners), [])
+    sites = {share["site"] for share in report(trace)["peak_by_site"]}
+    assert "weights of model.onnx" in sites and "weights of shared arena" not in sites
 
 
 def test_the_programs_shrinkage_shrinks(folder):

@@ -214,3 +214,8 @@ def test_a_comparison_sees_a_change_in_a_process_beside_the_main_one(server):
     assert "no difference" in between_runs(server, server).summary
     leaking = (program(server_trace(0), server_trace(size, pid=101)) for size in (0, 9 * MIB))
     assert [row["change"] for row in compare(*leaking)["process_rss"]] == [0, (190 - 160) * MIB]
+
+
+def test_a_peak_of_pss_that_only_a_census_saw_is_the_processs_peak():
+    [row] = report(program(server_trace()))["processes"]
+    assert row["peak_pss_bytes"] == 150 * MIB

@@ -86,9 +86,9 @@ def _evidence(trace: Trace, group: Group) -> Iterator[str]:
             labels = " and ".join(label for label, _ in leases.most_common(2))
             yield f"The allocator serves {labels}."
     if group.holder:
-        yield f"It is held by {group.holder}."
+        yield f"{'They are' if lines else 'It is'} held by {group.holder}."
     elif lead.leases and lead.leases[0].parent:
-        yield "The program need not hold them: their interpreter owns them until it is destroyed."
+        yield "Their interpreter owns them until it is destroyed, with or without a reference."
     elif _is_in_a_call(trace, group):
         yield "It was freed only when the work was over, so no holder was left to be found."
 

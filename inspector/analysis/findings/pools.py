@@ -195,12 +195,12 @@ def _retention(trace: Trace, owner: int, state: OwnerState, position: int) -> It
     message += "." if growing.has_leak(trace) else ", not a leak."
     if places.segments:
         empty, first = _empty_regions(trace, owner, places)
-        message += f" {format_bytes(sum(empty))} could be given back"
+        message += f" {format_bytes(sum(empty)) if empty else 'None of it'} could be given back"
         pinned = f", and {format_bytes(places.pinned_bytes)} are pinned{pinned_by}."
         message += pinned if places.pinned_bytes >= MIB else "."
-        message += f" It never gives back its first region, of {format_bytes(first)}." * (
-            first > MIB
-        )
+        if first > MIB:  # the settings of a program's own arena cannot be read
+            size = format_bytes(first)
+            message += f" If it grows by doubling, the default, it keeps its first {size}."
     message += f" {describe_hole(places)}"
     step = _cure_for_idle(trace, owner, idle, places, position)
     yield finding("pool-retention", message=message, next_step=step, bytes=idle)

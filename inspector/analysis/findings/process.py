@@ -37,9 +37,10 @@ def freed_heap(trace: Trace) -> Iterator[Finding]:
             f"At the end, {summary}, out of an RSS of {format_bytes(memory.rss_bytes)}. "
             "The program no longer uses them, and later allocations can."
         )
-        step = advice(trace, "trim-malloc")
         place = kept, memory.position, "host"
         # A workload ends by releasing all that it had, so there this is to be expected.
-        is_waste = trace.info.workload is None and _has_lasted(trace, kept, memory.position)
+        is_workload = trace.info.workload is not None
+        is_waste = not is_workload and _has_lasted(trace, kept, memory.position)
+        step = advice(trace, "trim-malloc" if is_waste or is_workload else "freed-at-the-end")
         severity = Severity.WARNING if is_waste else Severity.INFO
         yield Finding("untracked", severity, message, step, *place, summary=summary)

@@ -17,7 +17,9 @@ _NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def _paint(device: QPaintDevice, widget: QWidget, caption: str, top: int) -> None:
-    with QPainter(device) as painter:
+    from ..plots.exporting import exported_plots  # the start page does not wait for pyqtgraph
+
+    with exported_plots(widget), QPainter(device) as painter:
         strip = QRect(0, 0, widget.width(), top)
         painter.fillRect(strip, theme.current().window)
         painter.setFont(widget.font())

@@ -14,3 +14,14 @@ def plain(text: object) -> str:
 def capitalised(clause: str) -> str:
     """To open a sentence. Unlike `str.capitalize`, it leaves the other letters alone."""
     return clause[:1].upper() + clause[1:]
+
+
+def code_spans(sentence: str) -> list[tuple[str, bool]]:
+    """Its pieces, and whether each is code, which a finding puts between backticks."""
+    pieces = enumerate(re.split("`([^`]+)`", sentence))
+    return [(piece, at % 2 == 1) for at, piece in pieces]
+
+
+def quoted_code(sentence: str) -> str:
+    """For plain text, where code cannot have a type of its own."""
+    return "".join(f"“{piece}”" if is_code else piece for piece, is_code in code_spans(sentence))

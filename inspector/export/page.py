@@ -16,7 +16,7 @@ from inspector.analysis.tables import Column, Table, numeric
 from inspector.export import Progress, drawing
 from inspector.installation import RESOURCES
 from inspector.system.files import write_text
-from inspector.text import plain
+from inspector.text import code_spans, plain
 from inspector.trace.state import state_json
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
@@ -71,6 +71,13 @@ def _workload_table(workload: dict[str, Any]) -> Table:
     return Table("Workload", [Column("key"), Column("value")], rows)
 
 
+def _with_code(sentence: str) -> Markup:
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece) if is_code else piece
+        for piece, is_code in code_spans(plain(sentence))
+    )
+
+
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(RESOURCES),
@@ -81,7 +88,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["size"] = format_bytes
+    environment.filters.update(size=format_bytes, with_code=_with_code)
     return environment.get_template("report.html", globals={"drawing": drawing})
 
 

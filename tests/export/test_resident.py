@@ -17,7 +17,7 @@ from inspector.system.file_kinds import check_replaceable
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Account
-from support.censuses import MIB, CensusWriter, server_trace
+from support.censuses import MIB, CensusWriter, held_leak_trace, server_trace
 from support.environments import pprof_top
 from support.fuzzing import members_of
 from support.known_trace import known_trace
@@ -130,3 +130,8 @@ def test_control_characters_in_any_name_are_escaped(tmp_path):
     for suffix in (".html", ".csv"):
         text = written(tmp_path / f"m{suffix}", trace).read_bytes().decode()
         assert ascii(odd)[1:-1] in text and not set(text) & set("\x1b\r\x07\u202e")
+
+
+def test_the_page_sets_a_holders_name_as_code(tmp_path):
+    page = written(tmp_path / "report.html", held_leak_trace("<b>KEPT")).read_text()
+    assert "the list <code>&lt;b&gt;KEPT</code>" in page and "`" not in page

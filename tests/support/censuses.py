@@ -19,7 +19,7 @@ import msgspec
 from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import Events
 from inspector.trace.defining import extended
-from inspector.trace.info import Info, Note, Process
+from inspector.trace.info import Holder, Info, Note, Process
 from inspector.trace.state import OwnerInfo
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import (
@@ -163,3 +163,11 @@ def server_trace(leak_per_run: int = MIB, runs: int = 10, pid: int = 100) -> Tra
     made.census(reason=CensusReason.END)
     made.census({leak: 0}, blocks={leak: 0})
     return made.trace()
+
+
+def held_leak_trace(name: str) -> Trace:
+    """`server_trace` with a leak of 120 MiB, all of which a list of this name holds."""
+    trace = server_trace(3 * MIB, 40)
+    leak = len(trace.site_table.sites)
+    holder = Holder(name, "list", "serve.py", 40, memory_sites=((leak, 120 * MIB),))
+    return trace.with_info(holders=(holder,))

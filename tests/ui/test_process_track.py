@@ -11,7 +11,7 @@ from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import Account
 from inspector.ui.plots.accounts import account_colour
 from inspector.workloads.program import Program
-from support.censuses import MIB, MS, CensusWriter, server_trace
+from support.censuses import MIB, MS, CensusWriter, held_leak_trace, server_trace
 from support.known_trace import known_trace
 from support.window import grouped_rows, table_rows
 
@@ -130,6 +130,29 @@ def test_a_finding_of_another_process_leads_to_that_process(user):
     user.click_row(findings.list, 0)
     assert user.trace.pid == 101 and "Rate 3.00 MiB a run" in user.details()
     assert "serve.py:12 in handle" in user.details()
+
+
+def test_with_all_processes_on_screen_each_ones_findings_are_marked(user):
+    user.show(two_workers())
+    track = user.window.work.process
+    (marker,) = (marker for marker in track.markers if marker.text == "leak in pid 101")
+    user.click(track, marker.box.center().toPoint())
+    user.settle()
+    assert user.trace.pid == 101 and user.details().startswith("Finding Error: leak")
+    user.choose(user.window.work.memory.process, "python (pid 100)")
+    user.settle()
+    assert not [marker for marker in track.markers if "leak" in marker.text]
+
+
+def test_a_name_from_the_program_is_shown_as_code_and_without_backticks(user):
+    user.show(held_leak_trace("<b>KEPT"))
+    findings, track = user.view("Findings"), user.window.work.process
+    assert "“<b>KEPT”" in findings.verdict.text()
+    page = findings.list.itemDelegate().page(findings.list.model().index(0, 0))
+    assert "`" not in page.toPlainText() and page.find("<b>KEPT").charFormat().fontFamilies()
+    (marker,) = (marker for marker in track.markers if marker.text == "leak")
+    user.move(track, marker.box.center().toPoint())
+    assert "the list “<b>KEPT”" in track.readout.plain_text
 
 
 def test_compare_names_the_account_and_the_site_that_grew(user):

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 )
 
 from inspector.analysis.tables import Column
+from inspector.text import code_spans
 
 Box = TypeVar("Box", bound=QBoxLayout)
 Index = QModelIndex | QPersistentModelIndex
@@ -32,6 +33,12 @@ LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 def tip(text: str) -> str:
     """Qt reads a tooltip as HTML if it looks like it."""
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>" if text else ""
+
+
+def with_code(sentence: str) -> str:
+    """As rich text, with what stands between backticks in the type of code."""
+    pieces = ((html.escape(piece), is_code) for piece, is_code in code_spans(sentence))
+    return "".join(f"<code>{piece}</code>" if is_code else piece for piece, is_code in pieces)
 
 
 def label(text: str = "", role: str = "", wraps: bool = False, scale: float = 1) -> QLabel:

@@ -1,82 +1,76 @@
 """The verdict, and the findings of every process. A click takes every view to the evidence."""
 
+import html
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from PySide6.QtCore import QModelIndex, QRect, QSize, Qt
-from PySide6.QtGui import QFont, QPainter
+from PySide6.QtGui import QColor, QPainter, QTextDocument
 from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from inspector.analysis.coverage import unobserved
-from inspector.analysis.findings import Finding, Severity, findings, gravity
+from inspector.analysis.findings import Finding, Severity, findings_of_all
 from inspector.analysis.verdict import Verdict, verdict
+from inspector.text import quoted_code
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 
 from ..common import theme
-from ..common.widgets import Index, column, label
+from ..common.widgets import Index, column, label, with_code
 from ..plots.severity import colour_of, heading
 from ..state.document import Document
 from .panel import Panel
 
-_WRAP = int(Qt.TextFlag.TextWordWrap)
-_MARGIN = 7
+_MARGIN, _INDENT = 7, 14
 
 
 class _Delegate(QStyledItemDelegate):
+    """An item's text is its heading, its message and its next step, a line each."""
+
     def __init__(self, view: QListWidget) -> None:
         super().__init__(view)
         self._view = view
 
-    def _paragraphs(self, index: Index, top: int) -> list[tuple[QRect, str]]:
-        found = []
-        for text in index.data().split("\n", 2):
-            room = QRect(14, top, self._view.viewport().width() - 28, 10_000)
-            room.setHeight(self._view.fontMetrics().boundingRect(room, _WRAP, text).height())
-            found.append((room, text))
-            top = room.bottom() + 2
-        return found
+    def _colour(self, index: Index) -> QColor:
+        return colour_of(Severity(index.data(Qt.ItemDataRole.UserRole)))
+
+    def page(self, index: Index) -> QTextDocument:
+        colours, (title, message, step) = theme.current(), index.data().split("\n", 2)
+        paragraphs = (
+            (self._colour(index), f"<b>{html.escape(title)}</b>"),
+            (colours.text, with_code(message)),
+            (colours.muted, with_code(step)),
+        )
+        page = QTextDocument(defaultFont=self._view.font(), documentMargin=0)
+        page.setHtml(
+            "".join(
+                f"<p style='margin:0 0 2px 0; color:{colour.name()}'>{text}</p>"
+                for colour, text in paragraphs
+            )
+        )
+        page.setTextWidth(self._view.viewport().width() - 2 * _INDENT)
+        return page
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
-        return QSize(10, self._paragraphs(index, _MARGIN)[-1][0].bottom() + _MARGIN)
+        return QSize(10, round(self.page(index).size().height()) + 2 * _MARGIN)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        colours, box = theme.current(), option.rect
-        colour = colour_of(Severity(index.data(Qt.ItemDataRole.UserRole)))
+        box = option.rect
         if option.state & (QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver):
-            painter.fillRect(box, theme.mix(colours.accent, 0.12))
-        painter.fillRect(QRect(4, box.top() + _MARGIN, 3, box.height() - 2 * _MARGIN), colour)
-        pens = (colour, colours.text, colours.muted)
-        for (room, text), pen in zip(
-            self._paragraphs(index, box.top() + _MARGIN), pens, strict=True
-        ):
-            font = QFont(self._view.font())
-            font.setBold(pen is colour)
-            painter.setFont(font)
-            painter.setPen(pen)
-            painter.drawText(room, _WRAP, text)
+            painter.fillRect(box, theme.mix(theme.current().accent, 0.12))
+        bar = QRect(4, box.top() + _MARGIN, 3, box.height() - 2 * _MARGIN)
+        painter.fillRect(bar, self._colour(index))
+        painter.save()
+        painter.translate(_INDENT, bar.top())
+        self.page(index).drawContents(painter)
+        painter.restore()
 
 
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
     unobserved: list[str]
-    own: list[Finding]  # of the process on screen
-    rows: list[tuple[Finding, int, str]]  # with its process's index, and words that name it
-
-
-def _judge(whole: TraceSet, shown: Trace) -> Judgement:
-    rows = [
-        (finding, number, f" · process {trace.pid}" if len(whole.traces) > 1 else "")
-        for number, trace in enumerate(whole.traces)
-        for finding in findings(trace)
-    ]
-    return Judgement(
-        verdict(whole),
-        unobserved(whole),
-        findings(shown),
-        sorted(rows, key=lambda row: gravity(row[0])),
-    )
+    found: list[tuple[Finding, Trace]]
 
 
 class FindingsPanel(Panel[Judgement]):
@@ -100,38 +94,37 @@ class FindingsPanel(Panel[Judgement]):
         self.verdict.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.nothing = label("There are no findings.", "muted")
         self.nothing.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self._rows: list[tuple[Finding, int, str]] = []
+        self._found: list[tuple[Finding, Trace]] = []
+        self._texts: list[str] = []
         self.unobserved = label(role="muted", wraps=True)
         top = column(self.verdict, self.unobserved, margin=12, spacing=2)
         self.set_content(column(top, (self.list, 1), (self.nothing, 1)))
 
     def _reveal(self, index: QModelIndex) -> None:
-        document, (finding, number, _) = self.document, self._rows[index.row()]
-        if document.traces is not None and number < len(document.traces.traces):
-            if len(document.traces.traces) > 1:
-                document.choose_process(number)
-            document.reveal(finding)
+        self.document.reveal(*self._found[index.row()])
 
     def plan(self, trace: Trace) -> Callable[[], Judgement]:
         whole = self.document.traces or TraceSet.of(trace)
-        return lambda: _judge(whole, trace)
+        return lambda: Judgement(verdict(whole), unobserved(whole), findings_of_all(whole))
+
+    def _text(self, finding: Finding, trace: Trace) -> str:
+        has_several = self.document.traces is not None and len(self.document.traces.traces) > 1
+        place, message = f" · process {trace.pid}" * has_several, finding.message.replace("\n", " ")
+        return f"{heading(finding)}{place}\n{message}\nNext: {finding.next_step}"
 
     def present(self, trace: Trace, value: Judgement) -> str | None:
-        if value.own != self.document.findings:
-            self.document.set_findings(value.own)
-        self.verdict.setText(value.verdict.sentence)
-        self.unobserved.setText(" ".join(value.unobserved))
+        self._found = value.found
+        self.document.set_findings(value.found)
+        self.verdict.setText(quoted_code(value.verdict.sentence))
+        self.unobserved.setText(quoted_code(" ".join(value.unobserved)))
         self.unobserved.setVisible(bool(value.unobserved))
-        self.list.setVisible(bool(value.rows))
-        self.nothing.setVisible(not value.rows)
-        if value.rows != self._rows:
-            self._rows, scrolled = value.rows, self.list.verticalScrollBar().value()
+        self.list.setVisible(bool(value.found))
+        self.nothing.setVisible(not value.found)
+        if (texts := [self._text(*pair) for pair in value.found]) != self._texts:
+            self._texts, scrolled = texts, self.list.verticalScrollBar().value()
             self.list.clear()
-            for at, (finding, _, place) in enumerate(value.rows):
-                message = " ".join(finding.message.split("\n"))
-                self.list.addItem(
-                    f"{heading(finding)}{place}\n{message}\nNext: {finding.next_step}"
-                )
+            self.list.addItems(texts)
+            for at, (finding, _) in enumerate(value.found):
                 self.list.item(at).setData(Qt.ItemDataRole.UserRole, finding.severity.value)
             self.list.doItemsLayout()
             self.list.verticalScrollBar().setValue(scrolled)

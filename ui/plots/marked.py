@@ -5,6 +5,7 @@ from PySide6.QtGui import QPainter
 
 from inspector.analysis.findings import Finding
 from inspector.analysis.phases import phase_at, phase_edges
+from inspector.text import quoted_code
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace
 from inspector.units import format_time
@@ -52,7 +53,7 @@ class MarkedTimeline(Timeline):
         trace = self.document.trace
         self.markers = []
         if trace is not None:
-            marked = markers.marked_times(self, trace)
+            marked = markers.marked_times(self)
             own = [pair for pair in marked if self.carries(pair[1])]
             self.markers = markers.place_markers(self, own)
 
@@ -81,7 +82,7 @@ class MarkedTimeline(Timeline):
 
     def step(self, way: int, trace: Trace) -> None:
         """To the next finding or snapshot in time."""
-        marked = sorted(markers.marked_times(self, trace), key=lambda pair: pair[0])[::way]
+        marked = sorted(markers.marked_times(self), key=lambda pair: pair[0])[::way]
         now, selected = self.document.cursor_time, self.document.subject
         first = next((n for n, pair in enumerate(marked, 1) if pair == (now, selected)), 0)
         for time, subject in marked[first:]:
@@ -98,7 +99,7 @@ class MarkedTimeline(Timeline):
     def describe(self, point: QPointF, trace: Trace) -> str:
         subject = self._marked_at(point)
         if isinstance(subject, Finding):
-            return f"{heading(subject)}\n{subject.message}"
+            return f"{heading(subject)}\n{quoted_code(subject.message)}"
         time = subject.time_ns if subject else self.time_of(point.x())
         phase = phase_at(trace, trace.position_at(time))
         lines = [subject.name] if subject else []

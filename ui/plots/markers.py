@@ -35,20 +35,33 @@ class Marker:
     box: QRectF  # around the symbol and the text
 
 
-def marked_times(graph: Timeline, trace: Trace) -> list[tuple[int, Finding | OwnerSnapshot]]:
+def marked_times(graph: Timeline) -> list[tuple[int, Finding | OwnerSnapshot]]:
+    """While all processes are on screen, so are the findings of all."""
     document = graph.document
-    found = [f for f in document.findings if f.space == document.space]
     return [
-        *((trace.time_at(min(f.position, trace.event_count)), f) for f in found),
+        *(
+            (trace.time_at(min(finding.position, trace.event_count)), finding)
+            for finding, trace in document.all_findings
+            if finding.space == document.space
+            and (document.shows_all_processes or document.is_shown(trace))
+        ),
         *((snapshot.time_ns, snapshot) for snapshot in document.snapshots),
     ]
 
 
 def is_of_process(subject: Finding | OwnerSnapshot, document: Document) -> bool:
-    """Whether it is a finding that the accounts show, and the allocators' curves do not."""
-    is_unowned = isinstance(subject, Finding) and not subject.owner and subject.allocation is None
-    trace = None if document.shows_all_processes else document.trace
-    return is_unowned and trace is not None and len(trace.indices(Kind.CENSUS)) > 0
+    """Whether it is a finding that the process track shows, and the allocator graph does not."""
+    if not isinstance(subject, Finding) or (trace := document.process_of(subject)) is None:
+        return False
+    is_unowned = not subject.owner and subject.allocation is None
+    return not document.is_shown(trace) or (is_unowned and len(trace.indices(Kind.CENSUS)) > 0)
+
+
+def _name(subject: Finding | OwnerSnapshot, document: Document) -> str:
+    if isinstance(subject, OwnerSnapshot):
+        return subject.name
+    trace = document.process_of(subject) if document.shows_all_processes else None
+    return plain_name(subject) + (f" in pid {trace.pid}" if trace else "")
 
 
 def place_markers(
@@ -62,7 +75,7 @@ def place_markers(
     for time, subject in marked:
         if not start <= time <= end:
             continue
-        name = plain_name(subject) if isinstance(subject, Finding) else subject.name
+        name = _name(subject, graph.document)
         text = metrics.elidedText(name, Qt.TextElideMode.ElideRight, 14 * height)
         x, width = graph.x_of(time), metrics.horizontalAdvance(text) + 23
         # Near the end, the name goes to the left, since a rising curve has its peak on the right.

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFrame, QWidget
 
 from inspector.analysis.compare import moment
 from inspector.analysis.details.spans import resident_sites
-from inspector.analysis.findings import findings, gravity
+from inspector.analysis.findings import findings_of_all
 from inspector.learn.walkthroughs import Step
 from inspector.trace.trace_set import TraceSet
 
@@ -34,17 +34,12 @@ class Highlight(QFrame):
 
 def select_subject(document: Document, whole: TraceSet, step: Step) -> None:
     """Goes to the step's moment or finding, and selects what the step is about."""
-    found = [
-        (finding, number)
-        for number, trace in enumerate(whole.traces)
-        for finding in findings(trace)
-        if finding.kind == step.cursor
-    ]
+    found = [pair for pair in findings_of_all(whole) if pair[0].kind == step.cursor]
     if not found:
         document.go_to(moment(whole.main, step.cursor))
         return
-    finding, number = min(found, key=lambda pair: gravity(pair[0]))
-    trace = whole.traces[number]
+    finding, trace = found[0]
+    number = whole.traces.index(trace)
     if len(whole.traces) > 1:  # a worker may have begun long after its parent
         begin, end = trace.time_at(1), document.extent[1]
         document.set_view(begin - (end - begin) / 8, end)

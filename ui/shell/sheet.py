@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication, QWidget
 
 from inspector.analysis import processes
-from inspector.analysis.findings import findings
+from inspector.analysis.findings import findings_of_all
 from inspector.analysis.plot_data.resident import is_measured
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
@@ -46,6 +46,7 @@ class _Sheet(QWidget):
         document = self._document()
         self._add(ProcessTrack(document), 240)
         document.show(self._whole)
+        document.set_findings(findings_of_all(self._whole))
         document.go_to_peak()
 
     def add_process(self, trace: Trace) -> None:
@@ -61,7 +62,7 @@ class _Sheet(QWidget):
             document.show(self._whole)
             document.choose_process(self._whole.traces.index(trace))
             document.choose_space(space)
-            document.set_findings(findings(trace))
+            document.set_findings(findings_of_all(self._whole))
             document.set_snapshots(trace.info.snapshots)
             document.go_to_peak()
         if trace.owners:

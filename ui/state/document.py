@@ -64,7 +64,7 @@ class Document(QObject):
         self.owner: int | None = None
         self.allocation: int | None = None
         self.subject: Subject | None = None if self.time_range is None else TimeRange()
-        self.findings: list[Finding] = []
+        self.all_findings: list[tuple[Finding, Trace]] = []  # each with its process
 
     def show(self, traces: TraceSet | None, is_same_run: bool = False) -> None:
         if not is_same_run:
@@ -266,13 +266,32 @@ class Document(QObject):
             self.hover_time = time
             self.hover_changed.emit()
 
-    def set_findings(self, findings: list[Finding]) -> None:
-        self.findings = findings
+    def set_findings(self, found: list[tuple[Finding, Trace]]) -> None:
+        self.all_findings = found
         self.findings_changed.emit()
 
-    def reveal(self, finding: Finding) -> None:
-        if self.trace is None:
+    def is_shown(self, process: Trace) -> bool:
+        """`process` may be an earlier look at a trace that has grown since."""
+        return self.trace is not None and _identity(process) == _identity(self.trace)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Of the process that the views show."""
+        return [finding for finding, process in self.all_findings if self.is_shown(process)]
+
+    def process_of(self, finding: Finding) -> Trace | None:
+        return next((trace for each, trace in self.all_findings if each is finding), self.trace)
+
+    def reveal(self, finding: Finding, process: Trace | None = None) -> None:
+        """Shows the finding's process, and takes every view to the evidence."""
+        process = process or self.process_of(finding)
+        if self.traces is None or self.trace is None or process is None:
             return
+        if len(self.traces.traces) > 1:
+            identities = [*map(_identity, self.traces.traces)]
+            if _identity(process) not in identities:
+                return  # a bounded recording has just dropped it
+            self.choose_process(identities.index(_identity(process)))
         if finding.space != self.space:
             self.choose_space(finding.space)
         end = self.trace.time_at(finding.position)

@@ -17,8 +17,9 @@ from inspector.analysis.findings import (
 )
 from inspector.analysis.findings.finding import KINDS, Finding, Severity
 from inspector.trace.trace import Trace, per_trace
+from inspector.trace.trace_set import TraceSet
 
-__all__ = ["KINDS", "Finding", "Severity", "all_findings", "findings", "gravity"]
+__all__ = ["KINDS", "Finding", "Severity", "all_findings", "findings", "findings_of_all", "gravity"]
 
 _MOST_OF_A_KIND = 5
 _RULES = (
@@ -54,3 +55,9 @@ def findings(trace: Trace) -> list[Finding]:
         if counts[finding.kind] <= _MOST_OF_A_KIND:
             shown.append(finding)
     return shown
+
+
+def findings_of_all(whole: TraceSet) -> list[tuple[Finding, Trace]]:
+    """The `findings` of every process, each with its trace, the gravest first."""
+    found = [(finding, trace) for trace in whole.traces for finding in findings(trace)]
+    return sorted(found, key=lambda pair: gravity(pair[0]))

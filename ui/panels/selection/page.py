@@ -9,6 +9,7 @@ from inspector.analysis.source_frames import parse_frame, short_frame
 from inspector.system.source_lines import SourceLines
 
 from ...common import theme
+from ...common.widgets import with_code
 
 # A native frame that has a function's name needs no offset, and only the stem of its library.
 _NATIVE = re.compile(r"^([^. ]+)\S*\+0x[0-9a-f]+ in (.+)$")
@@ -53,10 +54,7 @@ class Page:
         return f"<p style='margin:10px 0 2px 0; font-weight:600'>{escape(text)}</p>"
 
     def _sentence(self, text: str) -> str:
-        """Names from the program stand between backticks."""
-        pieces = enumerate(map(escape, text.split("`")))
-        words = "".join(f"<b><code>{piece}</code></b>" if at % 2 else piece for at, piece in pieces)
-        return f"<p style='margin:0'>{words}</p>"
+        return f"<p style='margin:0'>{with_code(text)}</p>"
 
     def _link(self, address: str, text: str) -> str:
         style = f"color:{self._colours.accent.name()}; text-decoration:none"

@@ -159,10 +159,12 @@ typedef struct allocscope_ort_model allocscope_ort_model;
 typedef struct allocscope_ort_creation allocscope_ort_creation;
 typedef struct allocscope_ort_lease allocscope_ort_lease;
 
-/* Takes a sample session and its options, which have loaded this library as one of custom
+/* Takes two sample sessions and their options, which have loaded this library as one of custom
  * operators. See adapters/python/ort_module.hpp. Sessions need this to have succeeded. */
 int64_t allocscope_private_ort_connect(allocscope_python_object* options,
-                                       allocscope_python_object* session, int64_t mark);
+                                       allocscope_python_object* session,
+                                       allocscope_python_object* other_session,
+                                       allocscope_python_object* level);
 /* For a session that has loaded its model. It returns whether the program had asked already. */
 bool allocscope_private_ort_ask_for_owner(allocscope_ort_creation* creation,
                                           allocscope_python_object* session);

@@ -74,7 +74,7 @@ class Creation(Handle):
 
 
 @function("ort_connect")
-def _connect(options: object, session: object, mark: int) -> Checked: ...
+def _connect(options: object, session: object, other_session: object, level: object) -> Checked: ...
 
 
 @function("ort_model_of_file")
@@ -149,7 +149,7 @@ check_version(ort.__version__)  # before other modules look for what an older re
 
 
 def connect(session_class: Any, program_options: Any) -> None:
-    """Meets ONNX Runtime through a sample session, once.
+    """Meets ONNX Runtime through sample sessions, once.
 
     It waits for the program's first session, because until then the program may still configure
     the environment, such as its global thread pools.
@@ -159,13 +159,20 @@ def connect(session_class: Any, program_options: Any) -> None:
         if _is_connected:
             return
         options = ort.SessionOptions()
-        options.log_severity_level, options.log_verbosity_level = _LOG_FATAL_ONLY, _MARK
+        options.log_severity_level = _LOG_FATAL_ONLY
         options.intra_op_num_threads = 1
         if not getattr(program_options, "use_per_session_threads", True):
             options.use_per_session_threads, options.intra_op_num_threads = False, 0
         try:
             options.register_custom_ops_library("liballocscope.so")
-            _connect(options, session_class(options, _SAMPLE_MODEL, False, False), _MARK)
+            other = session_class(options, _SAMPLE_MODEL, False, False)
+            options.log_verbosity_level = _MARK
+            session = session_class(options, _SAMPLE_MODEL, False, False)
+
+            def level(of_session: int) -> Any:
+                return (session.session_options if of_session else options).log_verbosity_level
+
+            _connect(options, session, other, level)
         except Exception as error:
             raise InputError(
                 f"ONNX Runtime {ort.__version__} cannot be observed: {first_line(error)}."

@@ -39,10 +39,13 @@ extern "C" OrtStatus* RegisterCustomOps(void* /*options*/, const void* api_base)
 }
 
 int64_t allocscope_private_ort_connect(allocscope_python_object* options,
-                                       allocscope_python_object* session, int64_t mark) {
+                                       allocscope_python_object* session,
+                                       allocscope_python_object* other_session,
+                                       allocscope_python_object* level) {
   return attempt([&] {
     if (module_runtime == nullptr) throw std::runtime_error("it did not give its C API");
-    module = new PythonModule(*module_runtime, options, session, static_cast<int32_t>(mark));
+    module = new PythonModule(*module_runtime,
+                              {options, session, other_session, python::Function(level)});
   });
 }
 

@@ -35,27 +35,40 @@ size_t find_offset(const char* object, size_t step, Matches matches) {
   throw std::runtime_error("its sessions are not laid out as expected");
 }
 
-// The first word of a holder, from `first` on, that points to a session.
-size_t find_session(const char* holder, size_t first) {
-  const auto matches = [](const char* place) { return is_session(word_if_readable(place, 0)); };
-  return first +
-         (find_offset(holder + (first * sizeof(void*)), sizeof(void*), matches) / sizeof(void*));
+// Whether the level that Python reads changes while `value` stands in this place.
+template <class Value, class Level>
+bool decides_level(const char* place, Value value, Level level) {
+  auto* const word = reinterpret_cast<volatile Value*>(const_cast<char*>(place));
+  const Value own = *word;
+  const auto before = level();
+  *word = value;
+  const auto after = level();
+  *word = own;
+  return before && after && before != after;
 }
 
-size_t offset_of_mark(const char* object, int32_t mark) {
+template <class Level>
+size_t offset_of_level(const char* object, Level level) {
+  const auto mark = static_cast<int32_t>(level().value_or(0));
   return find_offset(object, sizeof(mark), [&](const char* place) {
-    return std::memcmp(place, &mark, sizeof(mark)) == 0;
+    return std::memcmp(place, &mark, sizeof(mark)) == 0 && decides_level(place, mark + 1, level);
   });
 }
 
 }  // namespace
 
-PythonModule::PythonModule(Runtime& runtime, const void* options, const void* session, int32_t mark)
-    : runtime_(runtime) {
-  const char* holder = value_of(session);
-  session_word_ = find_session(holder, 0);
-  options_offset_ = offset_of_mark(reinterpret_cast<Pointers>(holder)[session_word_], mark) -
-                    offset_of_mark(value_of(options), mark);
+PythonModule::PythonModule(Runtime& runtime, const Samples& samples) : runtime_(runtime) {
+  const auto of_options = [&] { return samples.level({0}); };
+  const auto of_session = [&] { return samples.level({1}); };
+  const char* holder = value_of(samples.session);
+  session_offset_ = find_offset(holder, sizeof(void*), [&](const char* place) {
+    const char* other = word_if_readable(value_of(samples.other_session) + (place - holder), 0);
+    return is_session(word_if_readable(place, 0)) && is_session(other) &&
+           decides_level(place, other, of_session);
+  });
+  options_offset_ =
+      offset_of_level(static_cast<char*>(native_session(samples.session)), of_session) -
+      offset_of_level(value_of(samples.options), of_options);
   if (options_offset_ >= kSearchedBytes) {
     throw std::runtime_error("its session options are not laid out as expected");
   }
@@ -69,10 +82,7 @@ PythonModule::PythonModule(Runtime& runtime, const void* options, const void* se
 }
 
 void* PythonModule::native_session(const void* session) const {
-  // A holder has bytes that are never set, so the sample's word may have been a stale copy of the
-  // pointer. The true one then comes later.
-  const char* holder = value_of(session);
-  return const_cast<char*>(reinterpret_cast<Pointers>(holder)[find_session(holder, session_word_)]);
+  return const_cast<char*>(*reinterpret_cast<Pointers>(value_of(session) + session_offset_));
 }
 
 void* PythonModule::options_of(const void* session) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "adapters/ort/runtime.hpp"
+#include "adapters/python/interpreter.hpp"
 
 namespace allocscope::ort {
 
@@ -10,9 +11,18 @@ namespace allocscope::ort {
 // when it is initialised. In between, that copy is changed. A sample session shows where it lies.
 class PythonModule {
  public:
-  // `options` and `session` are the sample's Python objects, and `mark` is the verbosity level that
-  // its options have. Throws if they are not laid out as expected.
-  PythonModule(Runtime& runtime, const void* options, const void* session, int32_t mark);
+  // Python objects. The options and the session have a verbosity level that the other session
+  // lacks.
+  struct Samples {
+    const void* options;
+    const void* session;
+    const void* other_session;
+    const python::Function& level;  // reads it from the options for 0, and from the session for 1
+  };
+
+  // These objects have bytes that are never set, and may hold a stale copy of anything. So a place
+  // counts only if changing it changes what Python reads. Throws if there is no such place.
+  PythonModule(Runtime& runtime, const Samples& samples);
 
   [[nodiscard]] Runtime& runtime() const { return runtime_; }
   [[nodiscard]] void* environment() const { return environment_; }
@@ -24,7 +34,7 @@ class PythonModule {
  private:
   Runtime& runtime_;
   void* environment_ = nullptr;  // never released: outputs are freed up to the end of the process
-  size_t session_word_ = 0;      // in the module's holder of a session
+  size_t session_offset_ = 0;    // in bytes, in the module's holder of a session
   size_t options_offset_ = 0;    // in bytes, in the session
 };
 

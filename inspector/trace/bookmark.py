@@ -26,7 +26,7 @@ class _Description(msgspec.Struct):
     info: Info
     owners: list[OwnerInfo]
     strings: list[str]
-    slot_count: int
+    batch_bytes: int
     decoder: bytes
     string_count: int
     first_allocation: int
@@ -43,7 +43,7 @@ def bookmark_path(recording: Path) -> Path:
 @dataclass
 class Bookmark:
     builder: TraceBuilder  # the trace so far
-    slot_count: int = 0
+    batch_bytes: int = 0
     decoder: _reader.Decoder = field(default_factory=_reader.Decoder)
     strings: StringNumbers = field(default_factory=StringNumbers)
     allocations: Renumbering = field(default_factory=Renumbering.none)
@@ -57,7 +57,7 @@ class Bookmark:
             builder.info,
             builder.owners,
             builder.strings,
-            self.slot_count,
+            self.batch_bytes,
             self.decoder.state(),
             self.strings.count,
             self.allocations.first,
@@ -96,7 +96,7 @@ class Bookmark:
                 builder.tensors.extend(arrays["tensors"])
                 return cls(
                     builder,
-                    saved.slot_count,
+                    saved.batch_bytes,
                     _reader.Decoder(saved.decoder),
                     StringNumbers(arrays["strings"], saved.string_count),
                     Renumbering(arrays["carried"], saved.first_allocation),

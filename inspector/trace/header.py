@@ -10,7 +10,7 @@ from inspector import _reader
 from inspector.errors import InputError
 
 MAGIC = b"ALLOCREC"
-HEADER_BYTES, SLOT_BYTES = 4096, 16
+HEADER_BYTES: int = _reader.HEADER_BYTES  # with the lanes' pages
 _FIELDS = struct.Struct("<8sIIqqQiiiI")
 _NO_EXIT_STATUS = -(2**31)
 _FORKED = 1
@@ -27,11 +27,15 @@ class Header(NamedTuple):
     ending: int
     realtime_ns: int  # both clocks at the recording's time zero
     monotonic_ns: int
-    slot_count: int
+    batch_bytes: int
     pid: int
     parent_pid: int
     exit_status: int | None  # negative for a signal that the program handled and then raised
     is_forked: bool
+
+
+def counted_batch_bytes(start_of_file: bytes) -> int:
+    return int(_FIELDS.unpack_from(start_of_file)[5])
 
 
 def read_header(descriptor: int, path: Path) -> Header | None:
@@ -39,7 +43,7 @@ def read_header(descriptor: int, path: Path) -> Header | None:
     data = os.pread(descriptor, _FIELDS.size, 0)
     if len(data) < _FIELDS.size or not data.startswith(MAGIC):
         return None
-    _, layout, ending, realtime, monotonic, slots, pid, parent, status, flags = _FIELDS.unpack(data)
+    _, layout, ending, realtime, monotonic, size, pid, parent, status, flags = _FIELDS.unpack(data)
     if layout != _reader.RECORDING_LAYOUT:
         raise InputError(
             f"{path} is a raw recording of another version of Allocscope. "
@@ -47,4 +51,4 @@ def read_header(descriptor: int, path: Path) -> Header | None:
         )
     exit_status = None if status == _NO_EXIT_STATUS else status
     pids = max(pid, 0), max(parent, 0)
-    return Header(ending, realtime, monotonic, slots, *pids, exit_status, bool(flags & _FORKED))
+    return Header(ending, realtime, monotonic, size, *pids, exit_status, bool(flags & _FORKED))

@@ -14,8 +14,9 @@ from inspector.trace import folder
 from inspector.trace.bookmark import bookmark_path
 from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import Events
-from inspector.trace.header import HEADER_BYTES, SLOT_BYTES, Header, read_header
+from inspector.trace.header import Header, read_header
 from inspector.trace.info import Info, Process
+from inspector.trace.pieces import new_pieces
 from inspector.trace.recording import Reader, RecordingReader
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind, Metric, Outcome
@@ -27,7 +28,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, si
 LASTING_NS = 1_000_000_000
 LASTING_RSS_BYTES = 8 << 20
 _GROWTH_BYTES = 32 << 20
-_MOST_SLOTS_AT_A_GLANCE = 1 << 14
+_MOST_BYTES_AT_A_GLANCE = 256 << 10
 
 
 class Image:
@@ -118,17 +119,17 @@ class Image:
         header = self.read_header(again=True)
         if header is None:
             return
-        if self._reader or header.slot_count > _MOST_SLOTS_AT_A_GLANCE:
+        if self._reader or header.batch_bytes > _MOST_BYTES_AT_A_GLANCE:
             self._opened().read()
             self._trace = None
             if not self.has_figures:
                 self._judge(self.trace().events, bool(self.info.unobserved))
             return
         with self.path.open("rb", buffering=0) as file:
-            data = os.pread(file.fileno(), header.slot_count * SLOT_BYTES, HEADER_BYTES)
-        events = Events.empty(len(data) // SLOT_BYTES)
-        count, texts, _ = _reader.Decoder().decode(data, events)
-        self._judge(events[:count], any(b'"unobserved":' in text for text in texts))
+            for _, events, texts, damage in new_pieces(file.fileno(), _reader.Decoder(), 0):
+                self._judge(events, any(b'"unobserved":' in text for text in texts))
+                if damage:
+                    break
 
     def _judge(self, events: Events, has_unobserved: bool) -> None:
         kinds = set(np.flatnonzero(np.bincount(events.kind)).tolist())

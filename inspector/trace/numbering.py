@@ -3,7 +3,7 @@
 They differ once the trace has dropped its oldest events.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -47,16 +47,16 @@ class Renumbering:
 
 
 def renumbered(
-    holders: Iterable[Holder], allocations: Renumbering, sites: Renumbering
+    holders: Iterable[Holder], allocations: Callable[[Ints], Ints], sites: Renumbering
 ) -> tuple[Holder, ...]:
     """The holders of a save may name blocks and sites that a later part of the trace lacks."""
     found = []
     for holder in holders:
-        ids = np.array(holder.allocations, np.int64)
+        ids = allocations(np.array(holder.allocations, np.int64))
         held = np.array(holder.memory_sites, np.int64).reshape(-1, 2)
         held = held[sites.keeps(held[:, 0])]
         changes = {
-            "allocations": tuple(allocations(ids[allocations.keeps(ids)]).tolist()),
+            "allocations": tuple(ids[ids >= 0].tolist()),
             "memory_sites": tuple(
                 zip(sites(held[:, 0]).tolist(), held[:, 1].tolist(), strict=True)
             ),

@@ -1,6 +1,5 @@
 """Reads a recording while it grows, after it ends, or after its writer died."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,11 +11,12 @@ import numpy as np
 
 from inspector.trace.bookmark import Bookmark, bookmark_path
 from inspector.trace.builder import TraceBuilder, UnsoundEventError
-from inspector.trace.columns import SPAN, TENSOR, Events
+from inspector.trace.columns import SPAN, TENSOR, Events, Ints
 from inspector.trace.defining import extended
-from inspector.trace.header import HEADER_BYTES, SLOT_BYTES, Ending, Header, read_header
+from inspector.trace.header import HEADER_BYTES, Ending, Header, read_header
 from inspector.trace.info import Info, Note, Process
 from inspector.trace.numbering import renumbered
+from inspector.trace.pieces import Piece, new_pieces
 from inspector.trace.state import COUNTER_NAMES, MERGED_OWNERS, OwnerInfo
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import (
@@ -29,7 +29,6 @@ from inspector.trace.vocabulary import (
     Outcome,
 )
 
-_PIECE_SLOTS = 1 << 18
 _ALLOCATION_COUNT = COUNTER_NAMES.index("allocation_count")
 _CUT_OFF: dict[int, str] = {
     Ending.DISK_FULL: "The disk became full, so the recording stopped and the program ran on.",
@@ -88,31 +87,20 @@ class RecordingReader:
             if header is None:
                 return
             self._take_header(header)
-            while self.bookmark.slot_count < header.slot_count and not self._loss:
-                slots = min(header.slot_count - self.bookmark.slot_count, _PIECE_SLOTS)
-                wanted = slots * SLOT_BYTES
-                start = HEADER_BYTES + self.bookmark.slot_count * SLOT_BYTES
-                data = os.pread(file.fileno(), wanted, start)
-                damage = self._take(data) or ("the file is cut short" if len(data) < wanted else "")
-                self.bookmark.slot_count += slots
-                if damage:
+            bookmark = self.bookmark
+            for piece in new_pieces(file.fileno(), bookmark.decoder, bookmark.batch_bytes):
+                bookmark.batch_bytes += piece.byte_count
+                if damage := self._take(piece):
                     self._lose_the_rest(damage)
                     yield 0
-                else:
-                    yield start + wanted
+                    return
+                yield HEADER_BYTES + bookmark.batch_bytes
 
     def _lose_the_rest(self, damage: str) -> None:
         self._loss = (
             f"The recording is damaged: {damage}. The first "
             f"{len(self.bookmark.builder.events):,} events are kept and the rest is lost."
         )
-
-    def _check_end(self) -> None:
-        """A closed recording ends with a whole event, and only filler follows."""
-        with self.path.open("rb") as file:
-            file.seek(HEADER_BYTES + self.bookmark.slot_count * SLOT_BYTES)
-            if any(file.read(SLOT_BYTES)) or self.bookmark.decoder.is_inside_text():
-                self._lose_the_rest("a length in it is wrong")
 
     def _take_header(self, header: Header) -> None:
         self._header = header
@@ -125,12 +113,10 @@ class RecordingReader:
             self._change_info(process=process)
         self._change_process(exit_status=header.exit_status, is_forked=header.is_forked)
 
-    def _take(self, data: bytes) -> str:
-        """Returns what is wrong with these slots, if anything."""
+    def _take(self, piece: Piece) -> str:
+        """Returns what is wrong with it, if anything."""
         builder = self.bookmark.builder
-        events = Events.empty(len(data) // SLOT_BYTES)
-        count, texts, is_damaged = self.bookmark.decoder.decode(data, events)
-        events, damage = events[:count], "its bytes were changed" if is_damaged else ""
+        _, events, texts, damage = piece
         self.bookmark.strings.add([builder.add_string(t.decode(errors="replace")) for t in texts])
         events = self._translated(events)
         if (is_new := events.kind == Kind.OWNER).any():
@@ -140,7 +126,7 @@ class RecordingReader:
         for index in np.flatnonzero((events.kind == Kind.OWNER) | (events.kind == Kind.NOTE)):
             try:
                 self._take_json(events, int(index))
-            except (ValueError, KeyError, IndexError, OverflowError):
+            except (ValueError, KeyError, IndexError, OverflowError, TypeError):
                 events, damage = events[:index], "a description in it cannot be read"
                 break
         begin = len(builder.events)
@@ -224,8 +210,8 @@ class RecordingReader:
                 builder.site_table, note, began_ns + time - self._start_ns
             )
         if note.holders is not None:
-            numbers = self.bookmark.allocations, self.bookmark.sites
-            self._change_info(holders=renumbered(note.holders, *numbers))
+            holders = renumbered(note.holders, self._allocations, self.bookmark.sites)
+            self._change_info(holders=holders)
         if note.device and note.device not in info.devices:
             self._change_info(devices=(*info.devices, note.device))
         if note.space and (number := self._owner_number(note)):
@@ -236,6 +222,12 @@ class RecordingReader:
         if note.spans or note.tensors:
             self._take_tables(note)
 
+    def _allocations(self, ids: Ints) -> Ints:
+        """From the ids in a note to the trace's, with -1 for those that it does not have."""
+        renumber = self.bookmark.allocations
+        numbers = np.array(self.bookmark.decoder.number_allocations(ids.tolist()), np.int64)
+        return np.where(renumber.keeps(numbers), renumber(numbers), -1)
+
     def _owner_number(self, note: Note) -> int:
         """Of the owner that a note is about, which is mostly a recent one, or 0."""
         owners = self.bookmark.builder.owners
@@ -243,15 +235,14 @@ class RecordingReader:
         return next((n for n in numbers if owners[n - 1].owner_id == note.owner_id), 0)
 
     def _take_tables(self, note: Note) -> None:
-        builder, renumber = self.bookmark.builder, self.bookmark.allocations
+        builder = self.bookmark.builder
         intern, owner = builder.intern, self._owner_number(note)
         rows = [(a, b, owner, t, intern(node), intern(op)) for a, b, t, node, op in note.spans]
         spans = np.array(rows, SPAN)
         tensors = np.array([(*r[:4], intern(r[4]), intern(r[5])) for r in note.tensors], TENSOR)
         for times in (spans["start"], spans["end"], tensors["time"]):
             times += self._start_ns
-        ids = tensors["allocation"]
-        tensors["allocation"] = np.where(renumber.keeps(ids), renumber(ids), -1)
+        tensors["allocation"] = self._allocations(tensors["allocation"])
         builder.spans.extend(spans)
         builder.tensors.extend(tensors)
 
@@ -278,10 +269,6 @@ class RecordingReader:
         """All of it, once its writer is gone. The arguments apply if the writer gave no outcome."""
         self.read()
         ending = self._header.ending if self._header else Ending.OPEN
-        # `_exit` closes a recording without waiting for a thread that is writing to it.
-        has_exited = self._header is not None and self._header.exit_status is not None
-        if ending == Ending.CLOSED and not has_exited and not self._loss and self.path.exists():
-            self._check_end()
         if loss := self._loss or _CUT_OFF.get(ending):
             outcome, cause = Outcome.TRUNCATED, loss
         elif self.info.outcome != Outcome.RUNNING:

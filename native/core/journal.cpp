@@ -12,6 +12,9 @@ constexpr int kGenerationShift = 40;
 // Python counts its threads just after a fork, and warns if it finds more than its own.
 constexpr int64_t kPauseAfterForkNs = 50'000'000;
 constexpr int64_t kForeverNs = int64_t{1} << 60;
+// Past this a table starts afresh: a string may then have two numbers, but memory is bounded.
+constexpr size_t kMostInterned = 1 << 16;
+constexpr size_t kMostInternedByOwners = 1 << 12;
 }  // namespace
 
 Journal& Journal::instance() {
@@ -25,12 +28,12 @@ Journal::Journal() {
       [] {
         instance().control_.lock();
         instance().sampler_.stop_thread(0);
-        instance().lock_.lock();
+        instance().lock_all();
         if (HeapSource* heap = instance().sampler_.heap()) heap->before_fork();
       },
       [] {
         if (HeapSource* heap = instance().sampler_.heap()) heap->after_fork(false);
-        instance().lock_.unlock();
+        instance().unlock_all();
         instance().sampler_.stop_thread(kPauseAfterForkNs);
         instance().control_.unlock();
       },
@@ -40,30 +43,53 @@ Journal::Journal() {
         if (HeapSource* heap = journal.sampler_.heap()) heap->after_fork(true);
         journal.capture_header_ = nullptr;
         journal.capture_path_.clear();
+        journal.detach_recorder();
         journal.recorder_.reset();
         journal.sampler_.end();
         journal.threads_.clear();
         journal.last_thread_ = 0;
         this_thread() = {};
-        journal.lock_.unlock();
+        journal.unlock_all();
         journal.control_.unlock();
       });
+}
+
+void Journal::lock_all() {
+  for (Lane& lane : owners_lanes()) lane.lock();
+  lock_.lock();
+}
+
+void Journal::unlock_all() {
+  for (Lane& lane : lanes_) lane.unlock();
+}
+
+void Journal::detach_recorder() {
+  flow_ = Flow::stopped;
+  for (Lane& lane : lanes_) lane.detach();
 }
 
 void Journal::start(const std::string& path, const Capture& capture) {
   const std::lock_guard control(control_);
   if (is_recording()) throw std::runtime_error("this process is already being recorded");
+  Clock::prepare();
   auto recorder = std::make_unique<Recorder>(path, capture);
   const bool is_captured = capture.supervisor != 0;
   capture_path_ = is_captured ? path : "";
   if (is_captured) capture_header_ = &recorder->header();
   {
-    const Guard guard(lock_);
-    recorder_ = std::move(recorder);
-    ++generation_;
-    run_count_ = 0;
-    allocation_count_ = segment_count_ = owner_count_ = 0;
-    if (is_captured) write({Kind::note, 0, text(capture.first_note)}, 0);
+    std::vector<std::unique_lock<Lane>> guards(owners_lanes().begin(), owners_lanes().end());
+    {
+      const Guard guard(lock_);
+      recorder_ = std::move(recorder);
+      recorder_->attach(lanes_);
+      flow_ = Flow::open;
+      ++generation_;
+      interned_ = {};
+      text_count_ = segment_count_ = owner_count_ = 0;
+      run_count_ = 0;
+      if (is_captured) write({Kind::note, 0, text(lock_, capture.first_note)}, 0);
+    }
+    // No owner is made or released without its lane's lock.
     for (const auto& [id, owner] : unreleased_) owner->announce();
   }
   sampler_.begin(is_captured, capture.is_forked);
@@ -74,10 +100,13 @@ void Journal::stop() {
   if (!is_recording()) return;
   if (!sampler_.is_brief_child()) sampler_.sample(CensusReason::end);
   sampler_.end();
-  const Guard guard(lock_);
-  recorder_->close();
+  lock_all();
+  append_batch();  // so that every event has a checksum
+  recorder_->mark_closed();
+  detach_recorder();
   if (!capture_path_.empty()) closed_capture_ = std::move(recorder_);
   recorder_.reset();
+  unlock_all();
 }
 
 const char* Journal::capture_path() {
@@ -119,11 +148,11 @@ uint64_t Journal::begin_phase(const PhaseStart& phase) {
   const Guard guard(lock_);
   if (!recorder_) return 0;
   const bool has_owner = phase.owner != nullptr && phase.owner->generation_ == generation_;
-  const int64_t name = text(phase.name);
-  const int64_t line = intern(phase.line);
-  write({Kind::phase_begin, phase.is_run, name, intern(phase.shapes)},
+  const int64_t name = text(lock_, phase.name);
+  const int64_t line = intern(lock_, phase.line);
+  write({Kind::phase_begin, phase.is_run, name, intern(lock_, phase.shapes)},
         has_owner ? phase.owner->number_ : 0);
-  if (line != 0) write({Kind::site, 0, line}, 0);
+  if (line != 0) write_addition(lock_, {Kind::site, 0, line}, 0);
   return (uint64_t{generation_} << kGenerationShift) | static_cast<uint64_t>(name);
 }
 
@@ -139,7 +168,7 @@ void Journal::end_phase(uint64_t phase) {
 
 void Journal::note(std::string_view json) {
   const Guard guard(lock_);
-  write({Kind::note, 0, text(json)}, 0);
+  write({Kind::note, 0, text(lock_, json)}, 0);
 }
 
 void Journal::unobserved(std::string_view cause) {
@@ -178,19 +207,71 @@ void Journal::visit_heap_blocks(const std::function<void(const HeapBlock&, int64
 
 int64_t Journal::now() {
   const Guard guard(lock_);
-  return recorder_ ? recorder_->now() : 0;
+  return recorder_ ? this_thread().clock.now() - recorder_->zero_ns() : 0;
 }
 
-void Journal::write(const Event& event, uint32_t owner) { write_inline(event, owner); }
+void Journal::write(Lane& lane, const Event& event, uint32_t owner) {
+  write_inline(lane, event, owner);
+}
 
-void Journal::write_site(const Thread& thread, uint32_t owner) {
+void Journal::write_addition(Lane& lane, const Event& event, uint32_t owner) {
+  if (flow_ != Flow::stopped) lane.write(event, owner, this_thread().number, lane.time());
+}
+
+void Journal::write_site(Lane& lane, uint32_t owner) {
+  const Thread& thread = this_thread();
   const int64_t site = thread.site_generation == generation_ ? thread.site : 0;
-  recorder_->write({Kind::site, 0, site, intern(thread.node)}, owner, thread.number);
+  write_addition(lane, {Kind::site, 0, site, intern(lane, thread.node)}, owner);
 }
 
-void Journal::number(Thread& thread) {
-  last_thread_ = static_cast<uint16_t>((last_thread_ % UINT16_MAX) + 1);
-  threads_[sys::thread_id()] = thread.number = last_thread_;
+std::unique_lock<Lane> Journal::lock_unless_held(const Lane& held) {
+  return &held == &lock_ ? std::unique_lock<Lane>() : std::unique_lock(lock_);
+}
+
+bool Journal::make_ready(Lane& lane) {
+  Thread& thread = this_thread();
+  for (unsigned round = 0; flow_ == Flow::cut;) SpinLock::back_off(round++);
+  if (flow_ != Flow::stopped && (thread.number == 0 || lane.is_nearly_full())) {
+    const auto guard = lock_unless_held(lane);
+    if (thread.number == 0) {
+      last_thread_ = static_cast<uint16_t>((last_thread_ % UINT16_MAX) + 1);
+      threads_[sys::thread_id()] = thread.number = last_thread_;
+    }
+    if (lane.is_nearly_full()) {
+      lane.publish();
+      append_batch();
+      if (flow_ == Flow::open) lane.clear_page();
+    }
+  }
+  return flow_ != Flow::stopped;
+}
+
+void Journal::append_batch() {
+  if (flow_ == Flow::stopped) return;
+  lock_.publish();
+  flow_ = Flow::cut;
+  const Recorder::Cut cut = recorder_->cut();
+  flow_ = Flow::open;
+  if (!recorder_->append_batch(cut)) flow_ = Flow::stopped;
+}
+
+int64_t Journal::text(Lane& lane, std::string_view value) {
+  const auto guard = lock_unless_held(lane);
+  do {
+    if (!make_ready(lock_)) return 0;
+    value = lock_.write_text(value);
+  } while (!value.empty());
+  return ++text_count_;
+}
+
+int64_t Journal::intern(Lane& lane, std::string_view value) {
+  if (value.empty() || flow_ == Flow::stopped) return 0;
+  Texts& known = interned_[index_of(lane)];
+  if (const auto found = known.find(value); found != known.end()) return found->second;
+  const bool is_own = &lane == &lock_;
+  if (known.size() >= (is_own ? kMostInterned : kMostInternedByOwners)) known.clear();
+  const auto guard = lock_unless_held(lane);
+  return known[std::string(value)] = is_own ? text(lock_, value) : intern(lock_, value);
 }
 
 uint16_t Journal::thread_number(int64_t kernel_id) {
@@ -202,7 +283,7 @@ uint16_t Journal::thread_number(int64_t kernel_id) {
 void Journal::set_site(std::string_view site) {
   const Guard guard(lock_);
   Thread& thread = this_thread();
-  thread.site = intern(site);
+  thread.site = intern(lock_, site);
   thread.site_generation = thread.site == 0 ? 0 : generation_;
 }
 

@@ -10,9 +10,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/clock.hpp"
 #include "core/recorder.hpp"
 #include "core/sampler.hpp"
-#include "core/spin_lock.hpp"
 
 namespace allocscope {
 
@@ -26,8 +26,9 @@ struct PhaseStart {
   const Owner* owner = nullptr;
 };
 
-// The process's one serial order of events. Its lock guards every owner's ledger and counters as
-// well as the recorder, so the order in the file is the order in which the counters changed.
+// The process's events. Each owner writes its own in a lane, whose lock also guards its ledger and
+// counters, so their order in the file is the order in which the counters changed. The first lane
+// is the journal's own. Its lock guards the recorder, and is taken after an owner's.
 class Journal {
  public:
   static Journal& instance();
@@ -122,15 +123,23 @@ class Journal {
  private:
   friend class Owner;
   friend class Sampler;
-  using Guard = std::lock_guard<SpinLock>;
+  using Guard = std::lock_guard<Lane>;
 
   struct Thread {
+    Clock clock{};
     uint16_t number = 0;
     uint32_t site_generation = 0;
     int64_t site = 0;
     std::string_view node{};
     HeapLabels heap_labels{};
   };
+  // While it is `cut`, a batch is being chosen. Events wait for that, or one could get into the
+  // batch without an earlier one of the same thread in another lane.
+  enum class Flow : uint8_t { stopped, open, cut };
+  struct TextHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  using Texts = std::unordered_map<std::string, int64_t, TextHash, std::equal_to<>>;
 
   Journal();
   void start_sampler_thread();
@@ -139,35 +148,56 @@ class Journal {
     return thread;
   }
 
-  // These need the lock.
-  [[gnu::always_inline]] void write_inline(const Event& event, uint32_t owner) {
-    if (!recorder_) return;
+  std::span<Lane> owners_lanes() { return std::span(lanes_).subspan(1); }
+  [[nodiscard]] size_t index_of(const Lane& lane) const {
+    return static_cast<size_t>(&lane - lanes_.data());
+  }
+  void lock_all();
+  void unlock_all();
+  void detach_recorder();  // needs them all
+
+  // These need that lane's lock.
+  [[gnu::always_inline]] void write_inline(Lane& lane, const Event& event, uint32_t owner) {
     Thread& thread = this_thread();
-    if (thread.number == 0) [[unlikely]] {
-      number(thread);
+    if (flow_ != Flow::open || thread.number == 0 || lane.is_nearly_full()) [[unlikely]] {
+      if (!make_ready(lane)) return;
     }
-    recorder_->write(event, owner, thread.number);
+    lane.write(event, owner, thread.number, thread.clock.now(lane.time()));
     const bool takes_site = event.kind == Kind::allocate || event.kind == Kind::refuse;
     if (takes_site && (thread.site_generation == generation_ || !thread.node.empty()))
         [[unlikely]] {
-      write_site(thread, owner);
+      write_site(lane, owner);
     }
   }
-  void write(const Event& event, uint32_t owner);
-  void write_site(const Thread& thread, uint32_t owner);
-  int64_t text(std::string_view value) { return recorder_ ? recorder_->text(value) : 0; }
-  int64_t intern(std::string_view value) { return recorder_ ? recorder_->intern(value) : 0; }
-  void number(Thread& thread);
+  void write(Lane& lane, const Event& event, uint32_t owner);
+  // For a site or a place, which says more of the event before it, and has its time.
+  void write_addition(Lane& lane, const Event& event, uint32_t owner);
+  void write_site(Lane& lane, uint32_t owner);
+  // False if there is no recording.
+  bool make_ready(Lane& lane);
+  // A new string, with a number of its own.
+  int64_t text(Lane& lane, std::string_view value);
+  // A string that recurs. The empty string is 0.
+  int64_t intern(Lane& lane, std::string_view value);
+  std::unique_lock<Lane> lock_unless_held(const Lane& held);
 
-  alignas(64) SpinLock lock_;
-  std::unique_ptr<Recorder> recorder_;
-  int64_t allocation_count_ = 0;
+  // These need the journal's lock.
+  void write(const Event& event, uint32_t owner) { write(lock_, event, owner); }
+  void append_batch();
+
+  std::array<Lane, kLaneCount> lanes_;
+  Lane& lock_ = lanes_[0];
+  std::atomic<Flow> flow_ = Flow::stopped;
   uint32_t generation_ = 0;  // counts recordings
+  alignas(64) std::unique_ptr<Recorder> recorder_;
+  int64_t text_count_ = 0;
+  std::array<Texts, kLaneCount> interned_;  // each under its lane's lock; the first has them all
+  std::array<size_t, kLaneCount> owners_in_lane_{};
   uint32_t owner_count_ = 0;
-  int64_t segment_count_ = 0;
+  std::atomic<int64_t> segment_count_ = 0;
   std::atomic<uint64_t> run_count_ = 0;
-  uint64_t last_handle_ = 0;  // of a lease
-  int64_t ledger_bytes_ = 0;
+  std::atomic<uint64_t> last_handle_ = 0;  // of a lease
+  std::atomic<int64_t> ledger_bytes_ = 0;
   std::vector<Owner*> every_owner_;
   std::list<Owner*> reusable_;  // released, oldest first
   uint64_t last_owner_id_ = 0;
@@ -175,7 +205,7 @@ class Journal {
   std::unordered_map<int64_t, uint16_t> threads_;
   uint16_t last_thread_ = 0;
 
-  std::mutex control_;  // taken before the lock, to start, stop and sample
+  std::mutex control_;  // taken before the locks, to start, stop and sample
   Sampler sampler_{*this};
   std::string capture_path_;
   std::unique_ptr<Recorder> closed_capture_;  // kept for `mark_exit`

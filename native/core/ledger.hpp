@@ -20,6 +20,7 @@ class Ledger {
   // this.
   explicit Ledger(size_t sparse_slots = 1 << 14) : sparse_slots_(sparse_slots) {}
 
+  [[nodiscard]] size_t size() const { return count_; }
   [[nodiscard]] int64_t bytes() const {
     return static_cast<int64_t>(slots_.size() * sizeof(Entry));
   }

@@ -26,7 +26,6 @@ class MappedFile {
   // A server that starts as root and then gives that up can no longer reach the file by its path.
   // So under root the file is made long at once. It is sparse, and takes no more of the disk.
   void prepare_for_change_of_user();
-  [[nodiscard]] size_t mapped_bytes() const { return header_.size() + chunk_.size(); }
 
  private:
   bool lengthen(uint64_t length);

@@ -53,7 +53,7 @@ class Owner final : public Reservations {
   // Has the backend give back what it caches.
   void trim();
   [[nodiscard]] bool owns(Address address);
-  // A copy of the ledger, for an adapter that places its runtime's tensors inside blocks.
+  // A copy of the ledger, with the ids that a note may use.
   [[nodiscard]] std::vector<Ledger::Entry> live_entries();
 
   // Returns 0 if the owner is released.
@@ -77,7 +77,7 @@ class Owner final : public Reservations {
   // For an adapter that keeps counters of its own: runs `edit(counters, emit)` under the lock.
   template <class Edit>
   void update_counters(Edit edit) {
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     edit(state_, [this](const Event& event) { emit(event); });
   }
 
@@ -112,7 +112,7 @@ class Owner final : public Reservations {
     int64_t number = 0;
   };
 
-  Owner(OwnerOptions options, std::unique_ptr<Backend> backend);
+  Owner(OwnerOptions options, std::unique_ptr<Backend> backend, Lane& lane);
 
   Outcome allocate_guarded(const Request& request);
   Outcome take(const Request& request, uint64_t promised);
@@ -125,7 +125,7 @@ class Owner final : public Reservations {
   void settle();
   void release();
 
-  // These need the journal's lock.
+  // These need the lane's lock.
   void emit(const Event& event);
   // For allocations and frees, whose kind is then known to the compiler.
   [[gnu::always_inline]] void emit_inline(const Event& event) {
@@ -133,7 +133,7 @@ class Owner final : public Reservations {
       announce();  // it was released before this recording began, and is being misused
     }
     apply(state_, event);
-    journal_.write_inline(event, number_);
+    journal_.write_inline(lane_, event, number_);
   }
   void announce();
   [[nodiscard]] OwnerMemory memory() const;
@@ -145,6 +145,7 @@ class Owner final : public Reservations {
   uint8_t detail_on(uintptr_t stream);
 
   Journal& journal_ = Journal::instance();
+  Lane& lane_;
   std::unique_ptr<Backend> backend_;
   // With no policy and a stateless backend, a request takes the lock once instead of thrice.
   bool is_plain_;

@@ -11,8 +11,9 @@ namespace {
 constexpr size_t kShellsKept = 256;
 }  // namespace
 
-Owner::Owner(OwnerOptions options, std::unique_ptr<Backend> backend)
-    : backend_(std::move(backend)),
+Owner::Owner(OwnerOptions options, std::unique_ptr<Backend> backend, Lane& lane)
+    : lane_(lane),
+      backend_(std::move(backend)),
       is_plain_(backend_->traits().is_stateless && !options.rules.any() && !options.handler),
       direct_(backend_->traits().is_direct ? kDirect : 0),
       most_alignment_(backend_->traits().most_alignment),
@@ -23,26 +24,35 @@ Owner::Owner(OwnerOptions options, std::unique_ptr<Backend> backend)
 Owner& Owner::create(OwnerOptions options, std::unique_ptr<Backend> backend) {
   Journal& journal = Journal::instance();
   Owner* owner = nullptr;
-  if (options.is_reusable) {
+  Lane* lane = nullptr;
+  {
     const Guard guard(journal.lock_);
-    if (journal.reusable_.size() > kShellsKept) {
+    if (options.is_reusable && journal.reusable_.size() > kShellsKept) {
       owner = journal.reusable_.front();
       journal.reusable_.pop_front();
     }
+    auto* const counts = journal.owners_in_lane_.data();
+    auto* const fewest = std::min_element(counts + 1, counts + kLaneCount);
+    ++*fewest;
+    lane = &journal.lanes_[static_cast<size_t>(fewest - counts)];
   }
   const bool is_new = owner == nullptr;
   std::unique_lock control(journal.control_, std::defer_lock);
   if (is_new) {
-    owner = new Owner(std::move(options), std::move(backend));
+    owner = new Owner(std::move(options), std::move(backend), *lane);
   } else {
     control.lock();  // a census reads the old owner's sites
     owner->~Owner();
-    new (owner) Owner(std::move(options), std::move(backend));
+    new (owner) Owner(std::move(options), std::move(backend), *lane);
   }
-  const Guard guard(journal.lock_);
-  if (is_new) journal.every_owner_.push_back(owner);
-  owner->id_ = owner->live_site_.owner_id = owner->cached_site_.owner_id = ++journal.last_owner_id_;
-  journal.unreleased_[owner->id_] = owner;
+  const Guard guard(*lane);
+  {
+    const Guard of_journal(journal.lock_);
+    if (is_new) journal.every_owner_.push_back(owner);
+    owner->id_ = owner->live_site_.owner_id = owner->cached_site_.owner_id =
+        ++journal.last_owner_id_;
+    journal.unreleased_[owner->id_] = owner;
+  }
   owner->announce();
   return *owner;
 }
@@ -63,14 +73,19 @@ std::string Owner::description() const {
 
 // Tells a recording of an owner that may be older than it: all that it holds, then its counters.
 void Owner::announce() {
-  generation_ = journal_.generation_;
-  number_ = ++journal_.owner_count_;
+  {
+    const Guard guard(journal_.lock_);
+    generation_ = journal_.generation_;
+    number_ = ++journal_.owner_count_;
+    journal_.write({Kind::owner, 0, journal_.text(journal_.lock_, description())}, number_);
+    journal_
+        .append_batch();  // its other events then come after this one, whatever their clocks say
+  }
   Counters told{};
   const auto tell = [&](const Event& event) {
     apply(told, event);
-    journal_.write(event, number_);
+    journal_.write(lane_, event, number_);
   };
-  tell({Kind::owner, 0, journal_.text(description())});
   for (auto& [handle, lease] : leases_) tell(lease_event(lease));
   for (auto& [base, segment] : segments_) {
     segment.number = ++journal_.segment_count_;
@@ -78,7 +93,7 @@ void Owner::announce() {
   }
   if (unplaced_bytes_ != 0) tell({Kind::reserve, 0, 0, static_cast<int64_t>(unplaced_bytes_)});
   for (Ledger::Entry* entry : ledger_.entries()) {
-    entry->id = journal_.allocation_count_++;
+    entry->id = lane_.count_allocation();
     tell({Kind::carried, direct_, entry->id, static_cast<int64_t>(entry->block.size)});
     write_place(entry->block.address);
   }
@@ -112,7 +127,7 @@ OwnerMemory Owner::memory() const {
 }
 
 Event Owner::lease_event(Lease& lease) {
-  lease.text = journal_.text(lease.name);
+  lease.text = journal_.text(lane_, lease.name);
   const auto parent = leases_.find(lease.parent);
   return {Kind::lease_begin, static_cast<uint8_t>(lease.borrower), lease.text,
           parent == leases_.end() ? 0 : parent->second.text};
@@ -129,7 +144,7 @@ void Owner::remove_lease(uint64_t lease) {
 }
 
 uint64_t Owner::begin_lease(allocscope_borrower borrower, std::string_view name, uint64_t parent) {
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   return is_closing_ ? 0 : add_lease(borrower, name, parent);
 }
 
@@ -140,7 +155,7 @@ void Owner::end_lease(uint64_t lease) {
 
 void Owner::dispose() {
   {
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     if (state_.dispose_requested != 0) return;
     emit({Kind::dispose});
   }
@@ -149,7 +164,7 @@ void Owner::dispose() {
 
 void Owner::settle() {
   {
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     if (state_.dispose_requested == 0 || is_closing_) return;
     if (!options_.frees_leftovers && state_.live_allocation_count > 0) {
       // Their lease is written down only once it is what holds the owner, so that an ordinary
@@ -170,7 +185,7 @@ void Owner::release() {
   backend_->synchronize();
   std::vector<Block> leftovers;
   {
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     for (const Ledger::Entry* entry : ledger_.entries()) {
       leftovers.push_back(entry->block);
       emit({Kind::leftover, direct_, entry->id, static_cast<int64_t>(entry->block.size)});
@@ -181,24 +196,26 @@ void Owner::release() {
   for (const Block& block : leftovers) backend_->free(block, {});
   backend_->release();
   options_.handler = nullptr;
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   emit({Kind::release});
+  const Guard of_journal(journal_.lock_);
+  --journal_.owners_in_lane_[journal_.index_of(lane_)];
   journal_.unreleased_.erase(id_);
   if (options_.is_reusable) journal_.reusable_.push_back(this);
 }
 
 Counters Owner::state() const {
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   return state_;
 }
 
 std::string Owner::diagnostic() const {
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   return diagnostic_;
 }
 
 Owner::Busy::Busy(Owner& owner) : owner_(owner) {
-  const Guard guard(owner.journal_.lock_);
+  const Guard guard(owner.lane_);
   held_ = !owner.is_closing_;
   owner.busy_ += held_;
 }
@@ -206,7 +223,7 @@ Owner::Busy::Busy(Owner& owner) : owner_(owner) {
 Owner::Busy::~Busy() {
   if (!held_) return;
   {
-    const Guard guard(owner_.journal_.lock_);
+    const Guard guard(owner_.lane_);
     if (--owner_.busy_ > 0 || owner_.state_.dispose_requested == 0) return;
   }
   owner_.settle();

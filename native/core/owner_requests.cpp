@@ -58,7 +58,7 @@ Outcome Owner::allocate_guarded(const Request& request) {
   if (verdict.status == ALLOCSCOPE_OK && options_.rules.any()) {
     // The bytes are promised before the backend is asked, so two threads cannot share the last
     // of a budget, and a refused request never extends an arena.
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     const uint64_t taken = static_cast<uint64_t>(state_.live_allocation_bytes) + promised_bytes_;
     verdict = options_.rules.judge(request.size, ++request_count_, taken);
     if (verdict.status == ALLOCSCOPE_OK) promised_bytes_ += promised = request.size;
@@ -76,7 +76,7 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
       const Journal::ForOwner label(journal_, direct_ == 0 ? &cached_site_ : &live_site_);
       block = backend_->allocate(request);
     }
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     if (is_closing_) throw Refusal(ALLOCSCOPE_RELEASED, released().reason);
     if (ledger_.is_full()) [[unlikely]] {
       const int64_t before = ledger_.bytes();
@@ -84,7 +84,7 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
       journal_.ledger_bytes_ += ledger_.bytes() - before;
     }
     promised_bytes_ -= promised;
-    const int64_t id = journal_.allocation_count_++;
+    const int64_t id = lane_.count_allocation();
     ledger_.prefetch(block.address);  // it arrives while the clock is read
     emit_inline({Kind::allocate, detail_of(request.stream), id, static_cast<int64_t>(block.size)});
     ledger_.insert({block, id});
@@ -117,7 +117,7 @@ allocscope_status Owner::give_back(Address address, const Stream& stream) {
   Block block;
   bool may_release = false;
   {
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     if (Ledger::Entry* entry = is_closing_ ? nullptr : ledger_.find(address)) [[likely]] {
       block = entry->block;
       emit_inline({Kind::free, detail_of(stream), entry->id, static_cast<int64_t>(block.size)});
@@ -146,7 +146,7 @@ void Owner::tell_handler_of_free(Address address, Stream stream) {
   request.has_current_memory = 1;
   request.has_stream = stream.value_or(0) != 0;
   {
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     const Ledger::Entry* entry = ledger_.find(address);
     if (entry == nullptr) return;
     request.requested_size = entry->block.size;
@@ -161,7 +161,7 @@ Outcome Owner::reallocate(Address address, Request request) {
   const Busy busy(*this);
   uint64_t old_size = 0;
   if (busy) {
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     if (const Ledger::Entry* entry = ledger_.find(address)) old_size = entry->block.size;
   }
   if (old_size == 0) return refuse_unknown(address);
@@ -179,14 +179,16 @@ Outcome Owner::reallocate(Address address, Request request) {
 }
 
 bool Owner::owns(Address address) {
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   return ledger_.find(address) != nullptr;
 }
 
 std::vector<Ledger::Entry> Owner::live_entries() {
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   std::vector<Ledger::Entry> copy;
-  for (const Ledger::Entry* entry : ledger_.entries()) copy.push_back(*entry);
+  for (const Ledger::Entry* entry : ledger_.entries()) {
+    copy.push_back({entry->block, allocation_id(journal_.index_of(lane_), entry->id)});
+  }
   return copy;
 }
 
@@ -196,9 +198,9 @@ void Owner::trim() {
 
 Outcome Owner::refuse(const Verdict& verdict, uint64_t size) {
   last_error() = verdict.reason;
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   diagnostic_ = verdict.reason;
-  emit({Kind::refuse, static_cast<uint8_t>(verdict.status), journal_.intern(verdict.reason),
+  emit({Kind::refuse, static_cast<uint8_t>(verdict.status), journal_.intern(lane_, verdict.reason),
         static_cast<int64_t>(std::min<uint64_t>(size, INT64_MAX))});
   return {0, verdict.status};
 }
@@ -206,7 +208,7 @@ Outcome Owner::refuse(const Verdict& verdict, uint64_t size) {
 Outcome Owner::refuse_unknown(Address address) {
   Verdict verdict{ALLOCSCOPE_FOREIGN_POINTER, "the pointer is not one of this owner's"};
   {
-    const Guard guard(journal_.lock_);
+    const Guard guard(lane_);
     if (is_closing_) {
       verdict = released();
     } else if (ledger_.was_freed(address)) {
@@ -230,11 +232,12 @@ void Owner::write_place(Address address) {
   if (after == segments_.begin()) return;
   const auto& [base, segment] = *--after;
   if (address - base >= segment.size) return;
-  journal_.write({Kind::place, 0, segment.number, static_cast<int64_t>(address - base)}, number_);
+  journal_.write_addition(
+      lane_, {Kind::place, 0, segment.number, static_cast<int64_t>(address - base)}, number_);
 }
 
 void Owner::reserve(Address base, uint64_t size) {
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   const int64_t number = base == 0 ? 0 : ++journal_.segment_count_;
   if (base == 0) {
     unplaced_bytes_ += size;
@@ -245,7 +248,7 @@ void Owner::reserve(Address base, uint64_t size) {
 }
 
 void Owner::unreserve(Address base, uint64_t size) {
-  const Guard guard(journal_.lock_);
+  const Guard guard(lane_);
   const auto segment = segments_.extract(base);
   if (!segment) unplaced_bytes_ -= size;
   emit({Kind::unreserve, 0, segment ? segment.mapped().number : 0, static_cast<int64_t>(size)});

@@ -152,13 +152,15 @@ void Sampler::sample_within(Budget& budget) {
   budget.spend(start, sys::thread_cpu_ns() - cpu_at_start + kReadCostNs);
 }
 
-// The caller may itself hold either of the journal's locks, so it cannot wait for them for long.
+// The caller may itself hold any of the journal's locks, so it cannot wait for them for long.
 std::unique_lock<std::mutex> Sampler::take_control(int attempts) {
   std::unique_lock control(journal_.control_, std::defer_lock);
   if (process_ != sys::process_id()) return control;  // also in a child that clone made
   for (; !control.try_lock() && attempts > 1; --attempts) sys::sleep_ns(kAttemptGapNs);
-  for (attempts = 100; control && journal_.lock_.is_held(); --attempts) {
-    attempts == 0 ? control.unlock() : sys::sleep_ns(0);
+  for (const Lane& lane : journal_.lanes_) {
+    for (attempts = 100; control && lane.is_held(); --attempts) {
+      attempts == 0 ? control.unlock() : sys::sleep_ns(0);
+    }
   }
   if (control && process_ == 0) control.unlock();
   return control;
@@ -201,17 +203,15 @@ void Sampler::look_for_peak() {
 
 CensusInputs Sampler::gather(std::map<int, const Backend*>& devices) {
   CensusInputs inputs{.memory = sys::process_memory(), .heap = heap_};
-  const Journal::Guard guard(journal_.lock_);
-  for (const auto& [id, owner] : journal_.unreleased_) {
+  for (Owner* owner : journal_.unreleased_owners()) {
+    const Journal::Guard guard(owner->lane_);
     journal_.ledger_bytes_ -= owner->ledger_.shrink();
-  }
-  inputs.own_heap_bytes = heap_ == nullptr ? journal_.ledger_bytes_ : heap_->own_bytes();
-  inputs.recording = to_address(&journal_.recorder_->header());
-  for (const auto& [id, owner] : journal_.unreleased_) {
     const BackendTraits& traits = owner->backend().traits();
     if (traits.is_sampled) devices[traits.device] = &owner->backend();
     if (traits.is_readable && traits.device < 0) inputs.owners.push_back(owner->memory());
   }
+  inputs.own_heap_bytes = heap_ == nullptr ? journal_.ledger_bytes_.load() : heap_->own_bytes();
+  inputs.recording = to_address(&journal_.recorder_->header());
   return inputs;
 }
 

@@ -17,18 +17,17 @@ class SpinLock {
   void unlock() { held_.store(false, std::memory_order_release); }
   [[nodiscard]] bool is_held() const { return held_.load(std::memory_order_relaxed); }
 
- private:
   // Backing off leaves the holder its cache lines for a run of events, which is faster for all
   // than passing them to and fro. A holder that stays long is mapping a chunk or was preempted.
+  static void back_off(unsigned round) {
+    if (round >= 6) return sys::sleep_ns(20'000);
+    for (unsigned turn = 0; turn < (32U << round); ++turn) relax();
+  }
+
+ private:
   [[gnu::noinline]] void wait() {
-    for (unsigned round = 0;
-         held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire);
-         ++round) {
-      if (round >= 6) {
-        sys::sleep_ns(20'000);
-        continue;
-      }
-      for (unsigned turn = 0; turn < (32U << round); ++turn) relax();
+    for (unsigned round = 0; is_held() || held_.exchange(true, std::memory_order_acquire);) {
+      back_off(round++);
     }
   }
 

@@ -1,23 +1,28 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "core/page_checksum.hpp"
+#include "core/ledger.hpp"
+#include "core/recording_layout.hpp"
 #include "reader/columns.hpp"
+#include "reader/lane_decoder.hpp"
 
 namespace allocscope::reader {
 
-// Turns a recording's slots into columns, in pieces of any size.
+// Turns a recording into columns. It merges the lanes by time, and numbers the allocations in that
+// order.
 class Decoder {
  public:
   struct Piece {
+    size_t byte_count = 0;  // of the whole batches that were read
     size_t event_count = 0;
     std::vector<std::string> texts;
-    // It stopped at a wrong checksum, or at a slot that no recorder writes. The events that this
-    // piece had from that page are then not counted.
+    // It stopped at a wrong checksum, or at a record that no recorder writes.
     bool is_damaged = false;
   };
 
@@ -26,31 +31,33 @@ class Decoder {
   explicit Decoder(std::string_view state);
   [[nodiscard]] std::string state() const;
 
-  // `out` has room for one event a slot.
-  Piece decode(std::span<const Slot> slots, const Columns& out);
+  // For both, `out` has room for one event in `kShortestRecord` bytes.
+  Piece decode_batches(std::span<const std::byte> bytes, const Columns& out);
+  // Takes the first `kHeaderBytes` of the file, once all the batches that they count are decoded.
+  Piece decode_lanes(std::span<const std::byte> bytes, const Columns& out);
 
-  [[nodiscard]] bool is_inside_text() const { return text_missing_ > 0; }
+  // Replaces each `allocation_id` with its number, or with -1 if it was freed before the last
+  // piece.
+  void number_allocations(std::span<int64_t> ids);
 
  private:
-  struct Saved {
-    int64_t time;
-    uint64_t thread;
-    Slot wide;
-    size_t text_missing;
-    uint64_t slot_count;
-    PageChecksum checksum;
+  struct Position {
+    uint64_t batch_bytes = 0;
+    int64_t time = 0;
+    int64_t allocation_count = 0;
+    std::array<LaneDecoder, kLaneCount> lanes{};
   };
 
-  // False at a slot that no recorder writes.
-  bool decode_in_page(std::span<const Slot> slots, const Columns& out, Piece& piece);
+  bool take(std::span<const std::byte> bytes, uint64_t start, size_t lane);
+  bool merge(const Columns& out, Piece& piece);
+  bool number(Event& event);
+  void add_live(const Ledger::Entry& entry);
 
-  int64_t time_ = 0;
-  uint16_t thread_ = 0;
-  Slot wide_{};
-  size_t text_missing_ = 0;
-  std::string text_;
-  uint64_t slot_count_ = 0;
-  PageChecksum checksum_;
+  Position position_;
+  LaneDecoder::Texts texts_;
+  Ledger live_{0};  // by `allocation_id` + 1, with the allocation's number
+  std::vector<std::pair<int64_t, int64_t>> freed_;  // the ids and numbers in the last piece
+  std::array<std::vector<Record>, kLaneCount> records_;
 };
 
 }  // namespace allocscope::reader

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from inspector.engine import journal
 from inspector.trace.recording import RecordingReader
 from inspector.trace.state import OwnerState
@@ -15,8 +13,6 @@ from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Evidence
 from inspector.workloads.launching import record_workload
 from inspector.workloads.sources import resolve
-
-PAGE = 4096
 
 
 class Recorded:
@@ -48,13 +44,3 @@ def recording() -> Iterator[Recorded]:
 def run_workload(source: object, **flags: Any) -> Trace:
     """The keywords are a workload file's keys."""
     return record_workload(resolve(str(source), flags), timeout=240)
-
-
-def with_checksums(data: bytes) -> bytes:
-    """Makes a damaged recording's checksums right, so that a reader looks further into it."""
-    end = len(data) // PAGE * PAGE
-    pages = np.frombuffer(data[PAGE:end], np.uint32).reshape(-1, 256, 4).copy()
-    weights = np.arange(511, 1, -2, dtype=np.uint32)
-    counts = np.arange(1, len(pages) + 1, dtype=np.uint32) * 256
-    pages[:, -1] = weights @ pages[:, :-1] + counts[:, None]
-    return data[:PAGE] + pages.tobytes() + data[max(end, PAGE) :]

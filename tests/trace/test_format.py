@@ -114,7 +114,7 @@ def test_the_documented_duckdb_query_finds_the_peak(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save(trace, Path("m.allocs"))
     Path("events.parquet").write_bytes(members_of(Path("m.allocs"))["events.parquet"])
-    assert duckdb.execute(example("sql")).fetchone()[0] == max(naive_levels(trace, "host"))[0]
+    assert duckdb.sql(example("sql")).fetchall()[0][0] == max(naive_levels(trace, "host"))[0]
 
 
 def test_a_file_holds_no_address_data_or_environment_variable(recorded):

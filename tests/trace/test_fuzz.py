@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspector import InputError, export
+from inspector.trace.header import HEADER_BYTES
 from inspector.trace.snapshot_file import save
 from inspector.trace.trace_set import TraceSet
 from inspector.units import MOST_BYTES, exact_size, format_shape, parse_shape, parse_size
@@ -17,12 +18,12 @@ from inspector.workloads.sources import resolve
 from support import fuzzing
 from support.censuses import server_trace
 from support.cli import python
-from support.recording import PAGE, with_checksums
+from support.raw_recordings import PAGE, with_checksums, without_spare_room
 from support.torch_snapshots import Allocator, snapshot
 
 GOLDEN = Path(__file__).parent / "golden" / "version-1.allocs"
 PROGRAM = """
-import sys
+import shutil, sys
 from inspector.engine import journal
 from inspector.engine.owner import allocate, create_owner
 from inspector.engine.policy import Policy
@@ -34,6 +35,7 @@ for name in ("first", "second"):
             allocate(owner, 4096)
             owner.free(allocate(owner, 1 << 20))
     owner.allocate(1 << 30)
+shutil.copy(sys.argv[1], sys.argv[2])
 journal.stop()
 """
 
@@ -56,14 +58,17 @@ def fuzz(path, seeds, damage, suffixes=("",)):
 
 
 def test_recordings(tmp_path, seeds):
-    python(PROGRAM, tmp_path / "whole")
-    whole = (tmp_path / "whole").read_bytes().rstrip(b"\0")
-    whole += bytes(-len(whole) % PAGE + 32)
+    python(PROGRAM, tmp_path / "closed", tmp_path / "open")
+    closed, still_open = (
+        without_spare_room((tmp_path / name).read_bytes()) for name in ("closed", "open")
+    )
 
     def damage(rng):
-        if rng.random() < 0.1:
-            return fuzzing.damaged_bytes(whole[:40], rng) + whole[40:]
-        return with_checksums(fuzzing.damaged_bytes(whole, rng, PAGE))
+        if rng.random() < 0.6:
+            return with_checksums(fuzzing.damaged_bytes(closed, rng, HEADER_BYTES))
+        start = PAGE * rng.randrange(4)  # the header, or a lane whose events have no checksum yet
+        end = start + len(still_open[start : start + PAGE].rstrip(b"\0")) + 8
+        return fuzzing.damaged_bytes(still_open[:end], rng, start) + still_open[end:]
 
     fuzz(tmp_path / "damaged", seeds, damage)
 

@@ -208,7 +208,7 @@ except inspector.InputError as error:
 def test_on_a_full_disk_the_program_runs_on_and_its_trace_says_so(tmp_path):
     (tmp_path / "long.py").write_text(
         "import resource, numpy\n"
-        "resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, 3 << 20))\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))\n"
         "print(sum(len(numpy.empty(1)) for _ in range(100_000)))\n"
     )
     result = allocscope("run", "--numpy", "long.py", cwd=tmp_path)

@@ -9,9 +9,10 @@ from inspector.engine import journal
 from inspector.engine.owner import allocate, create_owner
 from inspector.engine.state import state_of
 from inspector.trace.columns import EVENT_TYPES
+from inspector.trace.header import HEADER_BYTES
 from inspector.trace.recording import RecordingReader
 from support.cli import python
-from support.recording import PAGE, with_checksums
+from support.raw_recordings import parts, with_checksums, without_spare_room
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def test_a_recording_that_is_cut_short_keeps_its_first_events(path):
     for _ in range(5000):
         owner.free(allocate(owner, 8))
     journal.stop()
-    os.truncate(path, 100_001)
+    os.truncate(path, HEADER_BYTES + 30_001)
     trace = load(path)
     assert not trace.complete
     assert "cut short" in trace.cause
@@ -50,7 +51,7 @@ def test_the_program_runs_on_when_its_recording_cannot_grow(tmp_path):
 import resource, sys, inspector
 from inspector.engine import journal
 from inspector.engine.owner import create_owner
-resource.setrlimit(resource.RLIMIT_FSIZE, (3 << 20, 3 << 20))
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 journal.start(sys.argv[1])
 owner = create_owner("long")
 for _ in range(100_000):
@@ -72,7 +73,7 @@ def test_a_wrong_length_does_not_pass_as_a_clean_end(path, length):
     journal.stop()
     data = bytearray(path.read_bytes())
     if length == "of a string":
-        data[data.index(b"the phase") - 6] = 1
+        data[data.rindex(b"the phase") - 1] = 1
     else:
         data[32:40] = (int.from_bytes(data[32:40], "little") - 2).to_bytes(8, "little")
     path.write_bytes(data)
@@ -83,12 +84,11 @@ def test_a_wrong_length_does_not_pass_as_a_clean_end(path, length):
 def whole(path):
     """The bytes of a closed recording with blocks that are never freed, so any size is possible."""
     owner = create_owner("kept", backend="virtual")
-    blocks = [allocate(owner, size) for size in range(1, 1000)]
+    blocks = [allocate(owner, size) for size in range(1, 3000)]
     journal.stop()
     for block in blocks:
         owner.free(block)
-    data = path.read_bytes()
-    return data[: PAGE + 16 * int.from_bytes(data[32:40], "little")]
+    return without_spare_room(path.read_bytes())
 
 
 def check_noticed(path, whole, damaged):
@@ -104,22 +104,29 @@ def check_noticed(path, whole, damaged):
 
 def test_a_changed_bit_in_the_events_is_noticed(path, whole):
     draw = random.Random(0)
-    for place in [2 * PAGE, len(whole) - 1, *draw.sample(range(2 * PAGE, len(whole)), 100)]:
+    later = [*parts(whole)][-4].start  # so that there are events to keep
+    for place in [later, len(whole) - 1, *draw.sample(range(later, len(whole)), 100)]:
         damaged = bytearray(whole)
         damaged[place] ^= 1 << draw.randrange(8)
         check_noticed(path, whole, damaged)
 
 
-def test_a_recording_whose_first_page_was_changed_is_refused(path, whole):
-    path.write_bytes(whole[:PAGE] + bytes([whole[PAGE] ^ 1]) + whole[PAGE + 1 :])
+def test_a_recording_whose_first_batch_was_changed_is_refused(path, whole):
+    damaged = bytearray(whole)
+    damaged[HEADER_BYTES] ^= 1
+    path.write_bytes(damaged)
     with pytest.raises(InputError, match="no intact event"):
         load(path)
 
 
-def test_a_blank_page_and_swapped_pages_are_noticed(path, whole):
-    *start, a, b, last = (whole[at : at + PAGE] for at in range(0, len(whole), PAGE))
-    check_noticed(path, whole, b"".join([*start, a, bytes(PAGE), last]))
-    check_noticed(path, whole, b"".join([*start, b, a, last]))
+def test_blank_swapped_and_missing_parts_are_noticed(path, whole):
+    *_, a, b, _ = parts(whole)
+    before, after = whole[: a.start], whole[b.stop :]
+    check_noticed(path, whole, before + bytes(len(whole[a])) + whole[b] + after)
+    check_noticed(path, whole, before + whole[b] + whole[a] + after)
+    check_noticed(
+        path, whole, before[:32] + (a.start - HEADER_BYTES).to_bytes(8, "little") + before[40:]
+    )
 
 
 def test_the_checksums_are_those_that_the_fuzzer_computes(whole):

@@ -53,20 +53,21 @@ Curve curve_of(const Columns& events, const Array<uint8_t>& selected,
   return curve;
 }
 
-std::tuple<size_t, std::vector<nb::bytes>, bool> decode(Decoder& decoder, const nb::bytes& data,
-                                                        nb::handle out) {
+template <auto Decode>
+std::tuple<size_t, size_t, std::vector<nb::bytes>, bool> decode(Decoder& decoder,
+                                                                const nb::bytes& data,
+                                                                nb::handle out) {
   const Columns columns = columns_of(out);
-  const std::span slots(static_cast<const Slot*>(data.data()), data.size() / sizeof(Slot));
-  if (slots.size() > columns.count) throw std::invalid_argument("no room for the events");
+  const std::span bytes(static_cast<const std::byte*>(data.data()), data.size());
   Decoder::Piece piece;
   {
     const nb::gil_scoped_release unlocked;
-    piece = decoder.decode(slots, columns);
+    piece = (decoder.*Decode)(bytes, columns);
   }
   std::vector<nb::bytes> texts;
   texts.reserve(piece.texts.size());
   for (const std::string& text : piece.texts) texts.emplace_back(text.data(), text.size());
-  return {piece.event_count, texts, piece.is_damaged};
+  return {piece.byte_count, piece.event_count, texts, piece.is_damaged};
 }
 
 // Without the prefix, a C function such as `f` would be taken for the name of a type.
@@ -83,6 +84,8 @@ void bind_reader(nb::module_& module) {
   module.attr("BLOCK_EVENTS") = kBlockEvents;
   module.attr("COUNTER_COUNT") = kCounterCount;
   module.attr("RECORDING_LAYOUT") = kRecordingLayout;
+  module.attr("HEADER_BYTES") = kHeaderBytes;
+  module.attr("SHORTEST_RECORD") = kShortestRecord;
   nb::class_<Decoder>(module, "Decoder")
       .def(nb::init<>())
       .def("__init__",
@@ -94,8 +97,12 @@ void bind_reader(nb::module_& module) {
              const std::string state = decoder.state();
              return nb::bytes(state.data(), state.size());
            })
-      .def("decode", decode)
-      .def("is_inside_text", &Decoder::is_inside_text);
+      .def("decode_batches", decode<&Decoder::decode_batches>)
+      .def("decode_lanes", decode<&Decoder::decode_lanes>)
+      .def("number_allocations", [](Decoder& decoder, std::vector<int64_t> ids) {
+        decoder.number_allocations(ids);
+        return ids;
+      });
   module.def("demangle", demangle);
   const auto exact = nb::arg().noconvert();
   module.def(

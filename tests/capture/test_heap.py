@@ -86,6 +86,11 @@ def test_freed_heap_is_what_malloc_trim_gives_back(program, heap):
     assert bool(bytes_of(at_end(trace), "one_large")) == (heap == "sampled")
 
 
+def test_stacks_that_grow_late_are_not_taken_for_freed_heap_at_the_peak(tmp_path):
+    trace, *_ = alone_and_observed(tmp_path, build("late_stacks.c", tmp_path / "late_stacks"))
+    assert at_peak(trace).accounts[Account.STACKS] == pytest.approx(48 * MIB, abs=MIB)
+
+
 def test_a_slow_leak_in_a_hot_loop_is_estimated_without_bias(program):
     trace, *_ = alone_and_observed(program.parent, program, "hot_leak")
     assert bytes_of(at_end(trace), "hot_leak") == pytest.approx(16000 * 2048, rel=0.2)

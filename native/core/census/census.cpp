@@ -60,10 +60,15 @@ void add_spans(Census& census, std::span<const Span> spans, double share_of_doub
   }
 }
 
-// Small blocks get no more than there is room for, since they are estimated and never measured.
-int64_t add_small_blocks(Census& census, std::span<const SmallBlocks> small, int64_t room) {
+int64_t bytes_of(std::span<const SmallBlocks> small) {
   int64_t total = 0;
   for (const SmallBlocks& blocks : small) total += blocks.bytes;
+  return total;
+}
+
+// Small blocks get no more than there is room for, since they are estimated and never measured.
+int64_t add_small_blocks(Census& census, std::span<const SmallBlocks> small, int64_t room) {
+  const int64_t total = bytes_of(small);
   const double share = total > room ? static_cast<double>(room) / static_cast<double>(total) : 1;
   for (const SmallBlocks& blocks : small) {
     SiteBytes& site = census.sites[blocks.site];
@@ -175,11 +180,16 @@ Census CensusTaker::take(CensusInputs inputs, CensusReason reason) {
   const bool has_new_zero_pages =
       !survey_.has_zero_pages &&
       beyond_spans() - new_file_bytes() - survey_.shared_at_the_time < -2 * notable;
-  // A peak must be named even if the budget is spent, unless little of it would be misnamed.
+  // A peak must be named even if the budget is spent, unless little of it would be misnamed. New
+  // memory that no block accounts for would pass for freed heap, but it may be threads' stacks.
+  const int64_t unexplained =
+      beyond_spans() - survey_.rest_at_the_time - (bytes_of(small) - survey_.small_at_the_time);
+  const int64_t in_doubt = std::max(std::abs(new_file_bytes()), unexplained);
   const bool is_needed = reason == CensusReason::end || !survey_.is_made || has_new_zero_pages ||
-                         (reason == CensusReason::peak && std::abs(new_file_bytes()) > 5 * notable);
+                         (reason == CensusReason::peak && in_doubt > 5 * notable);
   if (is_needed || (change > notable && full_budget_.allows(start))) {
     survey(inputs, spans, census);
+    survey_.small_at_the_time = bytes_of(small);
     full_budget_.spend(start, sys::monotonic_ns() - start);
   }
 

@@ -21,8 +21,6 @@ constexpr int64_t kBurstNs = 25 * kMillisecondNs;
 constexpr int64_t kReadCostNs = 40'000;
 constexpr int64_t kAttemptGapNs = 100'000;
 constexpr int kAttemptsForPeak = 500;
-// In about 25 µs the kernel cannot clear a megabyte of new pages.
-constexpr uint64_t kCyclesToGrow = 1 << 16;
 constexpr Budget kMilestones(kPausePerCost, 2 * kBurstNs);
 constexpr int64_t kPartsOfWork = 10;
 constexpr int64_t kPartsOfHeap = 25;
@@ -178,11 +176,6 @@ void Sampler::sample_in_passing(int64_t now_ns) {
 // an earlier program of this process, and below it only page faults tell that RSS may have grown.
 void Sampler::look_for_peak() {
   if (process_.load(std::memory_order_relaxed) == 0) return;
-  const uint64_t cycles = Clock::cycles();
-  if (cycles != 0 && cycles - looked_at_cycles_.load(std::memory_order_relaxed) < kCyclesToGrow) {
-    return;
-  }
-  looked_at_cycles_.store(cycles, std::memory_order_relaxed);
   const int64_t step = std::max(kLeastPeakStep, peak_rss_ / 100);
   const sys::Usage usage = sys::usage();
   const bool is_new_mark = usage.high_water >= seen_high_water_ + kLeastPeakStep;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/census/writer.hpp"
+#include "core/clock.hpp"
 #include "core/own_thread.hpp"
 
 namespace allocscope {
@@ -49,11 +50,19 @@ class Sampler {
   void before_release(uint64_t bytes) {
     const uint64_t sum = released_bytes_.load(std::memory_order_relaxed) + bytes;
     released_bytes_.store(sum < kLeastPeakStep ? sum : 0, std::memory_order_relaxed);
-    if (sum >= kLeastPeakStep) look_for_peak();
+    if (sum < kLeastPeakStep) return;
+    const uint64_t cycles = Clock::cycles();
+    if (cycles == 0 ||
+        cycles - looked_at_cycles_.load(std::memory_order_relaxed) >= kCyclesToGrow) {
+      looked_at_cycles_.store(cycles, std::memory_order_relaxed);
+      look_for_peak();
+    }
   }
 
  private:
   static constexpr int64_t kLeastPeakStep = 1 << 20;
+  // In about 25 µs the kernel cannot clear a megabyte of new pages.
+  static constexpr uint64_t kCyclesToGrow = 1 << 16;
   static constexpr int64_t kNever = INT64_MAX;
 
   // What starts anew with each recording.

@@ -70,7 +70,8 @@ struct NativeFrames::Walk {
   void step(const Return& at, const Address* next_slot, Address next_address) {
     is_done = to_address(next_slot) >= limit;
     if (!is_done && at.frame.module != nullptr) stack.add(&at.frame);
-    is_done |= next_address == 0 || ++depth == Stack::kMostNative;
+    is_done |=
+        next_address == 0 || ++depth == Stack::kMostNative || stack.size() == stack.most_native();
     slot = next_slot;
     address = next_address;
   }

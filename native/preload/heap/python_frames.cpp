@@ -8,16 +8,6 @@
 
 namespace allocscope::heap {
 
-// Offsets in bytes, from each release's own headers on a 64-bit machine. 0 marks what it lacks.
-struct PythonLayout {
-  int minor_version;
-  size_t c_frame;        // in the thread's state: the innermost loop's record, on the native stack
-  size_t current_frame;  // in that record from 3.11 to 3.12, and otherwise in the thread's state
-  size_t code, previous, instruction, owner;  // in a frame
-  size_t file, function, bytecode;            // in a code object
-  size_t ascii_letters, other_letters;        // in a string
-};
-
 namespace {
 
 using preload::find_global;
@@ -40,13 +30,6 @@ constexpr size_t kMostFrames = 1 << 16;
 
 // Stands for the frames that tracebacks leave out too. They would be most of an import's stack.
 constinit Frame import_machinery;
-
-template <class Value = const char*>
-Value field(const char* object, size_t offset) {
-  Value value;
-  std::memcpy(static_cast<void*>(&value), object + offset, sizeof(value));
-  return value;
-}
 
 // The characters of a `str`, each of one, two or four bytes.
 struct Letters {
@@ -103,7 +86,7 @@ void PythonFrames::find_interpreter() {
   }
   const std::string_view text = version();
   for (const PythonLayout& layout : kLayouts) {
-    if (text.starts_with("3." + std::to_string(layout.minor_version) + ".")) layout_ = &layout;
+    if (text.starts_with("3." + std::to_string(layout.minor_version) + ".")) layout_ = layout;
   }
 }
 
@@ -119,32 +102,14 @@ void PythonFrames::use_malloc_for_objects() {
   set(objects, static_cast<void*>(allocator.data()));
 }
 
-PythonFrames::Position PythonFrames::position() const {
-  const char* thread = layout_ != nullptr && is_initialised_() != 0 ? this_thread_() : nullptr;
-  if (thread == nullptr) return {};
-  const bool is_in_c_frame = layout_->minor_version == 11 || layout_->minor_version == 12;
-  return {thread,
-          field(is_in_c_frame ? field(thread, layout_->c_frame) : thread, layout_->current_frame)};
-}
-
-uint64_t PythonFrames::instructions(const Position& position, int frame_count) const {
-  uint64_t sum = 0;
-  for (const char* frame = position.frame; frame != nullptr && frame_count-- > 0;
-       frame = field(frame, layout_->previous)) {
-    sum = (sum * 1021) + field<uint32_t>(frame, layout_->instruction) +
-          field<uint64_t>(frame, layout_->code);
-  }
-  return sum;
-}
-
 Address PythonFrames::native_limit(const Position& position) const {
   const char* inside = nullptr;
-  if (position.frame != nullptr && layout_->c_frame != 0) {
-    inside = field(position.thread, layout_->c_frame);
+  if (position.frame != nullptr && layout_.c_frame != 0) {
+    inside = field(position.thread, layout_.c_frame);
   } else {
     inside = position.frame;
-    while (inside != nullptr && field<uint8_t>(inside, layout_->owner) < kFirstEntryOwner) {
-      inside = field(inside, layout_->previous);
+    while (inside != nullptr && field<uint8_t>(inside, layout_.owner) < kFirstEntryOwner) {
+      inside = field(inside, layout_.previous);
     }
   }
   return inside > static_cast<char*>(__builtin_frame_address(0)) ? to_address(inside) : ~Address{0};
@@ -152,38 +117,38 @@ Address PythonFrames::native_limit(const Position& position) const {
 
 void PythonFrames::add_to(Stack& stack, const Position& position) {
   for (const char* frame = position.frame; frame != nullptr && stack.size() < Stack::kMostFrames;
-       frame = field(frame, layout_->previous)) {
-    if (layout_->owner != 0 && field<uint8_t>(frame, layout_->owner) >= kFirstEntryOwner) continue;
+       frame = field(frame, layout_.previous)) {
+    if (layout_.owner != 0 && field<uint8_t>(frame, layout_.owner) >= kFirstEntryOwner) continue;
     // 3.14 keeps flags in the pointer's lowest bits.
     const auto* code =
-        static_cast<char*>(to_pointer(field<Address>(frame, layout_->code) & ~Address{7}));
+        static_cast<char*>(to_pointer(field<Address>(frame, layout_.code) & ~Address{7}));
     if (code == nullptr || field(code, kTypeOffset) != code_type_) continue;
-    const auto offset = layout_->bytecode == 0
-                            ? 2 * ptrdiff_t{field<int>(frame, layout_->instruction)}
-                            : field(frame, layout_->instruction) - (code + layout_->bytecode);
+    const auto offset = layout_.bytecode == 0
+                            ? 2 * ptrdiff_t{field<int>(frame, layout_.instruction)}
+                            : field(frame, layout_.instruction) - (code + layout_.bytecode);
     const Frame* found = frame_of(code, static_cast<int>(offset));
     if (found != nullptr && found != &import_machinery) stack.add(found);
   }
 }
 
 const Frame* PythonFrames::frame_of(const char* code, int offset) {
-  const char* file = field(code, layout_->file);
-  const char* function = field(code, layout_->function);
+  const char* file = field(code, layout_.file);
+  const char* function = field(code, layout_.function);
   // A code object's address is used again once it is freed, as that of each imported module is.
   uint64_t key = mix(to_address(code), static_cast<uint64_t>(offset) << 44);
-  key = mix(mix(key, to_address(file) + (to_address(function) << 20)),
-            Letters(*layout_, file).mark());
+  key =
+      mix(mix(key, to_address(file) + (to_address(function) << 20)), Letters(layout_, file).mark());
   key |= 1;
   if (const Frame* known = frames_.find(key)) return known;
   const auto line = static_cast<uint64_t>(std::max(line_at_(code, offset), 0));
   const std::lock_guard guard(lock_);
   if (const Frame* known = frames_.find(key)) return known;
   if (frames_.size() >= kMostFrames) return nullptr;
-  if (Letters(*layout_, file).utf8().starts_with("<frozen importlib")) {
+  if (Letters(layout_, file).utf8().starts_with("<frozen importlib")) {
     return frames_.insert(key, &import_machinery);
   }
   const auto keep = [&](const char* string) {
-    return texts_.insert(Letters(*layout_, string).utf8()).first->c_str();
+    return texts_.insert(Letters(layout_, string).utf8()).first->c_str();
   };
   return frames_.insert(key, new Frame{nullptr, line, keep(file), keep(function)});
 }

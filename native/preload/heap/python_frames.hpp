@@ -2,6 +2,7 @@
 // here. It knows the layouts of CPython 3.10 to 3.14, and gives no frames on any other.
 #pragma once
 
+#include <cstring>
 #include <set>
 #include <string>
 
@@ -11,7 +12,22 @@
 
 namespace allocscope::heap {
 
-struct PythonLayout;
+// Offsets in bytes, from each release's own headers on a 64-bit machine. 0 marks what it lacks.
+struct PythonLayout {
+  int minor_version;
+  size_t c_frame;        // in the thread's state: the innermost loop's record, on the native stack
+  size_t current_frame;  // in that record from 3.11 to 3.12, and otherwise in the thread's state
+  size_t code, previous, instruction, owner;  // in a frame
+  size_t file, function, bytecode;            // in a code object
+  size_t ascii_letters, other_letters;        // in a string
+};
+
+template <class Value = const char*>
+Value field(const char* object, size_t offset) {
+  Value value;
+  std::memcpy(static_cast<void*>(&value), object + offset, sizeof(value));
+  return value;
+}
 
 class PythonFrames {
  public:
@@ -27,9 +43,24 @@ class PythonFrames {
     const char* thread = nullptr;
     const char* frame = nullptr;  // null where no Python code is running
   };
-  [[nodiscard]] Position position() const;
+  [[nodiscard]] Position position() const {
+    const char* thread =
+        layout_.minor_version != 0 && is_initialised_() != 0 ? this_thread_() : nullptr;
+    if (thread == nullptr) return {};
+    const bool is_in_c_frame = layout_.minor_version == 11 || layout_.minor_version == 12;
+    return {thread,
+            field(is_in_c_frame ? field(thread, layout_.c_frame) : thread, layout_.current_frame)};
+  }
   // Tells one place in Python code from another, cheaply, by so many of the innermost frames.
-  [[nodiscard]] uint64_t instructions(const Position& position, int frame_count) const;
+  [[nodiscard]] uint64_t instructions(const Position& position, size_t frame_count) const {
+    uint64_t sum = 0;
+    for (const char* frame = position.frame; frame != nullptr && frame_count-- > 0;
+         frame = field(frame, layout_.previous)) {
+      sum = (sum * 0x3779b97f) + field<uint32_t>(frame, layout_.instruction) +
+            field<uint64_t>(frame, layout_.code);
+    }
+    return sum;
+  }
   // An address in the native frame of the innermost interpreter loop, or the highest address.
   [[nodiscard]] Address native_limit(const Position& position) const;
   void add_to(Stack& stack, const Position& position);
@@ -38,7 +69,7 @@ class PythonFrames {
   const Frame* frame_of(const char* code, int offset);
 
   SpinLock& lock_;
-  const PythonLayout* layout_ = nullptr;
+  PythonLayout layout_{};  // all 0 for an interpreter that is not known
   CodeRange code_;
   int (*is_initialised_)() = nullptr;
   const char* (*this_thread_)() = nullptr;

@@ -24,6 +24,9 @@ constexpr uint64_t kLargestThinned = 1 << 20;
 constexpr int64_t kMostBytesOfThinnedSite = 4 << 20;
 // A large block that borrows its site stands for no other, so few need a stack of their own.
 constexpr uint16_t kMostBorrowing = 128;
+constexpr uint64_t kSamplesPerStack = kMostBorrowing / kMostThinning;
+constexpr int64_t kMostBlocksOfLendingSite = 2;
+constexpr size_t kFramesOfLargePlace = 8;
 
 // A place in the code that allocates. While its thread is sampled thousands of times a second, and
 // the place frees its blocks as fast as it makes them, only one in `thinning` gets a stack.
@@ -35,10 +38,13 @@ struct Place {
   std::atomic<uint16_t> thinning;
   std::atomic<uint16_t> quick_count;  // of samples in a row that came soon after another
   std::atomic<int64_t> block_count;   // of its site, when that row began
-  std::atomic<const Site*> site;
+  std::atomic<Site*> site;
 };
 
-constinit std::array<Place, 1024> places{};
+constinit std::array<Place, 2048> places{};
+constexpr size_t kSlotsPerPlace = 4;
+// For those that find no slot. It is never thinned.
+constinit Place other_places{};
 
 // The quantiles of the exponential distribution. Between them it is taken to be linear, which costs
 // a fifth of a logarithm.
@@ -54,12 +60,15 @@ constexpr auto kGapQuantiles = [] {
   return quantiles;
 }();
 
-uint64_t next_random() {
-  if (this_thread.random == 0) [[unlikely]] {
-    this_thread.random = mix(to_address(&this_thread), static_cast<uint64_t>(sys::monotonic_ns()));
-  }
-  this_thread.random += 0xa0761d6478bd642fU;
-  return mix(this_thread.random, (this_thread.random >> 29) ^ 0xe7037ed1a0b428dbU);
+[[gnu::noinline]] uint64_t first_random() {
+  return mix(to_address(&this_thread), static_cast<uint64_t>(sys::monotonic_ns()));
+}
+
+[[gnu::always_inline]] inline uint64_t next_random() {
+  const uint64_t last = this_thread.random;
+  const uint64_t state = this_thread.random =
+      last == 0 ? first_random() : last + 0xa0761d6478bd642fU;
+  return mix(state, (state >> 29) ^ 0xe7037ed1a0b428dbU);
 }
 
 int64_t draw_gap() {
@@ -73,27 +82,28 @@ int64_t draw_gap() {
   }
 }
 
-void set_gap(int64_t bytes) {
-  this_thread.bytes_to_sample = std::min<int64_t>(bytes, kLargeBlock);
-  this_thread.bytes_beyond = bytes - this_thread.bytes_to_sample;
-}
-
-// Whether a small block covers the next sample point.
+// For a small block that `is_chosen`.
 bool covers_sample_point(size_t size) {
-  int64_t gap = this_thread.bytes_to_sample + this_thread.bytes_beyond;
-  if (gap == 0) gap = draw_gap();  // the thread's first
+  int64_t gap = this_thread.bytes_to_sample;
+  if (gap == 0) gap = draw_gap();
   gap -= static_cast<int64_t>(size);
-  set_gap(gap > 0 ? gap : draw_gap());
+  this_thread.bytes_to_sample = gap > 0 ? gap : draw_gap();
   return gap <= 0;
 }
 
-void adapt(Place& place, const Site& site, size_t size, int64_t gap_ns, uint16_t most_thinning) {
+// The chance of a block of this size before any thinning.
+float chance_of(size_t size) {
+  const float gaps = static_cast<float>(size) / kMeanSampleGap;
+  return size >= kMediumBlock ? std::min(gaps, 1.0F) : -std::expm1(-gaps);
+}
+
+void adapt(Place& place, Site& site, size_t size, int64_t gap_ns, uint16_t most_thinning) {
   const int64_t block_count = site.block_count.load(kRelaxed);
   uint16_t thinning = place.thinning.load(kRelaxed);
   uint16_t quick_count = place.quick_count.load(kRelaxed);
   const auto each = static_cast<int64_t>(std::max(size, kMeanSampleGap)) * thinning;
-  const bool holds_much =
-      size >= kLargeBlock ? block_count > 2 : block_count * each > kMostBytesOfThinnedSite;
+  const bool holds_much = size >= kLargeBlock ? block_count > kMostBlocksOfLendingSite
+                                              : block_count * each > kMostBytesOfThinnedSite;
   if (quick_count == 0) place.block_count.store(block_count, kRelaxed);
   if (holds_much || gap_ns > kCoolGapNs) {
     thinning = holds_much ? 1 : std::max(1, thinning / 2);
@@ -108,51 +118,104 @@ void adapt(Place& place, const Site& site, size_t size, int64_t gap_ns, uint16_t
   place.site.store(&site, std::memory_order_release);
 }
 
-[[gnu::noinline]] void track(Tracker& tracker, void* block, size_t size, const Caller& caller,
+// Unwinding is most of a sample's cost. In a hot Python loop, a sample mostly borrows the site of
+// an earlier one that had the same Python frames and as deep a native stack.
+Site* lender_at(const Place& place, uint64_t stack_key) {
+  Site* site = place.site.load(std::memory_order_acquire);
+  const bool may_lend = site != nullptr && site->stack_key.load(kRelaxed) == stack_key &&
+                        site->block_count.load(kRelaxed) <= kMostBlocksOfLendingSite;
+  return may_lend && next_random() % kSamplesPerStack != 0 ? site : nullptr;
+}
+
+[[gnu::noinline]] void track(Tracker& tracker, void* block, size_t size, Caller caller,
                              Place& place, uint16_t stands_for, uint16_t most_thinning) {
-  const float chance =
-      size >= kLargeBlock ? 1 : -std::expm1(-static_cast<float>(size) / kMeanSampleGap);
+  const Inside inside;
   const int program_errno = errno;
   const int64_t now = sys::monotonic_ns();
   const int64_t gap_ns = now - std::exchange(this_thread.sampled_at_ns, now);
-  if (const Site* site = tracker.add(block, size, static_cast<float>(stands_for) / chance, caller,
-                                     tracker.python().position())) {
-    adapt(place, *site, size, gap_ns, most_thinning);
+  const PythonFrames::Position position = tracker.python().position();
+  const bool may_borrow = stands_for == kMostThinning && position.frame != nullptr;
+  const uint64_t stack_key = may_borrow
+                                 ? mix(to_address(caller.slot),
+                                       tracker.python().instructions(position, Stack::kMostFrames))
+                                 : 0;
+  if (Site* site =
+          tracker.add(block, size, static_cast<float>(stands_for) / chance_of(size), caller,
+                      position, may_borrow ? lender_at(place, stack_key) : nullptr)) {
+    if (may_borrow) site->stack_key.store(stack_key, kRelaxed);
+    if (&place != &other_places) adapt(place, *site, size, gap_ns, most_thinning);
   }
   tracker.take_census_if_due(caller, now);
   errno = program_errno;
 }
 
-void sample(Tracker& tracker, void* block, size_t size, const Caller& caller) {
-  const PythonFrames::Position position = tracker.python().position();
+// Null if the slots that it may have are all other hot places'. Those are not given up at once, or
+// they would keep each other cold.
+[[gnu::noinline]] Place* find_or_claim_place(size_t home, uint32_t key) {
+  Place* coldest = nullptr;
+  for (size_t step = 0; step < kSlotsPerPlace; ++step) {
+    Place& place = places[home ^ step];
+    if (place.key.load(kRelaxed) == key) return &place;
+    const auto heat = [](const Place& it) {
+      return std::pair(it.thinning.load(kRelaxed), it.quick_count.load(kRelaxed));
+    };
+    if (coldest == nullptr || heat(place) < heat(*coldest)) coldest = &place;
+  }
+  if (const uint16_t thinning = coldest->thinning.load(kRelaxed); thinning > 1) {
+    if (next_random() % 64 == 0) coldest->thinning.store(thinning / 2, kRelaxed);
+    return nullptr;
+  }
+  coldest->key.store(key, kRelaxed);
+  coldest->thinning.store(1, kRelaxed);
+  coldest->quick_count.store(0, kRelaxed);
+  return coldest;
+}
+
+[[gnu::always_inline]] inline Place& place_of(uint64_t hash) {
+  const auto key = static_cast<uint32_t>(hash >> 32) | 1;
+  Place* place = &places[hash % places.size()];
+  if (place->key.load(kRelaxed) != key) [[unlikely]] {
+    place = find_or_claim_place(hash % places.size(), key);
+  }
+  return place == nullptr ? other_places : *place;
+}
+
+[[gnu::always_inline]] inline void sample(Tracker& tracker, void* block, size_t size,
+                                          Caller caller) {
+  const PythonFrames& python = tracker.python();
+  const PythonFrames::Position position = python.position();
+  const uint64_t native = to_address(caller.address) + std::bit_width(size);
   // Python's frames tell one stack from another at little cost, so a large block can borrow the
   // site of the one before it. A native stack would have to be unwound.
-  const bool borrows = size >= kLargeBlock && position.frame != nullptr;
-  const uint64_t native =
-      to_address(caller.address) + std::bit_width(size) + (borrows ? to_address(caller.slot) : 0);
-  const uint64_t hash = mix(native, tracker.python().instructions(position, borrows ? 8 : 1));
-  const auto key = static_cast<uint32_t>(hash >> 32) | 1;
-  Place& place = places[hash % places.size()];
-  if (place.key.load(kRelaxed) != key) {
-    // A hot place is not given up at once, or two that share a slot would keep each other cold.
-    if (const uint16_t thinning = place.thinning.load(kRelaxed); thinning > 1) {
-      Place other{};
-      if (next_random() % 64 == 0) place.thinning.store(thinning / 2, kRelaxed);
-      return track(tracker, block, size, caller, other, 1, 1);
+  if (size >= kLargeBlock && position.frame != nullptr) {
+    Place& place = place_of(
+        mix(native + to_address(caller.slot), python.instructions(position, kFramesOfLargePlace)));
+    const uint16_t thinning = place.thinning.load(kRelaxed);
+    if (thinning <= 1 || (next_random() & (thinning - 1)) == 0 ||
+        !tracker.add_brief(block, size, place.site.load(std::memory_order_acquire))) [[unlikely]] {
+      track(tracker, block, size, caller, place, 1, kMostBorrowing);
     }
-    place.key.store(key, kRelaxed);
-    place.thinning.store(1, kRelaxed);
-    place.quick_count.store(0, kRelaxed);
+    return;
   }
-  const bool may_thin = borrows || size < kLargestThinned;
-  const uint16_t thinning = may_thin ? std::max<uint16_t>(place.thinning.load(kRelaxed), 1) : 1;
-  const bool is_passed_over = thinning > 1 && (next_random() & (thinning - 1)) != 0;
-  if (!borrows) {
-    if (!is_passed_over) track(tracker, block, size, caller, place, thinning, kMostThinning);
-  } else if (!is_passed_over ||
-             !tracker.add_brief(block, size, place.site.load(std::memory_order_acquire))) {
-    track(tracker, block, size, caller, place, 1, kMostBorrowing);
+  Place& place = place_of(mix(native, python.instructions(position, 1)));
+  const uint16_t thinning =
+      size < kLargestThinned ? std::max<uint16_t>(place.thinning.load(kRelaxed), 1) : 1;
+  const uint64_t draw = next_random() & ((thinning * kMeanSampleGap) - 1);
+  if (draw < (size < kMediumBlock ? kMeanSampleGap : std::min(size, kMeanSampleGap))) [[unlikely]] {
+    track(tracker, block, size, caller, place, thinning, kMostThinning);
   }
+}
+
+[[gnu::noinline]] void track_unsampled(Tracker& tracker, void* block, size_t size, Caller caller) {
+  this_thread.bytes_to_sample = tracker.heap_mode() == HeapMode::all ? 0 : INT64_MAX;
+  if (tracker.heap_mode() != HeapMode::all) return;
+  const Inside inside;
+  const int program_errno = errno;
+  tracker.add(block, size, 1, caller, tracker.python().position());
+  if (size >= kMeanSampleGap || next_random() % 256 == 0) {
+    tracker.take_census_if_due(caller, sys::monotonic_ns());
+  }
+  errno = program_errno;
 }
 
 }  // namespace
@@ -162,29 +225,18 @@ constinit AddressFilter tracked_addresses;
 
 void* consider(void* block, size_t size, Caller caller) {
   if (this_thread.is_inside || block == nullptr) return block;
-  const Inside inside;
   Tracker* tracker = Tracker::instance();
   if (tracker == nullptr) return block;
-  if (tracker->heap_mode() == HeapMode::sampled) {
-    if (size >= kLargeBlock || covers_sample_point(size)) sample(*tracker, block, size, caller);
-  } else if (tracker->heap_mode() == HeapMode::all) {
-    const int program_errno = errno;
-    set_gap(0);
-    tracker->add(block, size, 1, caller, tracker->python().position());
-    if (size >= kMeanSampleGap || next_random() % 256 == 0) {
-      tracker->take_census_if_due(caller, sys::monotonic_ns());
-    }
-    errno = program_errno;
-  } else {
-    this_thread.bytes_to_sample = INT64_MAX;
+  if (tracker->heap_mode() != HeapMode::sampled) [[unlikely]] {
+    track_unsampled(*tracker, block, size, caller);
+  } else if (size >= kMediumBlock || covers_sample_point(size)) {
+    sample(*tracker, block, size, caller);
   }
   return block;
 }
 
 void forget(void* block) {
-  if (this_thread.is_inside) return;
-  const Inside inside;
-  Tracker::instance()->remove(block);
+  if (!this_thread.is_inside) Tracker::instance()->remove(block);
 }
 
 }  // namespace allocscope::heap

@@ -1,8 +1,9 @@
 // Decides which heap blocks are tracked. This is all that most calls of malloc and free see.
 //
 // A small block is tracked if it covers one of a thread's sample points, which lie at random among
-// the bytes that the thread allocates. It then stands for 1/p blocks, where p was its chance, so
-// estimates have no bias. A large block is always tracked.
+// the bytes that the thread allocates. A medium one has a draw of its own, since whether it covers
+// a point would be a branch that no processor predicts. Either then stands for 1/p blocks, where p
+// was its chance, so estimates have no bias. A large block is always tracked.
 #pragma once
 
 #include <array>
@@ -14,11 +15,11 @@
 namespace allocscope::heap {
 
 constexpr uint64_t kMeanSampleGap = 32 << 10;
+constexpr uint64_t kMediumBlock = 16 << 10;
 constexpr uint64_t kLargeBlock = 128 << 10;
 
 struct ThreadState {
-  int64_t bytes_to_sample;  // never more than `kLargeBlock`
-  int64_t bytes_beyond;     // the rest of the gap
+  int64_t bytes_to_sample;  // 0 before the first draw
   uint64_t random;
   int64_t sampled_at_ns;
   bool is_inside;  // the sampler, or a function of the allocator that may call another
@@ -48,7 +49,8 @@ class AddressFilter {
 extern constinit AddressFilter tracked_addresses;
 
 [[gnu::always_inline]] inline bool is_chosen(size_t size) {
-  if (size >= static_cast<uint64_t>(this_thread.bytes_to_sample)) [[unlikely]] {
+  if (size >= kMediumBlock || size >= static_cast<uint64_t>(this_thread.bytes_to_sample))
+      [[unlikely]] {
     return true;
   }
   this_thread.bytes_to_sample -= static_cast<int64_t>(size);

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <mutex>
 
-#include "core/journal.hpp"
 #include "preload/next.hpp"
 
 namespace allocscope::heap {
@@ -17,11 +16,13 @@ using Guard = std::lock_guard<SpinLock>;
 
 // Blocks from further stacks keep their account, and lose their frames.
 constexpr size_t kMostSites = 1 << 17;
+// Recursion in native code makes stacks without end. So from each of these counts of sites on, a
+// stack has fewer native frames, unless its block is large.
+constexpr std::array<std::pair<size_t, size_t>, 3> kShorterStacks{
+    {{kMostSites / 4, 12}, {kMostSites / 2, 5}, {kMostSites * 3 / 4, 1}}};
 constexpr size_t kPythonArenaBytes = 1 << 20;
 // From 3.11 on, the interpreter maps smaller pieces for the frames of each thread.
 constexpr size_t kSmallestPythonArena = 256 << 10;
-
-constinit std::atomic<Tracker*> the_tracker = nullptr;
 
 MemorySite& site_in(const Ledger::Entry& entry) {
   return *static_cast<MemorySite*>(to_pointer(entry.block.token));
@@ -40,13 +41,13 @@ bool reaches_sampler() {
 
 constinit std::atomic<int64_t> own_heap_bytes = 0;
 
-Tracker::Tracker() : own_code_(CodeRange::around(static_cast<void*>(&the_tracker))) {}
+Tracker::Tracker() : own_code_(CodeRange::around(static_cast<void*>(&instance_))) {}
 
-Tracker* Tracker::instance() {
-  Tracker* tracker = the_tracker.load(std::memory_order_acquire);
-  if (tracker != nullptr || environ == nullptr) return tracker;
+[[gnu::noinline]] Tracker* Tracker::make() {
+  if (environ == nullptr) return nullptr;
+  const Inside inside;
   static auto* const made = (find_allocator(), new Tracker);
-  return the_tracker = made;
+  return instance_ = made;
 }
 
 void Tracker::configure(const preload::Settings* settings) {
@@ -58,9 +59,9 @@ void Tracker::configure(const preload::Settings* settings) {
 
 void Tracker::start(HeapMode mode) {
   mode_ = chosen_mode_ = mode;
-  this_thread.bytes_to_sample = this_thread.bytes_beyond = 0;
+  this_thread.bytes_to_sample = 0;
   Journal::instance().use_heap(*this);
-  has_journal_ = true;
+  journal_ = &Journal::instance();
 }
 
 void Tracker::before_fork() {
@@ -78,9 +79,10 @@ void Tracker::after_fork(bool is_child) {
   this_thread.is_inside = false;
 }
 
-Site& Tracker::site_of(const Caller& caller, const PythonFrames::Position& position,
+Site& Tracker::site_of(const Caller& caller, const PythonFrames::Position& position, size_t size,
                        MemorySite labels) {
-  Stack stack;
+  Stack stack(size >= kLargeBlock ? Stack::kMostNative
+                                  : most_native_frames_.load(std::memory_order_relaxed));
   native_.add_to(stack, caller, python_.native_limit(position));
   python_.add_to(stack, position);
   const uint64_t of_account = mix(0, static_cast<uint64_t>(labels.account));
@@ -94,6 +96,9 @@ Site& Tracker::site_of(const Caller& caller, const PythonFrames::Position& posit
     labels = {labels.account};
   }
   if (Site* known = site_index_.find(key | 1)) return *known;
+  for (const auto& [site_count, frame_count] : kShorterStacks) {
+    if (sites_.size() == site_count) most_native_frames_ = frame_count;
+  }
   Site& site = sites_.emplace_back();
   static_cast<MemorySite&>(site) = std::move(labels);
   return *site_index_.insert(key | 1, &site);
@@ -113,7 +118,7 @@ int64_t Tracker::count(Shard& shard, const Ledger::Entry& entry, int sign) {
     site.small_count.fetch_add(sign * (weight.scale == 1 ? 1 : std::lround(weight.scale)),
                                kRelaxed);
   }
-  if (weight.scale > 1 || entry.block.size >= kLargeBlock) {
+  if (weight.scale > 1 || entry.block.size >= kMediumBlock) {
     site.block_count.fetch_add(sign, kRelaxed);
     if (weight.scale > 1) site.has_samples.store(true, kRelaxed);
   }
@@ -131,16 +136,17 @@ int64_t Tracker::erase(Shard& shard, Address address) {
   return 0;
 }
 
-const Site* Tracker::add(void* block, size_t size, float scale, const Caller& caller,
-                         const PythonFrames::Position& position) {
+Site* Tracker::add(void* block, size_t size, float scale, const Caller& caller,
+                   const PythonFrames::Position& position, Site* known_site) {
   const HeapLabels labels =
       native_.is_delicate(caller.address) ? HeapLabels{} : Journal::heap_labels();
   Site* site = nullptr;
   if (labels.owner == nullptr) {
     const bool is_weights = labels.model != nullptr && size >= kLargeBlock;
-    site = &site_of(caller, position,
-                    {.model = labels.model == nullptr ? "" : labels.model,
-                     .block_bytes = is_weights ? size : 0});
+    site = known_site != nullptr ? known_site
+                                 : &site_of(caller, position, size,
+                                            {.model = labels.model == nullptr ? "" : labels.model,
+                                             .block_bytes = is_weights ? size : 0});
   } else if (labels.owner->account == Account::runtime_live) {
     return nullptr;  // the owner's ledger has it
   }
@@ -159,28 +165,18 @@ const Site* Tracker::add(void* block, size_t size, float scale, const Caller& ca
   return site;
 }
 
-bool Tracker::add_brief(void* block, size_t size, const Site* site) {
-  const Address address = to_address(block);
-  BriefBlock* slot = site == nullptr ? nullptr : brief_.vacancy_for(address);
-  if (slot == nullptr) return false;
-  if (const Address old = slot->address.load(std::memory_order_relaxed); old != address) {
-    for (const auto& [changed, by] : {std::pair{old, -1}, {address, 1}}) {
-      const Guard guard(shard_of(changed).lock);
-      if (changed != 0) tracked_addresses.change(changed, by);
-    }
-    slot->address.store(address, std::memory_order_relaxed);
+[[gnu::noinline]] void Tracker::move_brief(BriefBlock& slot, Address address) {
+  const Inside inside;
+  const Address old = slot.address.load(std::memory_order_relaxed);
+  for (const auto& [changed, by] : {std::pair{old, -1}, {address, 1}}) {
+    const Guard guard(shard_of(changed).lock);
+    if (changed != 0) tracked_addresses.change(changed, by);
   }
-  slot->site.store(site, std::memory_order_relaxed);
-  slot->size.store(size, std::memory_order_release);
-  return true;
+  slot.address.store(address, std::memory_order_relaxed);
 }
 
-void Tracker::remove(void* block) {
-  const Address address = to_address(block);
-  if (BriefBlock* slot = brief_.find(address)) {
-    before_release(slot->size.load(std::memory_order_relaxed));
-    return slot->size.store(0, std::memory_order_release);
-  }
+[[gnu::noinline]] void Tracker::remove_from_ledger(Address address) {
+  const Inside inside;
   Shard& shard = shard_of(address);
   uint64_t bytes = 0;
   bool is_large = false;
@@ -196,10 +192,6 @@ void Tracker::remove(void* block) {
   erase(shard, address);  // only now, so that a census of the peak has seen it
 }
 
-void Tracker::before_release(uint64_t bytes) const {
-  if (has_journal_.load(std::memory_order_relaxed)) Journal::instance().before_release(bytes);
-}
-
 void Tracker::add_mapping(Address start, size_t size, bool is_shared, const Caller& caller) {
   const bool is_arena =
       !is_shared && size <= kPythonArenaBytes && python_.is_interpreter(caller.address);
@@ -207,7 +199,7 @@ void Tracker::add_mapping(Address start, size_t size, bool is_shared, const Call
   if (labels.owner != nullptr || (!is_arena && heap_mode() == HeapMode::off)) return;
   const MemorySite* site = is_arena
                                ? (size < kSmallestPythonArena ? &python_frames_ : &python_arenas_)
-                               : &site_of(caller, python_.position(),
+                               : &site_of(caller, python_.position(), size,
                                           {.account = Account::mappings,
                                            .model = labels.model == nullptr ? "" : labels.model});
   restore_mapping({.start = start, .size = size, .site = site, .is_shared = is_shared});
@@ -242,9 +234,9 @@ Span Tracker::remove_mappings(Address start, size_t size) {
 }
 
 void Tracker::take_census_if_due(const Caller& caller, int64_t now_ns) {
-  if (has_journal_.load(std::memory_order_relaxed) && !native_.is_delicate(caller.address)) {
-    Journal::instance().sample_in_passing(now_ns);
-  }
+  Journal* journal = journal_.load(std::memory_order_relaxed);
+  if (journal != nullptr && !native_.is_delicate(caller.address))
+    journal->sample_in_passing(now_ns);
 }
 
 const char* Tracker::mode() const {

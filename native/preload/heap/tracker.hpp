@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 
+#include "core/journal.hpp"
 #include "core/ledger.hpp"
 #include "preload/heap/brief_blocks.hpp"
 #include "preload/heap/python_frames.hpp"
@@ -19,17 +20,22 @@ struct Site : MemorySite {
   std::atomic<int64_t> small_count = 0;
   std::atomic<int64_t> block_count = 0;
   std::atomic<bool> has_samples = false;
+  std::atomic<uint64_t> stack_key = 0;  // of the samples that may borrow it
 };
 
 // What our own code has from malloc. It is never sampled.
 extern constinit std::atomic<int64_t> own_heap_bytes;
 
-// Never destroyed. Callers are `Inside`, so nothing that it calls can come back into it.
+// Never destroyed. Callers are `Inside`, so nothing that it calls can come back into it. The inline
+// functions see to that themselves, and only when they must.
 class Tracker final : public HeapSource {
  public:
   // Null until the C library has started. It samples until it is told otherwise, because other
   // libraries' constructors run before ours.
-  static Tracker* instance();
+  static Tracker* instance() {
+    Tracker* tracker = instance_.load(std::memory_order_acquire);
+    return tracker != nullptr ? tracker : make();
+  }
   void configure(const preload::Settings* settings);
   void start(preload::HeapMode mode);
   // For the end of the recording, after which Python's frames must not be read.
@@ -46,17 +52,34 @@ class Tracker final : public HeapSource {
     return !is_stopped_ && !own_code_.has(caller);
   }
 
-  // The block stands for `scale` blocks. Gives null for an owner's.
-  const Site* add(void* block, size_t size, float scale, const Caller& caller,
-                  const PythonFrames::Position& position);
+  // The block stands for `scale` blocks. Gives its site, or null for an owner's.
+  Site* add(void* block, size_t size, float scale, const Caller& caller,
+            const PythonFrames::Position& position, Site* known_site = nullptr);
   // For a large block of a hot loop, whose site is known. False if it must be added as any other.
-  bool add_brief(void* block, size_t size, const Site* site);
-  void remove(void* block);
+  bool add_brief(void* block, size_t size, const Site* site) {
+    BriefBlock* slot = site == nullptr ? nullptr : brief_.vacancy_for(to_address(block));
+    if (slot == nullptr) return false;
+    if (slot->address.load(std::memory_order_relaxed) != to_address(block)) [[unlikely]] {
+      move_brief(*slot, to_address(block));
+    }
+    slot->site.store(site, std::memory_order_relaxed);
+    slot->size.store(size, std::memory_order_release);
+    return true;
+  }
+  void remove(void* block) {
+    BriefBlock* slot = brief_.find(to_address(block));
+    if (slot == nullptr) return remove_from_ledger(to_address(block));
+    const Inside inside;
+    before_release(slot->size.load(std::memory_order_relaxed));
+    slot->size.store(0, std::memory_order_release);
+  }
   void add_mapping(Address start, size_t size, bool is_shared, const Caller& caller);
   // Gives one of the mappings that lay there, or a span without a site.
   Span remove_mappings(Address start, size_t size);
   void restore_mapping(const Span& span);
-  void before_release(uint64_t bytes) const;
+  void before_release(uint64_t bytes) const {
+    if (Journal* journal = journal_.load(std::memory_order_relaxed)) journal->before_release(bytes);
+  }
   void take_census_if_due(const Caller& caller, int64_t now_ns);
 
   [[nodiscard]] const char* mode() const override;
@@ -83,16 +106,22 @@ class Tracker final : public HeapSource {
   };
 
   Tracker();
+  static Tracker* make();
+  void move_brief(BriefBlock& slot, Address address);
+  void remove_from_ledger(Address address);
   Shard& shard_of(Address address) {
     return shards_[AddressFilter::index(address) % shards_.size()];
   }
-  Site& site_of(const Caller& caller, const PythonFrames::Position& position, MemorySite labels);
+  Site& site_of(const Caller& caller, const PythonFrames::Position& position, size_t size,
+                MemorySite labels);
   static int64_t count(Shard& shard, const Ledger::Entry& entry, int sign);
   static int64_t erase(Shard& shard, Address address);
 
+  static inline constinit std::atomic<Tracker*> instance_ = nullptr;
   std::atomic<preload::HeapMode> mode_ = preload::HeapMode::sampled;
   preload::HeapMode chosen_mode_ = preload::HeapMode::sampled;
-  std::atomic<bool> has_journal_ = false;
+  std::atomic<Journal*> journal_ = nullptr;
+  std::atomic<size_t> most_native_frames_ = Stack::kMostNative;
   std::atomic<bool> is_stopped_ = false;
   CodeRange own_code_;
   std::array<Shard, 8> shards_;

@@ -86,6 +86,11 @@ def test_freed_heap_is_what_malloc_trim_gives_back(program, heap):
     assert bool(bytes_of(at_end(trace), "one_large")) == (heap == "sampled")
 
 
+def test_a_threads_heap_is_known_also_when_advice_has_split_its_mapping(program):
+    accounts = at_end(alone_and_observed(program.parent, program, "advised")[0]).accounts
+    assert accounts[Account.HEAP_FREED] == pytest.approx(30 * MIB, abs=2 * MIB)
+
+
 def test_stacks_that_grow_late_are_not_taken_for_freed_heap_at_the_peak(tmp_path):
     trace, *_ = alone_and_observed(tmp_path, build("late_stacks.c", tmp_path / "late_stacks"))
     assert at_peak(trace).accounts[Account.STACKS] == pytest.approx(48 * MIB, abs=MIB)

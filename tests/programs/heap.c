@@ -62,6 +62,14 @@ APART void hot_leak(void) {
   }
 }
 
+/* Advice on a part of a thread's heap, as NumPy gives for its arrays, splits its mapping. */
+static void* advised_fragments(void* unused) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  madvise((void*)(((size_t)touched(malloc(3 * page), 3 * page) + page) & -page), page, MADV_DONTDUMP);
+  fragments();
+  return unused;
+}
+
 static void* churn(void* unused) {
   for (size_t n = 0;; ++n) free(sink = malloc(n % 64 == 0 ? 2 * MIB : n % 70000));
   return unused;
@@ -87,8 +95,8 @@ int main(int count, char** arguments) {
       if (fork() == 0) free(touched(malloc(2 * MIB), 2 * MIB)), _exit(0);
       wait(NULL);
     }
-  } else if (strcmp(way, "thread") == 0) {
-    pthread_create(&thread, NULL, hold, NULL);
+  } else if (strcmp(way, "thread") == 0 || strcmp(way, "advised") == 0) {
+    pthread_create(&thread, NULL, *way == 't' ? hold : advised_fragments, NULL);
     pthread_join(thread, NULL);
   } else {
     hold(NULL);

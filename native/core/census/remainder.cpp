@@ -78,11 +78,15 @@ Remainder Remainder::of(std::span<const Mapping> mappings, std::span<const Span>
     (is_own_file(file, recording_inode) ? found.own_files : found.files[file.name].resident) +=
         std::max<int64_t>(bytes, 0);
   };
+  Address heap_end = 0;
   for (size_t at = 0; at < mappings.size(); ++at) {
     const Mapping& it = mappings[at];
     const Mapping* before =
         at > 0 && mappings[at - 1].end == it.start ? &mappings[at - 1] : nullptr;
-    const bool is_heap = it.is_unreserved && (!is_usual_malloc || it.start % kThreadHeapBytes == 0);
+    // `madvise` on a block, as NumPy calls it, splits a heap into several mappings.
+    if (it.is_unreserved && it.start % kThreadHeapBytes == 0)
+      heap_end = it.start + kThreadHeapBytes;
+    const bool is_heap = it.is_unreserved && (!is_usual_malloc || it.start < heap_end);
     if (is_file(it) || it.name.starts_with("[v")) {
       add_to_file(it, rest[at]);
     } else if (is_heap || it.name == "[heap]") {

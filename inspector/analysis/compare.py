@@ -14,7 +14,7 @@ from inspector.analysis.accounts import at_peak, memory_at
 from inspector.analysis.breakdown import breakdown, shares
 from inspector.analysis.memory_changes import changes, peak_and_end_changes
 from inspector.analysis.phases import phase_totals, phases
-from inspector.analysis.processes import peak_rss
+from inspector.analysis.processes import peak_rss, peak_total_pss
 from inspector.analysis.totals import Totals, main_space, peak_position, totals
 from inspector.errors import unknown
 from inspector.trace.trace import Trace
@@ -74,7 +74,7 @@ def _figures(whole: TraceSet) -> dict[str, dict[str, Any]]:
     space, info = main_space(trace), trace.info
     resident = {
         "peak_rss_bytes": peak_rss(whole, trace),
-        "peak_total_pss_bytes": whole.peak_pss_bytes,
+        "peak_total_pss_bytes": peak_total_pss(whole),
     }
     rows, processes = phase_totals(trace, space), _by_process(whole)
     sites: Counter[str] = Counter()

@@ -30,6 +30,12 @@ def _peak_pss(whole: TraceSet, trace: Trace) -> int | None:
     return int(censuses(trace).pss.max(initial=from_outside)) or None
 
 
+def peak_total_pss(whole: TraceSet) -> int | None:
+    """A process's own census may have seen more than any measurement of all of them."""
+    total = whole.peak_pss_bytes
+    return total and max(total, *(_peak_pss(whole, trace) or 0 for trace in whole.traces))
+
+
 def process_json(whole: TraceSet, trace: Trace) -> dict[str, Any]:
     """Live bytes are of the process's space with the highest peak."""
     process, space = trace.info.process or Process(0), main_space(trace)

@@ -10,7 +10,7 @@ from inspector.analysis.devices import device_splits
 from inspector.analysis.findings import Finding, findings, gravity
 from inspector.analysis.memory_report import memory_advice, memory_json, peak_and_end_json
 from inspector.analysis.phases import PhaseTotals, phase_at, phase_totals
-from inspector.analysis.processes import peak_rss, process_json
+from inspector.analysis.processes import peak_rss, peak_total_pss, process_json
 from inspector.analysis.totals import main_space, peak_position, totals
 from inspector.analysis.verdict import verdict
 from inspector.trace.state import state_json
@@ -94,7 +94,7 @@ def report(
         **peak_and_end_json(trace),
         "at_moment": memory_json(at_moment),
         "memory_advice": memory_advice(trace),
-        "peak_total_pss_bytes": whole.peak_pss_bytes,
+        "peak_total_pss_bytes": peak_total_pss(whole),
         "processes": [process_json(whole, each) for each in whole.traces],
         "dropped_event_count": info.dropped.event_count if info.dropped else 0,
         "event_count": trace.event_count,

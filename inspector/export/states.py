@@ -6,7 +6,7 @@ from pathlib import Path
 from inspector.analysis.accounts import memory_at
 from inspector.analysis.coverage import unobserved
 from inspector.analysis.memory_report import memory_json
-from inspector.analysis.processes import process_json
+from inspector.analysis.processes import peak_total_pss, process_json
 from inspector.analysis.totals import main_space, peak_position
 from inspector.export import Progress
 from inspector.system.files import write_text
@@ -40,7 +40,7 @@ def write(whole: TraceSet, path: Path, progress: Progress) -> None:
         "evidence": main.evidence,
         "unobserved": unobserved(whole),
         **_states(main),
-        "peak_total_pss_bytes": whole.peak_pss_bytes,
+        "peak_total_pss_bytes": peak_total_pss(whole),
         "processes": [process_json(whole, trace) | _states(trace) for trace in whole.traces],
     }
     write_text(path, json.dumps(data, indent=2) + "\n")

@@ -5,6 +5,7 @@ import zipfile
 from dataclasses import replace
 
 import duckdb
+import numpy as np
 import pytest
 
 from inspector.analysis.breakdown import breakdown
@@ -17,11 +18,12 @@ from inspector.cli.supervising import check_output
 from inspector.errors import InputError
 from inspector.export import prepared, write
 from inspector.trace.builder import TraceBuilder
-from inspector.trace.columns import Events
+from inspector.trace.columns import MEMORY, Events
 from inspector.trace.info import Info, Process
 from inspector.trace.opening import open_traces
 from inspector.trace.snapshot_file import save
 from inspector.trace.state import OwnerInfo
+from inspector.trace.trace_set import TraceSet
 from inspector.trace.vocabulary import DIRECT, Kind, Outcome
 from support.censuses import server_trace
 from support.cli import allocscope
@@ -219,3 +221,9 @@ def test_a_comparison_sees_a_change_in_a_process_beside_the_main_one(server):
 def test_a_peak_of_pss_that_only_a_census_saw_is_the_processs_peak():
     [row] = report(program(server_trace()))["processes"]
     assert row["peak_pss_bytes"] == 150 * MIB
+
+
+def test_all_processes_together_never_peak_lower_than_one_of_them():
+    trace = server_trace()
+    whole = TraceSet((trace,), np.array([(0, trace.pid, 9 * MIB, 8 * MIB)], MEMORY))
+    assert report(whole)["peak_total_pss_bytes"] == 150 * MIB

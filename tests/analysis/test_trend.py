@@ -56,6 +56,15 @@ def test_what_levels_off_is_no_leak(name):
     assert sum(each.course == Course.RISING for each in trends(HEALTHY[name])) <= 2
 
 
+@pytest.mark.parametrize("extra", [RUNS * 1000, 10**8], ids=["a copy of itself", "a temporary"])
+def test_a_leak_is_found_when_some_of_few_looks_catch_memory_in_flight(extra):
+    def course(rng):
+        looks = np.sort(rng.choice(RUNS, 40, replace=False))
+        return trend(looks, (RUNS * 1000 + (rng.random(400) < 0.3) * extra)[looks]).course
+
+    assert sum(course(np.random.default_rng(seed)) == Course.RISING for seed in range(100)) >= 85
+
+
 def test_five_points_are_the_fewest():
     assert trend(range(4), range(4)).course == Course.TOO_SHORT
     assert trend(range(5), range(5)).course == Course.RISING

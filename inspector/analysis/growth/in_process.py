@@ -87,13 +87,14 @@ class _Sites:
                 return  # a block of a fixed size, whose pages are being written for the first time
             if len(requested) < 2 and found.course == Course.RISING:
                 found = replace(found, course=Course.UNCLEAR)
+        is_freed = bool(self._final[0][numbers].sum() < sizes[-1] / 10)
+        # An array that grows by being copied is there twice at some moments.
         size, count = (
-            max(int(level[-1]), int(final[numbers].sum()))
+            max(int(level[-1]) * (is_freed or not is_resized), int(final[numbers].sum()))
             for level, final in zip((sizes, counts), self._final, strict=True)
         )
         if not (self._trace.info.lacks_start or _starts_from_nothing(self._work, found, sizes)):
             size, count = size - int(sizes[found.first]), count - int(counts[found.first])
-        is_freed = bool(self._final[0][numbers].sum() < sizes[-1] / 10)
         if is_freed and not is_resized and _is_one_for_each_thread(self._work, int(counts[-1])):
             return
         yield Suspect(

@@ -69,6 +69,13 @@ def _stands_out(lows: Floats, steps: Floats) -> bool:
     return half >= fall * (3 if half >= lows[-1] / 3 else 10) and quarter >= 1.5 * fall
 
 
+def _without_spikes(lows: Floats, floor: Floats, step: float) -> Floats:
+    """A part with few points may have seen only memory in flight, far above a steady rise."""
+    rises = np.diff(floor) > 0
+    is_steady = rises.sum() > max(_FEWEST_RISES, len(rises) / 2) and rises[: len(rises) // 4].any()
+    return np.where(is_steady & (lows - floor > 3 * step), floor, lows)
+
+
 def trend(work: ArrayLike, level: ArrayLike, least_rise: float = 1) -> Trend:
     """`work` must rise from each point to the next. A rise below `least_rise` counts as none."""
     done, sizes = np.asarray(work, float), np.asarray(level, float)
@@ -85,9 +92,10 @@ def trend(work: ArrayLike, level: ArrayLike, least_rise: float = 1) -> Trend:
     typical = _typical(rates)
     rates = rates.clip(max=3 * typical)  # one jump is no trend
     rises, steps = np.flatnonzero(rates >= typical / 5), rates * widths
-    if len(rises) < 2 or steps.sum() < max(least_rise, 3 * _deepest_fall(lows[warm:])):
+    lows = _without_spikes(lows[warm:], floor[warm:], typical * float(np.median(widths)))
+    if len(rises) < 2 or steps.sum() < max(least_rise, 3 * _deepest_fall(lows)):
         return Trend(Course.FLAT)
-    if _has_stopped(rises, len(rates)) or not _stands_out(lows[warm:], steps):
+    if _has_stopped(rises, len(rates)) or not _stands_out(lows, steps):
         course = Course.SETTLED
     elif len(rises) < min(_FEWEST_RISES, len(rates)) or _is_slowing(rates):
         course = Course.UNCLEAR

@@ -90,6 +90,7 @@ def reserved_after_runs(trace):
                 ("collected_locally", "leak", "function that returns", False, 25),
                 ("growing_array", "leak", "limit on how large", False, 25),
                 ("filling_cache", "growth", "lower the bound", False, 25),
+                ("unbounded_cache", "leak", "has no bound", True, 25),
                 ("lost_blocks", "leak", "does not free it", False, 30),
                 ("waiting_threads", "leak", "join each thread", False, 10),
                 ("kept_sessions", "leak", "Create the session once", False, 30),

@@ -44,6 +44,12 @@ def test_each_kind_of_holder_is_named_without_running_the_programs_code(folder, 
         ("deque", "recent", 30),
         ("deque", "waiting.queue", 40),
         ("lru_cache", "cached", 50),
+        ("list", "resizer.done", None),
+        ("dict", "latest.outputs", 60),
+        ("list", "latest.log", None),
+        ("Recent", "by_key", 70),
+        ("SimpleQueue", "simple", None),
+        ("list", "BINDINGS", None),
     }
     [session] = [holder for holder in holders if holder.models]
     assert describe(session) == "the InferenceSession `session` in holding.py"

@@ -77,6 +77,14 @@ def filling_cache():
     return cached
 
 
+def unbounded_cache():
+    session = start()
+    cached = (eval(cure) if cure else functools.cache)(lambda key: serve(session, [96]))
+    for key in range(500):
+        cached(key)
+    return cached
+
+
 def lost_blocks():
     session, libc = start(), ctypes.CDLL(None)
     libc.strdup.restype = ctypes.c_void_p

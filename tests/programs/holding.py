@@ -38,6 +38,43 @@ class Service:
         self.slotted.rows = []
 
 
+class Resizer:
+    """Its limit is on something else."""
+
+    def __init__(self):
+        self.max_size, self.done = 1024, []
+
+    def add(self, output):
+        self.done.append(output[: min(len(output), self.max_size)])
+
+    def count(self):
+        return len(self.done)
+
+
+class Latest:
+    def __init__(self):
+        self.capacity, self.outputs, self.log = 60, {}, []
+
+    def add(self, output):
+        if len(self.outputs) >= self.capacity:
+            del self.outputs[next(iter(self.outputs))]
+        self.outputs[id(output)] = output
+        self.log.append(infer())
+
+
+class Recent(collections.OrderedDict):
+    def __init__(self):
+        self.maxsize = 70
+
+
+def bound_output():
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", feed()["x"])
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    return binding
+
+
 def counter():
     seen = []
     return lambda output: seen.append(output)
@@ -70,7 +107,10 @@ def infer():
 session, service, count, ready = load(), Service(), counter(), threading.Event()
 recent, both, waiting = collections.deque(maxlen=30), collections.deque(maxlen=30), queue.Queue(40)
 KEPT, VIEWS, RECORDS, touchy, state = [], [], [], Touchy(), {"done": 0, "results": []}
+resizer, latest, by_key, simple, BINDINGS = Resizer(), Latest(), Recent(), queue.SimpleQueue(), []
 for number in range(12):
+    BINDINGS.append(bound_output())
+    by_key[number] = infer()
     both.append(infer())
     KEPT.append(both[-1])
     VIEWS.append(infer()[1, 2:])
@@ -80,7 +120,7 @@ for number in range(12):
         outputs.append(infer())
     settings().slotted.rows.append(infer())
     list.append(touchy, infer())
-    for keep in (count, remember, waiting.put):
+    for keep in (count, remember, waiting.put, resizer.add, latest.add, simple.put):
         keep(infer())
     cached(number)
 del outputs, keep

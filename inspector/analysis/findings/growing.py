@@ -155,7 +155,10 @@ def _cure(trace: Trace, group: Group) -> str:
             "reuse-owned-session" if lead.leases[0].parent and not group.held else "reuse-session"
         )
     if group.held:
-        return "drop-held" if group.held[0][0].length else "bound-held"
+        holder = group.held[0][0]
+        if holder.kind == "lru_cache":
+            return "bound-cache"
+        return "drop-held" if holder.length else "bound-held"
     if _is_in_a_call(trace, group):
         return "drop-local"
     if lead.account is None:
@@ -193,7 +196,11 @@ def _finding(trace: Trace, group: Group, reading: _Reading) -> Finding:
     owner = group.owner or (runs[-1].owner if runs else 0)
     name = f"`{group.held[0][0].name}`" if group.held else ""
     step = advice(trace, reading.remedy, owner, holder=name)
-    if lead.account is not None and not group.sites and reading.remedy == "drop-held":
+    if (
+        lead.account is not None
+        and not group.sites
+        and reading.remedy in ("drop-held", "bound-cache")
+    ):
         step += f" {advice(trace, _ACCOUNTS[lead.account][1])}"
     where = f" at {quoted(group.sites, 1)}" if group.sites and not lead.leases else ""
     held = f", held by {group.holder}" if group.holder else ""

@@ -248,8 +248,9 @@ def watching(make_owner: MakeOwner = _plain_owner) -> Iterator[None]:
 
     _change_allocators(watch.observed)
     _Watch.current = watch
-    recording.current.address_of[cupy.ndarray] = lambda array: cupy.ndarray.data.__get__(array).ptr
-    recording.current.address_of[memory.MemoryPointer] = memory.MemoryPointer.ptr.__get__
+    addresses_of = recording.current.addresses_of
+    addresses_of[cupy.ndarray] = lambda array: [cupy.ndarray.data.__get__(array).ptr]
+    addresses_of[memory.MemoryPointer] = lambda it: [memory.MemoryPointer.ptr.__get__(it)]
     try:
         with (
             patching.replaced(cupy, "_default_memory_pool", default),

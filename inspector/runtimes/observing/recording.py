@@ -9,10 +9,10 @@ class Recording:
         self.takes_stacks = takes_stacks
         self.supervised = supervised  # under `allocscope run`, where it lasts until exit
         self.before_stop: list[Callable[[], None]] = []
-        # For the search for holders, by class: the name that an object's lease has, and the address
-        # of the block that it keeps. Neither may run the program's code.
+        # For the search for holders, by class: the name that an object's lease has, and addresses
+        # in the blocks that it keeps. Neither may run the program's code.
         self.model_of: dict[type, Callable[[Any], str]] = {}
-        self.address_of: dict[type, Callable[[Any], int]] = {}
+        self.addresses_of: dict[type, Callable[[Any], list[int]]] = {}
 
 
 current = Recording()

@@ -23,6 +23,11 @@ def _shapes(feed: Any) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
+def _addresses(values: Any) -> list[int]:
+    each = (values[at] for at in range(len(values)))
+    return [value.data_ptr() for value in each if value.has_value() and value.is_tensor()]
+
+
 class _ProgramWatch(sessions.Watch):
     def phase(self, name: str) -> sessions.Context:
         return phases.step(name)
@@ -41,7 +46,9 @@ def _has_older_sessions() -> bool:
 def watching() -> Iterator[None]:
     program = recording.current
     program.model_of[sessions.ObservedSession] = lambda session: vars(session).get("_name", "")
-    program.address_of[extension.OrtValue] = extension.OrtValue.data_ptr
+    program.addresses_of[extension.OrtValue] = lambda value: _addresses([value])
+    outputs_of = extension.SessionIOBinding.get_outputs
+    program.addresses_of[extension.SessionIOBinding] = lambda it: _addresses(outputs_of(it))
     if not program.supervised and _has_older_sessions():
         journal.remark(
             "The runs of ONNX Runtime sessions that are older than the recording are not seen. "

@@ -2,12 +2,14 @@
 
 import ctypes
 import gc
-import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import chain
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
+
+from inspector.capture.probe.holders import bounds
 
 Part = tuple[str, object]  # what follows its parent's name to reach it, and the object
 
@@ -20,7 +22,6 @@ _WITH_BUFFER = {
     *("_io.BytesIO", "_io.StringIO", "mmap.mmap", "_ctypes._CData", "numpy.ndarray"),
 }
 _FIRST_FIELD, _MOST_FIELDS, _WORD = 16, 4, 8
-_BOUND = re.compile(r"_*(\w+__)?(max_?(size|len|length|items|entries)|capacity)", re.IGNORECASE)
 _LONGEST_KEY = 40
 
 
@@ -47,6 +48,8 @@ class Class:
         fields = (buffered.__basicsize__ - _FIRST_FIELD) // _WORD if buffered else 0
         self._fields = ctypes.c_size_t * min(fields, _MOST_FIELDS) if buffered else None
         self._dict = self._descriptor("__dict__")
+        self._is_mapping = "collections.abc.Mapping" in names
+        self._limited: dict[str, set[str]] = {}  # by the name of a bound
         plain = next((b for b in self.bases for c in (str, bytes, int) if b is c), None)
         sized: Any = buffered or self._container or plain
         basic = _OF_TYPES["__basicsize__"].__get__(cls)
@@ -68,7 +71,19 @@ class Class:
             _, _, bound, length = self._cache.cache_info(value)
             return length, bound
         bound = vars(deque)["maxlen"].__get__(value) if self._container is deque else None
-        return self._container.__len__(value), bound
+        length = self._container.__len__(value)
+        declared = bounds.declared(self.attributes(value)).values()
+        return length, next((each for each in declared if each >= length), bound)
+
+    def bounds_of(self, attributes: "dict[str, object]") -> dict[str, int]:
+        """The bound of each of an instance's attributes that has one."""
+        found: dict[str, int] = {}
+        for name, bound in bounds.declared(attributes).items():
+            if name not in self._limited:
+                members = (named("", _OF_TYPES["__dict__"].__get__(b)) for b in self.bases[::-1])
+                self._limited[name] = bounds.limited_by(name, chain.from_iterable(members))
+            found |= dict.fromkeys(attributes if self._is_mapping else self._limited[name], bound)
+        return found
 
     def items(self, value: Any) -> list[object]:
         """All that it refers to, copied at one moment."""
@@ -124,14 +139,6 @@ def function_parts(function: FunctionType) -> Iterator[Part]:
     for each in gc.get_referents(function):
         if type(each) is dict and each is not function.__globals__ and "__import__" not in each:
             yield from named(".<locals>." if each is function.__kwdefaults__ else ".", each)
-
-
-def declared_bound(attributes: "dict[str, object]") -> int | None:
-    """The `maxsize` or the like of a queue or a cache that is written in Python."""
-    for name, value in list(attributes.items()):
-        if type(value) is int and value > 0 and type(name) is str and _BOUND.fullmatch(name):
-            return value
-    return None
 
 
 def frame_parts(frame: Any) -> list[Part]:

@@ -106,6 +106,7 @@ def _names(walk: Walk, step: Step) -> dict[str, str]:
         parent = step.parent.value
         name = (step.label or walk.class_of(parent).label_of(parent, step.value)) + name
         step = step.parent
+        kind = kind if name else walk.class_of(parent).name  # as for the list inside a SimpleQueue
     return {"name": name, "kind": kind, "file": step.label or ""}
 
 

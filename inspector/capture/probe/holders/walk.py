@@ -68,7 +68,7 @@ class Walk:
             bases = {id(base) for base in found.bases}
             self._readers[key] = tuple(
                 next((read for cls, read in table.items() if id(cls) in bases), None)
-                for table in (self._program.model_of, self._program.address_of)
+                for table in (self._program.model_of, self._program.addresses_of)
             )
         return self._classes[key]
 
@@ -123,7 +123,7 @@ class Walk:
         value: Any = step.value
         parts: list[Part] = []
         items: list[object] = []
-        bound = None
+        bounds: dict[str, int] = {}
         if type(value) is FunctionType:
             parts = list(objects.function_parts(value))
         elif issubclass(type(value), type):
@@ -131,7 +131,7 @@ class Walk:
         else:
             if (tally is None or tally.length < _LONG) and (attributes := cls.attributes(value)):
                 self._seen.add(id(attributes))
-                parts, bound = objects.named(".", attributes), objects.declared_bound(attributes)
+                parts, bounds = objects.named(".", attributes), cls.bounds_of(attributes)
             items = cls.items(value)
         most = _MOST_ITEMS
         if tally and tally.step is not step:
@@ -142,7 +142,7 @@ class Walk:
         stride = len(items) // most | 1
         items = items[len(self._seen) % stride :: stride]
         found: list[_Task] = [
-            (Step(each, label, step), tally, weight, bound)
+            (Step(each, label, step), tally, weight, bounds.get(label[1:]))
             for label, each in parts
             if may_hold(each)
         ]
@@ -156,8 +156,8 @@ class Walk:
 
     def _charge(self, step: Step, cls: Class, tally: Tally | None, weight: float) -> None:
         value, size = step.value, cls.size(step.value)
-        model_of, address_of = self._readers[id(type(value))]
-        addresses = [id(value), *cls.buffers(value), *([address_of(value)] if address_of else ())]
+        model_of, addresses_of = self._readers[id(type(value))]
+        addresses = [id(value), *cls.buffers(value), *(addresses_of(value) if addresses_of else ())]
         rows = []
         for address in addresses:
             for table in (self._owners, self._heap):

@@ -12,7 +12,7 @@ namespace allocscope::preload {
 void find_python();
 
 // True from `find_python` until the interpreter is ready. Meanwhile malloc calls `poll_python`.
-extern std::atomic<bool> is_waiting_for_python;
+[[gnu::visibility("hidden")]] extern std::atomic<bool> is_waiting_for_python;
 void poll_python();
 
 bool is_probe_started();

@@ -28,15 +28,20 @@ def deep(levels=60):
     return deep(levels - 1) if levels else empty_arrays(40_000)
 
 
-many_lines = compile("for _ in range(250):\n" + " np.empty(40_000, np.uint8)\n" * 200, "", "exec")
+def many_lines(size):
+    code = compile("for _ in range(250):\n" + f" np.empty({size}, np.uint8)\n" * 200, "", "exec")
+    return lambda: exec(code)
+
+
 LOOPS = {
     "bytes of 600": small_bytes,
     "JSON": lambda: [len(json.loads(DOCUMENT)) for _ in range(5)],
     "empty arrays of 40 KB": lambda: empty_arrays(40_000),
     "the same, 60 calls deep": deep,
-    "the same, from 200 lines": lambda: exec(many_lines),
+    "the same, from 200 lines": many_lines(40_000),
     "empty arrays of 200 KB": lambda: empty_arrays(200_000),
     "empty arrays of 4 MB": lambda: empty_arrays(4_000_000),
+    "4 MB from 200 lines": many_lines(4_000_000),
 }
 
 

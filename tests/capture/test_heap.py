@@ -163,6 +163,19 @@ def test_the_last_large_block_of_a_hot_loop_is_exact_and_has_its_own_line(tmp_pa
     assert any("loop.py:4 " in frame for frame in site.stack)
 
 
+@pytest.mark.parametrize("period", [4, 1500])
+def test_a_line_that_leaks_beside_a_hot_one_of_the_same_size_is_estimated_well(tmp_path, period):
+    lines = (
+        "kept, size = [], 33_000",
+        "for _ in range(500):",
+        f"    for _ in range({period - 1}): bytes(33_000)",
+        "    kept.append(b'x' * size)",
+    )
+    (tmp_path / "loop.py").write_text("\n".join(["for _ in range(9999): bytes(33_000)", *lines]))
+    end = at_end(alone_and_observed(tmp_path, sys.executable, "loop.py")[0])
+    assert bytes_of(end, "loop.py:5 ") == pytest.approx(500 * 33_000, rel=0.1)
+
+
 @pytest.mark.parametrize("has_own_malloc", [False, True])
 def test_a_malloc_inside_the_executable_is_said_to_hide_the_heap(tmp_path, has_own_malloc):
     flags = "-no-pie", "-fno-pie", *["-DOWN_MALLOC"] * has_own_malloc

@@ -34,7 +34,7 @@ struct Allocator {
   CodeRange code{};
 };
 
-extern constinit Allocator next;
+[[gnu::visibility("hidden")]] extern constinit Allocator next;
 
 // Does nothing after the first time.
 void find_allocator();

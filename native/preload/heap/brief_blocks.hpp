@@ -15,6 +15,7 @@ struct BriefBlock {
   std::atomic<Address> address = 0;  // it stays, and so does its count in the address filter
   std::atomic<uint64_t> size = 0;    // 0 once it is freed
   std::atomic<const MemorySite*> site = nullptr;
+  std::atomic<bool> may_leave_rss = false;  // when it is freed
 };
 
 class BriefBlocks {

@@ -27,18 +27,20 @@ constexpr uint16_t kMostBorrowing = 128;
 constexpr uint64_t kSamplesPerStack = kMostBorrowing / kMostThinning;
 constexpr int64_t kMostBlocksOfLendingSite = 2;
 constexpr size_t kFramesOfLargePlace = 8;
+constexpr size_t kFramesOfLender = 16;
 
 // A place in the code that allocates. While its thread is sampled thousands of times a second, and
 // the place frees its blocks as fast as it makes them, only one in `thinning` gets a stack.
 //
 // Threads may race for a place. Whatever they leave in it, each block is weighted by the chance
 // that it really had.
-struct Place {
+struct alignas(32) Place {
   std::atomic<uint32_t> key;
   std::atomic<uint16_t> thinning;
   std::atomic<uint16_t> quick_count;  // of samples in a row that came soon after another
   std::atomic<int64_t> block_count;   // of its site, when that row began
   std::atomic<Site*> site;
+  std::atomic<uint16_t> successor;  // the index of the place that was visited next, last time
 };
 
 constinit std::array<Place, 2048> places{};
@@ -119,7 +121,7 @@ void adapt(Place& place, Site& site, size_t size, int64_t gap_ns, uint16_t most_
 }
 
 // Unwinding is most of a sample's cost. In a hot Python loop, a sample mostly borrows the site of
-// an earlier one that had the same Python frames and as deep a native stack.
+// an earlier one that had the same innermost Python frames and as deep a native stack.
 Site* lender_at(const Place& place, uint64_t stack_key) {
   Site* site = place.site.load(std::memory_order_acquire);
   const bool may_lend = site != nullptr && site->stack_key.load(kRelaxed) == stack_key &&
@@ -135,10 +137,10 @@ Site* lender_at(const Place& place, uint64_t stack_key) {
   const int64_t gap_ns = now - std::exchange(this_thread.sampled_at_ns, now);
   const PythonFrames::Position position = tracker.python().position();
   const bool may_borrow = stands_for == kMostThinning && position.frame != nullptr;
-  const uint64_t stack_key = may_borrow
-                                 ? mix(to_address(caller.slot),
-                                       tracker.python().instructions(position, Stack::kMostFrames))
-                                 : 0;
+  const uint64_t stack_key =
+      may_borrow
+          ? mix(to_address(caller.slot), tracker.python().instructions(position, kFramesOfLender))
+          : 0;
   if (Site* site =
           tracker.add(block, size, static_cast<float>(stands_for) / chance_of(size), caller,
                       position, may_borrow ? lender_at(place, stack_key) : nullptr)) {
@@ -149,17 +151,17 @@ Site* lender_at(const Place& place, uint64_t stack_key) {
   errno = program_errno;
 }
 
-// Null if the slots that it may have are all other hot places'. Those are not given up at once, or
-// they would keep each other cold.
+// Null if the slots that it may have are all other hot places'. Those are not given up at once, and
+// of cold ones any may go, or two new places would keep each other cold.
 [[gnu::noinline]] Place* find_or_claim_place(size_t home, uint32_t key) {
-  Place* coldest = nullptr;
   for (size_t step = 0; step < kSlotsPerPlace; ++step) {
-    Place& place = places[home ^ step];
-    if (place.key.load(kRelaxed) == key) return &place;
-    const auto heat = [](const Place& it) {
-      return std::pair(it.thinning.load(kRelaxed), it.quick_count.load(kRelaxed));
-    };
-    if (coldest == nullptr || heat(place) < heat(*coldest)) coldest = &place;
+    if (places[home ^ step].key.load(kRelaxed) == key) return &places[home ^ step];
+  }
+  const size_t first = next_random() % kSlotsPerPlace;
+  Place* coldest = &places[home ^ first];
+  for (size_t step = 1; step < kSlotsPerPlace; ++step) {
+    Place& place = places[home ^ first ^ step];
+    if (place.thinning.load(kRelaxed) < coldest->thinning.load(kRelaxed)) coldest = &place;
   }
   if (const uint16_t thinning = coldest->thinning.load(kRelaxed); thinning > 1) {
     if (next_random() % 64 == 0) coldest->thinning.store(thinning / 2, kRelaxed);
@@ -171,39 +173,60 @@ Site* lender_at(const Place& place, uint64_t stack_key) {
   return coldest;
 }
 
-[[gnu::always_inline]] inline Place& place_of(uint64_t hash) {
-  const auto key = static_cast<uint32_t>(hash >> 32) | 1;
-  Place* place = &places[hash % places.size()];
-  if (place->key.load(kRelaxed) != key) [[unlikely]] {
-    place = find_or_claim_place(hash % places.size(), key);
+[[gnu::always_inline]] inline Place& place_of(uint64_t identity) {
+  const auto key = static_cast<uint32_t>(identity + (identity >> 32));
+  // A loop visits its places in the same order each time, so it need not wait for the hash.
+  std::atomic<uint16_t>& successor = places[this_thread.last_place].successor;
+  size_t index = successor.load(kRelaxed);
+  if (places[index].key.load(kRelaxed) != key) [[unlikely]] {
+    const Place* place = find_or_claim_place(mix(0, identity) % places.size(), key);
+    if (place == nullptr) return other_places;
+    index = static_cast<size_t>(place - places.data());
+    successor.store(static_cast<uint16_t>(index), kRelaxed);
   }
-  return place == nullptr ? other_places : *place;
+  this_thread.last_place = static_cast<uint16_t>(index);
+  __builtin_prefetch(&places[places[index].successor.load(kRelaxed)]);
+  return places[index];
 }
 
-[[gnu::always_inline]] inline void sample(Tracker& tracker, void* block, size_t size,
-                                          Caller caller) {
+uint64_t native_place(Caller caller, size_t size) {
+  return mix(to_address(caller.address) << 6, std::bit_width(size));
+}
+
+[[gnu::noinline]] void* sample(Tracker& tracker, void* block, size_t size, Caller caller) {
   const PythonFrames& python = tracker.python();
-  const PythonFrames::Position position = python.position();
-  const uint64_t native = to_address(caller.address) + std::bit_width(size);
-  // Python's frames tell one stack from another at little cost, so a large block can borrow the
-  // site of the one before it. A native stack would have to be unwound.
-  if (size >= kLargeBlock && position.frame != nullptr) {
-    Place& place = place_of(
-        mix(native + to_address(caller.slot), python.instructions(position, kFramesOfLargePlace)));
-    const uint16_t thinning = place.thinning.load(kRelaxed);
-    if (thinning <= 1 || (next_random() & (thinning - 1)) == 0 ||
-        !tracker.add_brief(block, size, place.site.load(std::memory_order_acquire))) [[unlikely]] {
-      track(tracker, block, size, caller, place, 1, kMostBorrowing);
-    }
-    return;
+  Place& place = place_of(native_place(caller, size) + python.instructions(python.position(), 1));
+  const uint64_t random = next_random();
+  const uint16_t of_place = size < kLargestThinned ? place.thinning.load(kRelaxed) : 1;
+  uint16_t early = 1;
+  if (size >= kMediumBlock && size < kLargeBlock) {
+    early = this_thread.early.factor();
+    this_thread.early.plan(of_place >= EarlyThinning::kGroup, random >> 32);
   }
-  Place& place = place_of(mix(native, python.instructions(position, 1)));
-  const uint16_t thinning =
-      size < kLargestThinned ? std::max<uint16_t>(place.thinning.load(kRelaxed), 1) : 1;
-  const uint64_t draw = next_random() & ((thinning * kMeanSampleGap) - 1);
-  if (draw < (size < kMediumBlock ? kMeanSampleGap : std::min(size, kMeanSampleGap))) [[unlikely]] {
+  const uint16_t thinning = std::max(of_place, early);
+  const uint64_t draw = random & ((thinning * kMeanSampleGap) - 1);
+  if (draw < early * (size < kMediumBlock ? kMeanSampleGap : std::min(size, kMeanSampleGap))) {
     track(tracker, block, size, caller, place, thinning, kMostThinning);
   }
+  return block;
+}
+
+// Python's frames tell one stack from another at little cost, so a large block can borrow the site
+// of the one before it. A native stack would have to be unwound.
+[[gnu::always_inline]] inline void* sample_large(Tracker& tracker, void* block, size_t size,
+                                                 Caller caller) {
+  const PythonFrames& python = tracker.python();
+  const PythonFrames::Position position = python.position();
+  if (position.frame == nullptr) return sample(tracker, block, size, caller);
+  Place& place = place_of(native_place(caller, size) + mix(0, to_address(caller.slot)) +
+                          python.instructions(position, kFramesOfLargePlace));
+  const uint16_t thinning = place.thinning.load(kRelaxed);
+  if (thinning <= 1 || (next_random() & (thinning - 1)) == 0 ||
+      !tracker.add_brief(block, size, place.site.load(std::memory_order_acquire),
+                         thinning == kMostBorrowing)) [[unlikely]] {
+    track(tracker, block, size, caller, place, 1, kMostBorrowing);
+  }
+  return block;
 }
 
 [[gnu::noinline]] void track_unsampled(Tracker& tracker, void* block, size_t size, Caller caller) {
@@ -229,8 +252,10 @@ void* consider(void* block, size_t size, Caller caller) {
   if (tracker == nullptr) return block;
   if (tracker->heap_mode() != HeapMode::sampled) [[unlikely]] {
     track_unsampled(*tracker, block, size, caller);
+  } else if (size >= kLargeBlock) {
+    return sample_large(*tracker, block, size, caller);
   } else if (size >= kMediumBlock || covers_sample_point(size)) {
-    sample(*tracker, block, size, caller);
+    return sample(*tracker, block, size, caller);
   }
   return block;
 }

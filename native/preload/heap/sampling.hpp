@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "preload/heap/early_thinning.hpp"
 #include "preload/heap/native_frames.hpp"
 
 namespace allocscope::heap {
@@ -22,6 +23,8 @@ struct ThreadState {
   int64_t bytes_to_sample;  // 0 before the first draw
   uint64_t random;
   int64_t sampled_at_ns;
+  EarlyThinning early;
+  uint16_t last_place;
   bool is_inside;  // the sampler, or a function of the allocator that may call another
 };
 
@@ -46,11 +49,13 @@ class AddressFilter {
   std::array<std::atomic<uint8_t>, size_t{1} << kBits> counts_{};
 };
 
-extern constinit AddressFilter tracked_addresses;
+[[gnu::visibility("hidden")]] extern constinit AddressFilter tracked_addresses;
 
 [[gnu::always_inline]] inline bool is_chosen(size_t size) {
-  if (size >= kMediumBlock || size >= static_cast<uint64_t>(this_thread.bytes_to_sample))
-      [[unlikely]] {
+  if (size >= kMediumBlock) [[unlikely]] {
+    return size >= kLargeBlock || !this_thread.early.skips_block();
+  }
+  if (size >= static_cast<uint64_t>(this_thread.bytes_to_sample)) [[unlikely]] {
     return true;
   }
   this_thread.bytes_to_sample -= static_cast<int64_t>(size);

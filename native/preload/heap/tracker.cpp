@@ -41,13 +41,14 @@ bool reaches_sampler() {
 
 constinit std::atomic<int64_t> own_heap_bytes = 0;
 
-Tracker::Tracker() : own_code_(CodeRange::around(static_cast<void*>(&instance_))) {}
+Tracker::Tracker() : own_code_(CodeRange::around(this)) {}
 
 [[gnu::noinline]] Tracker* Tracker::make() {
   if (environ == nullptr) return nullptr;
   const Inside inside;
-  static auto* const made = (find_allocator(), new Tracker);
-  return instance_ = made;
+  static auto* const made = (find_allocator(), new (in_storage()) Tracker);
+  is_made_ = true;
+  return made;
 }
 
 void Tracker::configure(const preload::Settings* settings) {

@@ -28,13 +28,12 @@ extern constinit std::atomic<int64_t> own_heap_bytes;
 
 // Never destroyed. Callers are `Inside`, so nothing that it calls can come back into it. The inline
 // functions see to that themselves, and only when they must.
-class Tracker final : public HeapSource {
+class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
  public:
   // Null until the C library has started. It samples until it is told otherwise, because other
   // libraries' constructors run before ours.
   static Tracker* instance() {
-    Tracker* tracker = instance_.load(std::memory_order_acquire);
-    return tracker != nullptr ? tracker : make();
+    return is_made_.load(std::memory_order_acquire) ? in_storage() : make();
   }
   void configure(const preload::Settings* settings);
   void start(preload::HeapMode mode);
@@ -56,12 +55,15 @@ class Tracker final : public HeapSource {
   Site* add(void* block, size_t size, float scale, const Caller& caller,
             const PythonFrames::Position& position, Site* known_site = nullptr);
   // For a large block of a hot loop, whose site is known. False if it must be added as any other.
-  bool add_brief(void* block, size_t size, const Site* site) {
+  // The fastest loops leave no time for a system call, so malloc keeps their blocks' pages.
+  bool add_brief(void* block, size_t size, const Site* site, bool is_fastest) {
     BriefBlock* slot = site == nullptr ? nullptr : brief_.vacancy_for(to_address(block));
     if (slot == nullptr) return false;
-    if (slot->address.load(std::memory_order_relaxed) != to_address(block)) [[unlikely]] {
+    const bool has_moved = slot->address.load(std::memory_order_relaxed) != to_address(block);
+    if (has_moved) [[unlikely]] {
       move_brief(*slot, to_address(block));
     }
+    slot->may_leave_rss.store(has_moved || !is_fastest, std::memory_order_relaxed);
     slot->site.store(site, std::memory_order_relaxed);
     slot->size.store(size, std::memory_order_release);
     return true;
@@ -69,8 +71,10 @@ class Tracker final : public HeapSource {
   void remove(void* block) {
     BriefBlock* slot = brief_.find(to_address(block));
     if (slot == nullptr) return remove_from_ledger(to_address(block));
-    const Inside inside;
-    before_release(slot->size.load(std::memory_order_relaxed));
+    if (slot->may_leave_rss.load(std::memory_order_relaxed)) {
+      const Inside inside;
+      before_release(slot->size.load(std::memory_order_relaxed));
+    }
     slot->size.store(0, std::memory_order_release);
   }
   void add_mapping(Address start, size_t size, bool is_shared, const Caller& caller);
@@ -107,6 +111,11 @@ class Tracker final : public HeapSource {
 
   Tracker();
   static Tracker* make();
+  // A fixed address spares each of malloc's rare paths a load that all its others would wait for.
+  static Tracker* in_storage() {
+    alignas(Tracker) static constinit std::array<std::byte, sizeof(Tracker)> storage{};
+    return std::launder(reinterpret_cast<Tracker*>(storage.data()));
+  }
   void move_brief(BriefBlock& slot, Address address);
   void remove_from_ledger(Address address);
   Shard& shard_of(Address address) {
@@ -117,7 +126,7 @@ class Tracker final : public HeapSource {
   static int64_t count(Shard& shard, const Ledger::Entry& entry, int sign);
   static int64_t erase(Shard& shard, Address address);
 
-  static inline constinit std::atomic<Tracker*> instance_ = nullptr;
+  static inline constinit std::atomic<bool> is_made_ = false;
   std::atomic<preload::HeapMode> mode_ = preload::HeapMode::sampled;
   preload::HeapMode chosen_mode_ = preload::HeapMode::sampled;
   std::atomic<Journal*> journal_ = nullptr;

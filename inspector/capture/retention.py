@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from inspector import _reader
 from inspector.analysis.excerpt import compacted, without_unused_strings
 from inspector.analysis.thinning import Thinned, thinned
+from inspector.trace.columns import Ints
 from inspector.trace.info import Info
 from inspector.trace.recording import Reader, RecordingReader
 from inspector.trace.trace import Trace
@@ -41,6 +43,7 @@ class BoundedReader:
     def __init__(self, reader: RecordingReader, keep: int) -> None:
         self._reader, self._keep = reader, keep
         self._freed_bytes = 0
+        self._shapes: Ints = np.zeros(0, np.int64)  # the recorder's numbers of those that may recur
 
     @property
     def info(self) -> Info:
@@ -65,19 +68,28 @@ class BoundedReader:
         bookmark = self._reader.bookmark
         trace = bookmark.builder.build()
         result = _thinned(trace, self._keep)
-        # Later events may name any string again, except that of an owner, that of a phase or lease
-        # which has ended, and that of a note, which is blank once it is read.
-        is_needed = np.array([bool(text) for text in trace.strings])
-        for kind in (Kind.OWNER, Kind.PHASE_END, Kind.LEASE_END):
-            is_needed[trace.events.ref[trace.indices(kind)]] = False
-        recorded = bookmark.strings.pairs[:, 1]
-        bookmark.builder, kept = without_unused_strings(
-            result.builder.build(), recorded[is_needed[recorded]]
-        )
+        needed = self._recurring_strings(trace, bookmark.strings.pairs)
+        bookmark.builder, kept = without_unused_strings(result.builder.build(), needed)
         bookmark.strings = bookmark.strings.keeping(kept)
         bookmark.allocations = bookmark.allocations.then(result.allocations)
         bookmark.owners = bookmark.owners.then(result.owners)
         bookmark.sites = bookmark.sites.then(result.sites)
+
+    def _recurring_strings(self, trace: Trace, pairs: Ints) -> Ints:
+        """Of the strings that the recorder has defined, those that later events may name.
+
+        They are all but the name of an owner or of a phase or lease which has ended, shapes that
+        the recorder has forgotten, and a note, which is blank once it is read.
+        """
+        (recorded, traced), events = pairs.T, trace.events
+        may_recur = np.array([bool(text) for text in trace.strings])
+        for kind in (Kind.OWNER, Kind.PHASE_END, Kind.LEASE_END):
+            may_recur[events.ref[trace.indices(kind)]] = False
+        named = events.size[trace.indices(Kind.PHASE_BEGIN)]
+        shapes = np.union1d(self._shapes, recorded[np.isin(traced, named)])
+        self._shapes = shapes[-_reader.MOST_RECURRING_SHAPES :]
+        is_forgotten = np.isin(recorded, shapes[: -_reader.MOST_RECURRING_SHAPES])
+        return np.asarray(traced[may_recur[traced] & ~is_forgotten])
 
     def _free_disk(self, bytes_read: int) -> None:
         if bytes_read >= self._freed_bytes + _STEP_BYTES:

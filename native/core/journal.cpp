@@ -15,6 +15,8 @@ constexpr int64_t kForeverNs = int64_t{1} << 60;
 // Past this a table starts afresh: a string may then have two numbers, but memory is bounded.
 constexpr size_t kMostInterned = 1 << 16;
 constexpr size_t kMostInternedByOwners = 1 << 12;
+// Only a workload asks for threads' numbers, and a server may start a thread for each request.
+constexpr size_t kMostKnownThreads = 1 << 12;
 }  // namespace
 
 Journal& Journal::instance() {
@@ -85,6 +87,7 @@ void Journal::start(const std::string& path, const Capture& capture) {
       flow_ = Flow::open;
       ++generation_;
       interned_ = {};
+      shapes_ = {};
       text_count_ = segment_count_ = owner_count_ = 0;
       run_count_ = 0;
       if (is_captured) write({Kind::note, 0, text(lock_, capture.first_note)}, 0);
@@ -150,7 +153,7 @@ uint64_t Journal::begin_phase(const PhaseStart& phase) {
   const bool has_owner = phase.owner != nullptr && phase.owner->generation_ == generation_;
   const int64_t name = text(lock_, phase.name);
   const int64_t line = intern(lock_, phase.line);
-  write({Kind::phase_begin, phase.is_run, name, intern(lock_, phase.shapes)},
+  write({Kind::phase_begin, phase.is_run, name, shapes_text(phase.shapes)},
         has_owner ? phase.owner->number_ : 0);
   if (line != 0) write_addition(lock_, {Kind::site, 0, line}, 0);
   return (uint64_t{generation_} << kGenerationShift) | static_cast<uint64_t>(name);
@@ -235,7 +238,8 @@ bool Journal::make_ready(Lane& lane) {
     const auto guard = lock_unless_held(lane);
     if (thread.number == 0) {
       last_thread_ = static_cast<uint16_t>((last_thread_ % UINT16_MAX) + 1);
-      threads_[sys::thread_id()] = thread.number = last_thread_;
+      thread.number = last_thread_;
+      if (threads_.size() < kMostKnownThreads) threads_[sys::thread_id()] = last_thread_;
     }
     if (lane.is_nearly_full()) {
       lane.publish();
@@ -272,6 +276,13 @@ int64_t Journal::intern(Lane& lane, std::string_view value) {
   if (known.size() >= (is_own ? kMostInterned : kMostInternedByOwners)) known.clear();
   const auto guard = lock_unless_held(lane);
   return known[std::string(value)] = is_own ? text(lock_, value) : intern(lock_, value);
+}
+
+int64_t Journal::shapes_text(std::string_view shapes) {
+  if (shapes.empty()) return 0;
+  if (const auto found = shapes_.find(shapes); found != shapes_.end()) return found->second;
+  if (shapes_.size() >= kMostRecurringShapes) shapes_.clear();
+  return shapes_[std::string(shapes)] = text(lock_, shapes);
 }
 
 uint16_t Journal::thread_number(int64_t kernel_id) {

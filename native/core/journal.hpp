@@ -184,6 +184,7 @@ class Journal {
   // These need the journal's lock.
   void write(const Event& event, uint32_t owner) { write(lock_, event, owner); }
   void append_batch();
+  int64_t shapes_text(std::string_view shapes);
 
   std::array<Lane, kLaneCount> lanes_;
   Lane& lock_ = lanes_[0];
@@ -192,6 +193,7 @@ class Journal {
   alignas(64) std::unique_ptr<Recorder> recorder_;
   int64_t text_count_ = 0;
   std::array<Texts, kLaneCount> interned_;  // each under its lane's lock; the first has them all
+  Texts shapes_;
   std::array<size_t, kLaneCount> owners_in_lane_{};
   uint32_t owner_count_ = 0;
   std::atomic<int64_t> segment_count_ = 0;

@@ -20,6 +20,9 @@ constexpr uint32_t kRecordingLayout = 4;
 constexpr size_t kPageBytes = 4096;
 constexpr size_t kLaneCount = 16;
 constexpr size_t kHeaderBytes = (1 + kLaneCount) * kPageBytes;
+// A run names a new string for its shapes, or one of this many that were the last to be new. Shapes
+// may vary without end, so both the recorder and a bounded reader forget the older ones.
+constexpr size_t kMostRecurringShapes = 1024;
 
 // A recording is `abandoned` when the supervisor that would have read it is gone.
 enum class Ending : uint32_t { open = 0, closed = 1, disk_full = 2, abandoned = 3 };

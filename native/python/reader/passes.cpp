@@ -85,6 +85,7 @@ void bind_reader(nb::module_& module) {
   module.attr("COUNTER_COUNT") = kCounterCount;
   module.attr("RECORDING_LAYOUT") = kRecordingLayout;
   module.attr("HEADER_BYTES") = kHeaderBytes;
+  module.attr("MOST_RECURRING_SHAPES") = kMostRecurringShapes;
   module.attr("SHORTEST_RECORD") = kShortestRecord;
   nb::class_<Decoder>(module, "Decoder")
       .def(nb::init<>())

@@ -45,16 +45,40 @@ def _first_runs(trace: Trace) -> dict[tuple[int, str], Phase]:
     return found
 
 
-class Attribution:
-    """Numbers sites as it meets them. `sites` only grows."""
+class _Numbering:
+    """It is kept with its trace. If it referred to that, only the collector could free the two."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
-        borrows = any(owner.has_early_spans_only for owner in trace.owners)
-        self._borrowed = BorrowedSpans(trace) if borrows else None
+    def __init__(self) -> None:
         self._numbers: dict[Site, int] = {}
         self._lock = threading.Lock()
         self.sites: list[Site] = []
+
+    def number(self, site: Site) -> int:
+        with self._lock:
+            if site not in self._numbers:
+                self._numbers[site] = len(self.sites)
+                self.sites.append(site)
+            return self._numbers[site]
+
+
+@per_trace
+def _numbering(trace: Trace) -> _Numbering:
+    return _Numbering()
+
+
+@per_trace
+def _borrowed_spans(trace: Trace) -> BorrowedSpans | None:
+    borrows = any(owner.has_early_spans_only for owner in trace.owners)
+    return BorrowedSpans(trace) if borrows else None
+
+
+class Attribution:
+    """Numbers sites as it meets them, alike in all those of one trace. `sites` only grows."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._borrowed = trace, _borrowed_spans(trace)
+        numbering = _numbering(trace)
+        self._number, self.sites = numbering.number, numbering.sites
 
     def first_like(self, run: Phase) -> Phase | None:
         """The first whole run of the same owner and shapes."""
@@ -110,13 +134,6 @@ class Attribution:
         name = " › ".join(filter(None, (*frames[-3:], node)))
         return Site((*frames, *filter(None, node.split("/"))) or (name,), name, op_type, node)
 
-    def _number(self, site: Site) -> int:
-        with self._lock:
-            if site not in self._numbers:
-                self._numbers[site] = len(self.sites)
-                self.sites.append(site)
-            return self._numbers[site]
-
 
 def _ranks(values: Ints) -> Ints:
     """Numbers the distinct values from 0, without a sort where they are few."""
@@ -158,7 +175,6 @@ def _unattributed(trace: Trace, phase: _PhaseKind, owner: int) -> str:
     return f"{info.name}, in {kind}" if kind else info.name
 
 
-@per_trace
 def attribution(trace: Trace) -> Attribution:
     return Attribution(trace)
 

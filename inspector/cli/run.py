@@ -62,6 +62,7 @@ def run(
 ) -> int:
     """Record any program and its children, unchanged. The exit status is the program's."""
     from inspector.capture.command import other_environment_warning, parse_command
+    from inspector.capture.garbage import Collector
     from inspector.capture.scratch import check_room
     from inspector.capture.signals import catching_signals
     from inspector.cli.supervising import check_output
@@ -95,11 +96,13 @@ def run(
             watch(chosen, child, output)
             return max(0, child.process.wait())
     with catching_signals() as take_signals, chosen.launch(True, environment) as child:
-        reporter = _Reporter(child, output, interval)
+        reporter, collector = _Reporter(child, output, interval), Collector()
         child.after_poll = reporter.report
         while child.poll(_POLL_SECONDS):
             for number, reached_own_group in take_signals():
                 child.pass_signal(number, reached_own_group)
+            if keep is not None:
+                collector.collect_if_due()
         reporter.finish()
     return _end_like(child.process.returncode)
 

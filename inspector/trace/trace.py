@@ -139,8 +139,8 @@ def per_trace(function: Callable[Concatenate[Trace, P], R]) -> Callable[Concaten
     @functools.wraps(function)
     def remembering(trace: Trace, /, *args: P.args, **kwargs: P.kwargs) -> R:
         key = (function, args, tuple(kwargs.items()))
-        if key not in trace.results:
-            trace.results[key] = function(trace, *args, **kwargs)
+        if key not in trace.results:  # of two threads that both work it out, the first counts
+            trace.results.setdefault(key, function(trace, *args, **kwargs))
         result: R = trace.results[key]
         return result
 

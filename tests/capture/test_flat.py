@@ -2,13 +2,17 @@
 
 import json
 import sys
+from statistics import median
 
+import numpy as np
 import pytest
 
+from inspector.analysis.phases import phases
 from inspector.analysis.report import report
+from inspector.trace.curve import LIVE, START
 from inspector.trace.opening import open_traces
 from support.cli import allocscope
-from support.programs import PROGRAMS
+from support.programs import PROGRAMS, finding
 
 pytestmark = [pytest.mark.verify, pytest.mark.timeout(1800)]
 MIB = 1 << 20
@@ -17,28 +21,51 @@ MIB = 1 << 20
 def write_tiny_model(path):
     from onnx import TensorProto, helper
 
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [4]) for name in "xy")
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"], "act")], "tiny", [x], [y])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     path.write_bytes(model.SerializeToString())
 
 
-@pytest.mark.parametrize(
-    ("step", "count"), [("runs", 5_000_000), ("sessions", 100_000), ("workers", 1000)]
-)
-def test_the_program_the_supervisor_and_the_disk_stay_flat(tmp_path, step, count):
-    write_tiny_model(tmp_path / "tiny.onnx")
+def record(folder, step, count):
+    """Checks that nothing grows from the second quarter of the work to the last."""
+    write_tiny_model(folder / "tiny.onnx")
+    flags = "--keep", 20_000, "--save-every", "20s"
     command = sys.executable, PROGRAMS / "lasting.py", step, count
-    environment = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-    result = allocscope(
-        "run", "--keep", 20_000, "--", *command, cwd=tmp_path, env=environment, timeout=1700
-    )
+    environment = {"XDG_CACHE_HOME": str(folder / "cache")}
+    result = allocscope("run", *flags, "--", *command, cwd=folder, env=environment, timeout=1700)
     rows = [json.loads(line) for line in result.stdout.splitlines()]
-    for name, allowed in (("program", MIB), ("supervisor", 8 * MIB), ("disk", 4 * MIB)):
-        # The lowest of several looks leaves out what the supervisor had yet to read.
-        early, late = (min(row[name] for row in part) for part in (rows[5:10], rows[15:]))
+    for name, allowed in (("program", MIB), ("supervisor", 8 * MIB), ("disk", 2 * MIB)):
+        early, late = (median(row[name] for row in part) for part in (rows[5:10], rows[15:]))
         print(f"{step}: {name} went from {early / MIB:.1f} to {late / MIB:.1f} MiB")
         assert late - early < allowed, [row[name] for row in rows]
-    data = report(open_traces(tmp_path / "lasting.allocs"))
-    assert data["complete"] and not [f for f in data["findings"] if f["severity"] == "error"]
-    assert step == "workers" or data["allocation_count"] >= count
+    return open_traces(folder / "lasting.allocs")
+
+
+@pytest.mark.parametrize(
+    ("step", "count"),
+    [
+        ("runs", 5_000_000),
+        ("sessions", 100_000),
+        ("workers", 1000),
+        ("shapes", 1_000_000),
+        ("threads", 200_000),
+    ],
+)
+def test_the_program_the_supervisor_and_the_disk_stay_flat(tmp_path, step, count):
+    data = report(record(tmp_path, step, count))
+    assert data["complete"] and not [f for f in data["findings"] if f["severity"] != "info"]
+    assert step in ("workers", "shapes") or data["allocation_count"] == count
+
+
+def test_a_leak_of_one_output_in_ten_thousand_runs_is_found_and_drawn_from_the_start(tmp_path):
+    trace = record(tmp_path, "slow_leak", 1_000_000).main
+    leak = finding(trace, "leak")
+    assert (leak.bytes, leak.holder) == (100 * 16, "the list `KEPT` in lasting.py")
+    assert "After 1,000,000 runs" in leak.message
+    runs = [phase for phase in phases(trace) if phase.is_run]
+    done = np.cumsum([run.weight for run in runs])
+    starts = [run.begin for run in runs]
+    live = trace.curves["host"].measure(starts, starts)[:, LIVE, START]
+    assert np.count_nonzero(done < 900_000) >= 16
+    assert live.tolist() == (16 * ((done + 9998) // 10_000)).tolist()

@@ -1,12 +1,14 @@
 """Does one thing many times. Twenty times on the way, it prints what recording takes by then."""
 
+import itertools
 import json
 import os
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
-from serving import load
+from serving import load, options
 
 
 def anonymous_bytes(pid):
@@ -29,6 +31,23 @@ def runs():
     session.run(None, inputs)
 
 
+def slow_leak():
+    outputs = session.run(None, inputs)
+    if next(numbers) % 10_000 == 0:
+        KEPT.append(outputs)
+
+
+def shapes():
+    """Each run has a new shape, with no elements."""
+    session.run(None, {"x": np.ones((*divmod(next(numbers), 1000), 0), np.float32)})
+
+
+def threads():
+    thread = threading.Thread(target=runs)
+    thread.start()
+    thread.join()
+
+
 def sessions():
     load("tiny.onnx").run(None, inputs)
 
@@ -41,7 +60,9 @@ def workers():
     os.wait()
 
 
-session, inputs = load("tiny.onnx"), {"x": np.ones(4, np.float32)}
+# With the memory pattern, ONNX Runtime itself keeps a plan for each shape.
+session = load("tiny.onnx", options(enable_mem_pattern=False))
+inputs, numbers, KEPT = {"x": np.ones(4, np.float32)}, itertools.count(), []
 step, count = globals()[sys.argv[1]], int(sys.argv[2])
 for _ in range(20):
     for _ in range(count // 20):

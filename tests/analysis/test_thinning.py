@@ -9,7 +9,7 @@ import inspector
 from inspector.analysis.accounts import at_end
 from inspector.analysis.breakdown import breakdown
 from inspector.analysis.findings import findings
-from inspector.analysis.phases import phase_totals
+from inspector.analysis.phases import phase_totals, phases
 from inspector.analysis.totals import peak_position, totals
 from inspector.capture import retention
 from inspector.capture.retention import BoundedReader
@@ -80,6 +80,16 @@ def test_a_leak_too_slow_for_the_latest_events_is_found_with_its_rate(record):
         block.close()
 
 
+def test_a_rate_of_less_than_a_byte_is_given_for_more_runs(record):
+    allocator, kept = inspector.OrtAllocator(), []
+    _, part, _ = record(lambda number: number % 100 or kept.append(allocator.allocate(16)))
+    for block in kept:
+        block.close()
+    [leak] = owners_leaks(part)
+    assert leak.rate == (pytest.approx(0.16, rel=0.1), "run")
+    assert f"by {leak.rate[0] * 1000:.0f} B every 1,000 runs" in leak.message
+
+
 def test_a_cache_whose_entries_outlast_the_latest_events_is_no_leak(record):
     allocator, cache = inspector.OrtAllocator(), {}
 
@@ -134,6 +144,18 @@ def test_the_memory_sites_of_released_owners_go_and_the_others_keep_their_bytes(
     assert len(part.site_table.sites) < len(whole.site_table.sites)
     ends = [{(site.title, site.bytes) for site in at_end(trace).sites} for trace in (whole, part)]
     assert ends[0] == ends[1] and any(size == 1234 for _, size in ends[0])
+
+
+def test_shapes_that_vary_without_end_are_forgotten_and_those_that_recur_are_kept(record):
+    def step(number):
+        for shapes in (f"x: {number}", f"y: {number % 900}"):
+            with journal.marked("step", shapes=shapes):
+                pass
+
+    whole, bounded, sizes = record(step)
+    assert max(sizes[16:]) < 1.2 * max(sizes[4:12])
+    ours, theirs = ([phase.shapes for phase in phases(each)[-100:]] for each in (bounded, whole))
+    assert ours == theirs
 
 
 def test_an_early_refusal_is_still_a_finding(record):

@@ -15,6 +15,7 @@ from inspector.engine.factory import create_backend
 from inspector.engine.owner import allocate, create_owner
 from inspector.runtimes import find
 from inspector.units import format_bytes
+from support import cuda_double
 from support.cli import allocscope, python
 from support.programs import PROGRAMS, write_model
 from support.recording import recording, run_workload
@@ -88,6 +89,7 @@ def reserved_after_runs(trace):
             for row in (
                 ("kept_outputs", "leak", "from `KEPT`", True, 25),
                 ("collected_locally", "leak", "function that returns", False, 25),
+                ("uncollected_cycles", "leak", "reference cycle", True, 25),
                 ("growing_array", "leak", "limit on how large", False, 25),
                 ("filling_cache", "growth", "lower the bound", False, 25),
                 ("unbounded_cache", "leak", "has no bound", True, 25),
@@ -225,6 +227,28 @@ for _ in range(12):
     before, after = recorded("anew"), recorded("once")
     assert "Dropping a reference to a session frees nothing" in step_of(before, "leak")
     assert at_end(before).rss_bytes - at_end(after).rss_bytes >= 40 * MIB
+
+
+@verify
+def test_advice_for_cupys_pool_gives_its_memory_back_to_a_stand_in_for_the_device(tmp_path):
+    pytest.importorskip("cupy")
+    (tmp_path / "work.py").write_text("""import sys
+from support import cuda_double
+cuda_double.put_under_cupy()
+import cupy
+cupy.cuda.alloc(100 << 20)
+exec(sys.argv[1])
+print(cuda_double.driver().double_used(0))
+""")
+    env = cuda_double.build(tmp_path) | {"PYTHONPATH": str(PROGRAMS.parent)}
+
+    def used(cure):
+        return int(allocscope("run", "work.py", cure, cwd=tmp_path, env=env).stdout)
+
+    before = used("")
+    step = step_of(inspector.load(tmp_path / "work.allocs"), "pool-retention")
+    [cure] = re.findall("`(.*?)`", step)
+    assert before - used(cure) == 100 * MIB
 
 
 @verify

@@ -8,6 +8,7 @@ import collections  # noqa: F401 (for a cure)
 import contextlib
 import ctypes
 import functools
+import gc
 import sys
 import threading
 import time
@@ -58,6 +59,16 @@ def collected_locally():
     print_pss()
     del results
     sys.exit()
+
+
+def uncollected_cycles():
+    session = start()
+    gc.disable()
+    for number in range(300):
+        outputs = serve(session, [128])
+        outputs.append(outputs)
+        exec(cure * (number % 10 == 0), names)
+    return session
 
 
 def growing_array():

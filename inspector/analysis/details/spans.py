@@ -7,6 +7,7 @@ from inspector.analysis.details.blocks import share_rows, stack_of
 from inspector.analysis.details.resident import own_frame, resident_size
 from inspector.analysis.details.value import MOST_PARTS, Details, Part, Row, known, moment
 from inspector.analysis.findings import Finding
+from inspector.analysis.findings.finding import describe_rate
 from inspector.analysis.memory_changes import changes
 from inspector.analysis.source_frames import parse_frame
 from inspector.trace.trace import Trace
@@ -76,7 +77,7 @@ def of_finding(trace: Trace, finding: Finding) -> Details:
     position, block = min(finding.position, trace.event_count), finding.allocation
     facts = known(
         Row("Size", format_bytes(finding.bytes) if finding.bytes else ""),
-        Row("Rate", f"{format_bytes(finding.rate[0])} a {finding.rate[1]}" if finding.rate else ""),
+        Row("Rate", describe_rate(*finding.rate) if finding.rate else ""),
         Row(
             "Since", "" if finding.since in (None, position) else moment(trace, finding.since or 0)
         ),

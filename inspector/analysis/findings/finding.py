@@ -7,7 +7,7 @@ from enum import StrEnum
 from inspector.analysis.moments import counted_moment
 from inspector.analysis.phases import phase_at
 from inspector.trace.trace import Trace
-from inspector.units import format_time
+from inspector.units import format_bytes, format_time
 
 MIB = 1 << 20
 KINDS = (
@@ -37,7 +37,7 @@ class Finding:
     allocation: int | None = None
     summary: str = ""  # of an error or a warning: a clause for the verdict's sentence
     holder: str = ""  # words to follow "held by"
-    rate: tuple[int, str] | None = None  # of growth: bytes, and the unit of work that adds them
+    rate: tuple[float, str] | None = None  # of growth: bytes, and the unit of work that adds them
     is_undecided: bool = False  # the recording is too short to tell whether it is a leak
 
 
@@ -45,6 +45,15 @@ def quoted(names: Sequence[str], most: int = 2) -> str:
     """The first few names, for a sentence."""
     shown = ", ".join(f"“{name}”" for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def describe_rate(size: float, unit: str) -> str:
+    """Bytes for each unit of work. A rate of a few bytes is given for more work."""
+    is_word = unit in ("run", "second", "step", "request")
+    count = next((n for n in (1, 10**3, 10**6) if size * n >= 9.5), 10**9) if size > 0 else 1
+    if count == 1:
+        return f"{format_bytes(size)} {f'a {unit}' if is_word else f'each “{unit}”'}"
+    return f"{format_bytes(size * count)} every {count:,} {unit if is_word else f'“{unit}” phase'}s"
 
 
 def when(trace: Trace, position: int) -> str:

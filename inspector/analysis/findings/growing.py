@@ -10,7 +10,7 @@ import numpy as np
 
 from inspector.analysis import allocations
 from inspector.analysis.findings.advice import advice
-from inspector.analysis.findings.finding import MIB, Finding, Severity, quoted
+from inspector.analysis.findings.finding import MIB, Finding, Severity, describe_rate, quoted
 from inspector.analysis.findings.groups import Group, groups
 from inspector.analysis.growth.trend import Course
 from inspector.analysis.growth.work import SECOND, Work
@@ -32,10 +32,6 @@ _ACCOUNTS = {
 }
 
 
-def _each(unit: str) -> str:
-    return f"a {unit}" if unit in ("run", SECOND, "step", "request") else f"each “{unit}”"
-
-
 def _amount(work: Work, first: int = 0, last: int = -1) -> str:
     if work.unit == SECOND:
         return format_time(int(work.times[last] - work.times[first]))
@@ -47,7 +43,7 @@ def _headline(trace: Trace, group: Group) -> str:
     """What grows, and how fast."""
     lead = group.lead
     verb = "grew" if lead.trend.course == Course.SETTLED else "grows"
-    rate = f"{'about ' * lead.is_estimate}{format_bytes(group.rate)} {_each(lead.work.unit)}"
+    rate = "about " * lead.is_estimate + describe_rate(group.rate, lead.work.unit)
     if lead.leases:
         lease = lead.leases[0]
         alive = f"{plural(lead.count, lease.borrower.label)} of {lease.name}"
@@ -217,7 +213,7 @@ def _finding(trace: Trace, group: Group, reading: _Reading) -> Finding:
         group.sites[:10],
         summary=f"{headline}{where}{held}",
         holder=group.holder,
-        rate=(round(group.rate), lead.work.unit),
+        rate=(round(group.rate) if group.rate >= 10 else group.rate, lead.work.unit),
         is_undecided=reading.remedy == "record-longer",
     )
     if not len(group.ids):

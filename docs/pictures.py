@@ -13,7 +13,7 @@ from PySide6.QtCore import QSettings
 
 from inspector import SessionMode
 from inspector.installation import RESOURCES
-from inspector.ui.shell.application import application, settle
+from inspector.ui.shell.application import application, settle, shut
 from inspector.ui.shell.main_window import MainWindow
 from inspector.ui.shell.pictures import save_picture
 from inspector.workloads.program import Program
@@ -86,7 +86,7 @@ def main(arguments: list[str]) -> None:
             else:
                 manual(window, Path(__file__).parent / "images")
         finally:
-            window.workspace.close()
+            shut(window)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from PySide6.QtCore import QEventLoop, QSettings, Qt, QTimer
 
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.trace.vocabulary import Kind
-from inspector.ui.shell.application import application, settle
+from inspector.ui.shell.application import application, settle, shut
 from inspector.ui.shell.main_window import MainWindow
 from inspector.workloads.sources import resolve
 
@@ -171,4 +171,4 @@ if __name__ == "__main__":
                 )
             )
         finally:
-            main.workspace.close()
+            shut(main)

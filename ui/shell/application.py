@@ -39,6 +39,12 @@ def settle(is_done: Callable[[], bool]) -> None:
         time.sleep(0.005)
 
 
+def shut(window: MainWindow) -> None:
+    """Left to PySide at exit, a visible plot would be hidden after its items had been deleted."""
+    window.hide()
+    window.workspace.close()
+
+
 def start(begin: Callable[[MainWindow], object], screenshot: Path | None = None) -> int:
     """Opens the window and has `begin` set it going. Returns the exit status."""
     instance = application()
@@ -56,7 +62,7 @@ def start(begin: Callable[[MainWindow], object], screenshot: Path | None = None)
         begin(window)
         return instance.exec()
     finally:
-        window.workspace.close()
+        shut(window)
 
 
 def demonstrate(source: str, screenshot: Path | None) -> int:
@@ -129,4 +135,4 @@ def _render(begin: Callable[[MainWindow], object], path: Path) -> int:
             trace = window.document.trace
             return int(has_run and trace is not None and trace.info.outcome != Outcome.FINISHED)
         finally:
-            workspace.close()
+            shut(window)

@@ -94,4 +94,5 @@ def draw_graphs(whole: TraceSet, path: Path) -> None:
     finally:
         for document in sheet.documents:
             document.background.close()
+        sheet.hide()
         sheet.deleteLater()

@@ -1,25 +1,28 @@
 """The built-in ONNX models. They have seeded random weights and are made on first use."""
 
+import subprocess
+import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector.errors import InputError
 from inspector.runtimes.protocol import missing_extra
 from inspector.system.cache import cache_folder
 from inspector.system.files import atomic_write
+from inspector.system.processes import describe_exit
 
 _REVISION = 1  # raise it when a model changes, so that cached files are made again
 
 
 class _Graph:
     def __init__(self) -> None:
-        try:
-            import onnx
-        except ImportError:
-            raise missing_extra("The onnx package, which built-in models need,", "onnx") from None
+        import onnx
+
         self._onnx = onnx
         self._nodes: list[Any] = []
         self._weights: list[Any] = []
@@ -117,7 +120,18 @@ def model_file(model: str) -> Path:
         return Path(model)
     path = cache_folder("models") / f"{model}-{_REVISION}.onnx"
     if not path.exists():
-        data = _MAKERS[model]()
-        with atomic_write(path) as file:
-            file.write(data)
+        if find_spec("onnx") is None:
+            raise missing_extra("The onnx package, which built-in models need,", "onnx")
+        # In this process, onnx would add 13 MiB to the RSS of a first run and to no later one.
+        command = sys.executable, "-P", "-m", __name__, model, path
+        made = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if made.returncode:
+            cause = made.stderr.strip().rpartition("\n")[2]
+            ending = describe_exit(made.returncode)
+            raise InputError(f"The process that makes the model {model} {ending}. {cause}".strip())
     return path
+
+
+if __name__ == "__main__":
+    with atomic_write(Path(sys.argv[2])) as _file:
+        _file.write(_MAKERS[sys.argv[1]]())

@@ -1,6 +1,7 @@
 """Real models on the stock wheel, each in a worker."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from inspector import InputError
 from inspector.analysis.report import report
 from inspector.analysis.samples import series
 from inspector.runtimes.models import model_file
-from inspector.trace.vocabulary import Kind, Metric, Status
+from inspector.trace.vocabulary import Kind, Metric, Outcome, Status
 from support.cli import allocscope, report_of
 from support.recording import run_workload
 
@@ -168,5 +169,16 @@ def test_a_wrong_shape_is_named_with_what_the_model_takes(flags, message):
 
 
 def test_the_profile_of_the_first_runs_is_not_taken_for_a_leak():
-    data = report(transformer(runs=12))
-    assert [found["message"] for found in data["findings"] if "heap" in found["message"]] == []
+    trace = transformer(runs=16)
+    running = replace(trace.with_info(outcome=Outcome.RUNNING), spans=trace.spans[:0])
+    for each in (trace, running):
+        assert [found for found in report(each)["findings"] if "heap" in found["message"]] == []
+
+
+@pytest.mark.verify
+def test_making_a_built_in_model_adds_nothing_to_its_first_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (process,) = report(transformer(runs=1))["processes"]
+    files = [site["site"] for site in process["at_end"]["sites"] if site["account"] == "files"]
+    assert any("onnxruntime" in name for name in files)
+    assert not any("onnx_cpp2py" in name for name in files)

@@ -131,7 +131,12 @@ def _unprofiled_censuses(trace: Trace) -> Ints:
     positions, spans = censuses(trace).positions, trace.spans
     profiling = [number for number, it in enumerate(trace.owners, 1) if it.allocates_by_node]
     ends = spans["end"][np.isin(spans["owner"], profiling) & (spans["end"] > spans["start"])]
-    return positions[positions > trace.position_at(ends.max())] if len(ends) else positions
+    if len(ends):
+        return positions[positions > trace.position_at(ends.max())]
+    # The spans are written when the profile ends, so an unfinished workload may still be at it.
+    workload = trace.info.workload
+    is_profiled = profiling and workload and "Session_Release" not in workload.get("modes", ())
+    return positions[:0] if is_profiled and not trace.complete else positions
 
 
 def is_profiled_throughout(trace: Trace) -> bool:

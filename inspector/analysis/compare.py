@@ -165,7 +165,7 @@ def _as_typed(value: object) -> str:
     """A workload's value as it is typed: sizes with commas between, and shapes as 1x3x224."""
     if isinstance(value, list | tuple):
         parts = ("x".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for v in value)
-        return ", ".join(parts) or "–"
+        return ", ".join(parts) or "defaults"
     return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 

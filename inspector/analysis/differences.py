@@ -133,7 +133,7 @@ def between_runs(first: TraceSet, second: TraceSet) -> Differences:
     if not changes and (most := _most_changed(data["processes"], 1)):
         changes = {"process": _change(f"peak live of {most['name']}", most)}
     if not changes and (most := _most_changed(kept, 1)):
-        changes = {"kept": _change(f"reserved after {most['name']}", most)}
+        changes = {"kept": _change(f"reserved (after {most['name']})", most)}
     is_about_rss = _is_about_rss(data["totals"])
     owned = [Section(["Totals"], _texts(data["totals"]))]
     for key, title in _RUN_SECTIONS.items():

@@ -112,7 +112,7 @@ def lifetime_bars(trace: Trace) -> list[LifetimeBar]:
 
 def name_leases(leases: list[Lease], most: int = 4) -> str:
     """The leases' labels as a list in a sentence: "a, b and 3 more"."""
-    names = [lease.label for lease in leases[:most]]
+    names = ["the " * (it.label == it.borrower.label) + it.label for it in leases[:most]]
     if len(leases) > most:
         names.append(f"{len(leases) - most:,} more")
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -1,5 +1,6 @@
 import pytest
 
+from inspector.analysis.findings import findings
 from inspector.analysis.leases import lives
 from inspector.trace.vocabulary import Borrower
 from support.cli import allocscope
@@ -25,6 +26,8 @@ def test_engines_serve_on_after_an_early_dispose():
     assert [lease.borrower for lease in life.holders(runtime.end)] == [Borrower.ENGINE] * 2
     assert all(engine.parent == runtime.key for engine in engines)
     assert life.disposed < runtime.end < trace.born[-1] < life.released
+    (found,) = (each for each in findings(trace) if each.kind == "dispose-deferred")
+    assert "was disposed while the runtime, engine 1 and engine 2 still used it." in found.message
 
 
 def test_a_build_goes_on_past_refused_tactics():

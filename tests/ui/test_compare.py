@@ -71,4 +71,4 @@ def test_runs_with_one_peak_differ_if_only_one_keeps_its_cache_between_runs(user
                     made.add(Kind.UNRESERVE, owner, size=8 * MIB)
         user.show(made.trace())
     summary = user.view("Compare").summary.text()
-    assert summary == "From A to B: reserved after run 1 −8.00 MiB (−100%)."
+    assert summary == "From A to B: reserved (after run 1) −8.00 MiB (−100%)."

@@ -215,7 +215,7 @@ def test_a_click_on_an_owner_says_what_keeps_it(user, pane):
     user.settle()
     assert user.document.owner == 1
     assert (
-        "disposed, and its release waits for session"
+        "disposed, and its release waits for the session"
         in user.window.selection.owner_state.keeps.text()
     )
     assert "from 1.00 ms to 19.00 ms" in bars.describe(bars.row_box(1).center(), user.trace)

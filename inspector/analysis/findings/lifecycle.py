@@ -11,6 +11,12 @@ from inspector.units import format_time
 _MOST_FINDINGS = 20
 
 
+def _moment(trace: Trace, position: int) -> str:
+    """A phase that is named for the dispose itself would only repeat it."""
+    words = when(trace, position)
+    return "" if words.startswith("in dispose") else f" {words},"
+
+
 def deferred_disposes(trace: Trace) -> Iterator[Finding]:
     """One finding for each owner whose release had to wait for its leases."""
     count = 0
@@ -30,7 +36,7 @@ def deferred_disposes(trace: Trace) -> Iterator[Finding]:
         delay = f" {format_time(wait)} later" * trace.info.has_times
         ending = f"It was released{delay or ' afterwards'}" if life.released else "It still waits"
         message = (
-            f"The allocator “{state.name}” was disposed {when(trace, life.disposed)}, while "
+            f"The allocator “{state.name}” was disposed{_moment(trace, life.disposed)} while "
             f"{name_leases(held)} still used it. {ending}."
         )
         step = (

@@ -5,6 +5,7 @@ from PySide6.QtCore import QPoint, Qt
 
 from inspector.analysis.listing import EVENT_COLUMNS
 from inspector.analysis.report import report
+from inspector.ui.common import theme
 from inspector.ui.panels.row_table import RowTable
 from inspector.units import format_bytes
 from support.censuses import CensusWriter
@@ -245,3 +246,12 @@ def test_notes_belong_to_their_run(user, known):
     assert user.workspace.current.would_be_lost
     user.show(known_trace(), "other")
     assert log.notes.toPlainText() == ""
+
+
+def test_what_a_view_shows_takes_the_colours_of_a_new_theme(user):
+    user.show(known_trace())
+    user.click_row(user.view("Allocations").table, 1)
+    for name in ("dark", "light"):
+        user.window.commands.actions[name].trigger()
+        user.settle()
+        assert theme.current().muted.name() in user.window.selection.details.text.toHtml()

@@ -1,6 +1,7 @@
 """Small pieces that every panel is made of. Names from models and users stay plain text."""
 
 import html
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -35,9 +36,14 @@ def tip(text: str) -> str:
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>" if text else ""
 
 
+def unbroken(sentence: str) -> str:
+    """So that no line ends between a size and its unit."""
+    return re.sub(r"(?<=\d) (?=([KMGT]i)?B\b)", "\N{NO-BREAK SPACE}", sentence)
+
+
 def with_code(sentence: str) -> str:
     """As rich text, with what stands between backticks in the type of code."""
-    pieces = ((html.escape(piece), is_code) for piece, is_code in code_spans(sentence))
+    pieces = ((html.escape(piece), is_code) for piece, is_code in code_spans(unbroken(sentence)))
     return "".join(f"<code>{piece}</code>" if is_code else piece for piece, is_code in pieces)
 
 

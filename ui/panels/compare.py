@@ -45,8 +45,10 @@ def _short(text: str) -> str:
 def _of_runs(*runs: tuple[str, TraceSet]) -> Comparison:
     (_, first), (_, second) = runs
     alignment = align([(whole.main, main_space(whole.main)) for whole in (first, second)])
+    # The toolbar gives B's evidence, so the legend repeats it only where A's differs.
+    is_mixed = first.main.evidence != second.main.evidence
     titles = (
-        f"{side}: {title} ({whole.main.evidence})"
+        f"{side}: {title}" + f" ({whole.main.evidence})" * is_mixed
         for side, (title, whole) in zip("AB", runs, strict=True)
     )
     return Comparison(between_runs(first, second), alignment, tuple(titles))

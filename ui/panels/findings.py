@@ -16,7 +16,7 @@ from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
 
 from ..common import theme
-from ..common.widgets import Index, column, label, with_code
+from ..common.widgets import Index, column, label, unbroken, with_code
 from ..plots.severity import colour_of, heading
 from ..state.document import Document
 from .panel import Panel
@@ -115,7 +115,7 @@ class FindingsPanel(Panel[Judgement]):
     def present(self, trace: Trace, value: Judgement) -> str | None:
         self._found = value.found
         self.document.set_findings(value.found)
-        self.verdict.setText(quoted_code(value.verdict.sentence))
+        self.verdict.setText(unbroken(quoted_code(value.verdict.sentence)))
         self.unobserved.setText(quoted_code(" ".join(value.unobserved)))
         self.unobserved.setVisible(bool(value.unobserved))
         self.list.setVisible(bool(value.found))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from PySide6.QtCore import Qt, QTimer, SignalInstance
+from PySide6.QtCore import QEvent, Qt, QTimer, SignalInstance
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QLayout, QStackedLayout, QWidget
 
@@ -76,6 +76,10 @@ class Panel(QWidget, Generic[V]):
     def _show_reason(self, reason: str | None) -> None:
         self.empty.setText(reason or "")
         self._pages.setCurrentIndex(0 if reason else 1)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange:  # what it shows may have the theme's colours
+            self.refresh()
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()

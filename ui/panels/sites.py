@@ -73,6 +73,7 @@ class SitesPanel(Panel[Branch | None]):
             box.currentIndexChanged.connect(self.refresh)
         document.cursor_changed.connect(self._follow_cursor)
         self.total = label(role="muted")
+        self._colours = theme.current()  # of the tree's rows
         self.tree = Table("Sites", [Column("Name"), *numeric("Bytes", "Share", "Blocks")])
         self.tree.setRootIsDecorated(True)
         self.tree.setIndentation(14)
@@ -132,8 +133,8 @@ class SitesPanel(Panel[Branch | None]):
     def present(self, trace: Trace, value: Branch | None) -> str | None:
         if value is None or not (len(trace.born) or self.scope.count() > 1):
             return NO_ALLOCATIONS
-        if value != self._root:
-            self._root, size = value, format_bytes(value.bytes)
+        if value != self._root or self._colours is not theme.current():
+            self._root, self._colours, size = value, theme.current(), format_bytes(value.bytes)
             is_resident = isinstance(value, ResidentBranch)
             has_several = bool(self.document.traces and self.document.traces.traces[1:])
             self.total.setText(

@@ -35,7 +35,6 @@ def _colour_numbers(shown: Bands) -> NDArray[np.int64]:
 class BandPlot(Timeline):
     """Its picture is made off the UI thread. Until the next is ready, the last one is stretched."""
 
-    headroom = 0.03
     resized = Signal()
 
     def __init__(self, document: Document) -> None:

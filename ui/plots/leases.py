@@ -20,6 +20,7 @@ from .legend import Entry
 from .timeline import Timeline
 
 _MEANING = "An owner is one allocator. It is not released while a borrower holds a lease on it."
+_GAP = 2  # pixels between rows
 _COLOURS = {Borrower.BUILDER: 7, Borrower.ENGINE: 2, Borrower.INTERPRETER: 7}
 _COLOURS |= {Borrower.ALLOCATION_HANDLE: 3, Borrower.LIVE_ALLOCATIONS: 5}
 
@@ -56,11 +57,13 @@ class LeaseBars(Timeline):
 
     @property
     def _pitch(self) -> int:
-        return self.line_height + 2
+        """Rows grow into spare room, as in Present, up to twice their least height."""
+        least = self.line_height + _GAP
+        return max(least, min(int(self.area.height()) // max(len(self._rows), 2), 2 * least))
 
     @property
     def _page(self) -> int:
-        return max(1, int((self.area.height() + 2) // self._pitch))
+        return max(1, int((self.area.height() + _GAP) // self._pitch))
 
     @property
     def _in_sight(self) -> range:
@@ -69,13 +72,14 @@ class LeaseBars(Timeline):
 
     def height_for(self, most_rows: int) -> int:
         """The height that shows all its rows, or this many of them."""
-        return max(2, min(len(self._rows), most_rows)) * self._pitch + self.line_height + 12
+        rows = max(2, min(len(self._rows), most_rows))
+        return rows * (self.line_height + _GAP) + self.line_height + 12
 
     def legend_entries(self) -> Sequence[Entry]:
         return Entry("Leases", is_title=True), Entry(_MEANING)
 
     def _row_ticks(self, low: float, high: float, most: int) -> Ticks:
-        middle = self.line_height / self._pitch / 2
+        middle = 0.5 - _GAP / self._pitch / 2
         return [
             (at + middle, "lease" if self._rows[at].lease else "owner") for at in self._in_sight
         ]
@@ -117,7 +121,7 @@ class LeaseBars(Timeline):
 
     def row_box(self, number: int) -> QRectF:
         top = self.area.top() + (number - self.scrollbar.value()) * self._pitch
-        return QRectF(self.area.left(), top, self.area.width(), self.line_height)
+        return QRectF(self.area.left(), top, self.area.width(), self._pitch - _GAP)
 
     def _bar(self, trace: Trace, lane: QRectF, begin: int, end: int | None) -> QRectF:
         left = self.x_of(trace.time_at(begin))
@@ -191,9 +195,7 @@ class LeaseBars(Timeline):
     def _link(self, painter: QPainter, bar: QRectF, parent: int, own: int, colour: QColor) -> None:
         """Down from the parent's row, in the gaps only, so that it crosses no label."""
         for number in range(max(parent, self.scrollbar.value()), own):
-            gap = QRectF(
-                bar.left(), self.row_box(number).bottom(), 2, self._pitch - self.line_height
-            )
+            gap = QRectF(bar.left(), self.row_box(number).bottom(), 2, _GAP)
             painter.fillRect(gap, colour)
         painter.fillRect(QRectF(bar.left(), bar.top(), 2, bar.height()), colour)
 

@@ -61,8 +61,10 @@ class Legend:
 
     def show(self, entries: Sequence[Entry], font: QFont, width: int) -> None:
         metrics, colours = QFontMetrics(font), theme.current()
-        longest = max(width // min(max(len(entries) - 1, 1), 3) - 40, 60)
-        texts = [metrics.elidedText(e.text, Qt.TextElideMode.ElideMiddle, longest) for e in entries]
+        texts = [entry.text for entry in entries]
+        if sum(metrics.horizontalAdvance(text) + 30 for text in texts) > width:
+            longest = max(width // min(max(len(entries) - 1, 1), 3) - 40, 60)
+            texts = [metrics.elidedText(it, Qt.TextElideMode.ElideMiddle, longest) for it in texts]
         bold = QFont(font)
         bold.setBold(True)
         widths = [

@@ -22,6 +22,7 @@ class MarkedTimeline(Timeline):
     def __init__(self, document: Document, name: str) -> None:
         super().__init__(document, name)
         self.is_leading = True
+        self._marked: list[tuple[int, Finding | OwnerSnapshot]] = []  # in view or not
         self.markers: list[markers.Marker] = []
         document.findings_changed.connect(self.refresh)
         document.snapshots_changed.connect(self.refresh)
@@ -37,6 +38,12 @@ class MarkedTimeline(Timeline):
         trace = self.document.trace
         return 1.2 if self.is_leading and trace and len(phase_edges(trace)[0]) else 0.4
 
+    @property
+    def headroom(self) -> float:  # type: ignore[override]
+        """A line for the peak's label and one for the markers, so that they hide no curve."""
+        room = (self.line_height + 2) * (2 if self._marked else 1)
+        return max(0.12, room / max(self.area.height() - room, 3 * room))
+
     def values_at(self, point: QPointF, time: float, trace: Trace) -> list[str]:
         """The lines of the readout, after the one with the time."""
         raise NotImplementedError
@@ -49,13 +56,9 @@ class MarkedTimeline(Timeline):
         raise NotImplementedError
 
     def prepare(self) -> None:
+        self._marked = [pair for pair in markers.marked_times(self) if self.carries(pair[1])]
         super().prepare()
-        trace = self.document.trace
-        self.markers = []
-        if trace is not None:
-            marked = markers.marked_times(self)
-            own = [pair for pair in marked if self.carries(pair[1])]
-            self.markers = markers.place_markers(self, own)
+        self.markers = markers.place_markers(self, self._marked) if self.document.trace else []
 
     def draw(self, painter: QPainter) -> None:
         if self.is_leading and self.document.trace is not None:

@@ -116,11 +116,13 @@ def draw_peak(
     if not (low < size <= high and area.left() <= x <= area.right()):
         return
     y, text = graph.y_of(size) - 3, f"peak {format_bytes(size)}"
-    painter.setPen(Qt.PenStyle.NoPen)
-    painter.setBrush(colour)
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    painter.drawPolygon(QPolygonF([QPointF(x, y) + corner for corner in _POINTER]))
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+    pointer = QPolygonF([QPointF(x, y) + corner for corner in _POINTER])
+    if not any(pointer.boundingRect().intersects(marker.box) for marker in markers):
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.drawPolygon(pointer)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
     if 0 < y - (above := graph.y_of(over) - 2) < graph.line_height:
         y = above
     width, height = graph.fontMetrics().horizontalAdvance(text) + 6, graph.line_height - 2

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor, QPainter
 
 from inspector.analysis.plot_data.alignment import Alignment
@@ -13,6 +13,7 @@ from inspector.units import format_bytes
 
 from ..common import theme
 from .axes import Ticks, byte_ticks
+from .drawing import write_over
 from .filling import fill_band
 from .item_plot import ItemPlot
 from .legend import Entry
@@ -72,8 +73,7 @@ class Overlay(ItemPlot):
             Entry(title, theme.mix(colour, _FILL))
             for title, colour in zip(self.titles, _colours(), strict=False)
         ]
-        runs.append(Entry("Both", _shared_colour()))
-        return runs if self.shows_usage else [*runs, Entry("Fill: live. Line: reserved.")]
+        return [*runs, Entry("Both", _shared_colour())]
 
     def prepare(self) -> None:
         (low, high), area = self.view_box.viewRange()[0], self.area
@@ -105,6 +105,12 @@ class Overlay(ItemPlot):
         for curve, colour, reach in zip(self._curves, _colours(), (2, 1), strict=False):
             low, high = map(self.y_of, curve.reserved)
             fill_band(painter, x, high - reach, low + reach, colour)
+
+    def annotate(self, painter: QPainter) -> None:
+        super().annotate(painter)
+        if self._curves and not self.shows_usage:
+            corner = self.area.topLeft() + QPointF(4, 2)
+            write_over(painter, corner, "Fill: live. Line: reserved.", theme.current().muted)
 
     def describe(self, item: int) -> str:
         lines = [self.alignment.names[item]]

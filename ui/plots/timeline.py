@@ -29,7 +29,7 @@ _FLATTEST_BOX = 12  # pixels; a flatter box zooms in time only
 class Timeline(Plot):
     empty_text = ""
     has_sizes = True  # whether its y axis is of bytes
-    headroom = 0.12  # above the highest curve, as a share of the y axis
+    headroom = 0.03  # above the highest curve, as a share of its height
 
     def __init__(
         self, document: Document, name: str, left: TickRule = byte_ticks, has_time_axis: bool = True
@@ -143,7 +143,8 @@ class Timeline(Plot):
     def size_rule(self) -> Callable[[float, float], tuple[float, float]]:
         """Gives the y range for the least and the most bytes in view. Any thread may call it."""
         held, is_zoomed = self._held_sizes, self.document.view != self.document.extent
-        return lambda least, most: held or fitted_sizes(least, most, self.headroom, is_zoomed)
+        headroom = self.headroom
+        return lambda least, most: held or fitted_sizes(least, most, headroom, is_zoomed)
 
     def fit_sizes(self, lowest: float, highest: float) -> None:
         self.show_y(*self.size_rule()(lowest, highest))

@@ -96,7 +96,7 @@ class Frame(QMainWindow):
         self.docks.size(
             {"Set-up": 21 * line_height, "Selection": 17 * line_height}, Qt.Orientation.Horizontal
         )
-        heights = {"Set-up": 580, "Runs": 100, "Selection": 520, "Snapshots": 160}
+        heights = {"Set-up": 550, "Runs": 130, "Selection": 520, "Snapshots": 160}
         self.docks.size(heights, Qt.Orientation.Vertical)
 
     def show_page(self, is_work: bool) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.analysis.phases import phase_edges, phases
+from inspector.analysis.phases import Phase, phase_edges, phases
 from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace, per_trace
 from inspector.units import plural
@@ -38,6 +38,11 @@ def _joined(lefts: Pixels, rights: Pixels) -> tuple[Pixels, Pixels, Ints]:
     return lefts[firsts], reach[ends - 1], ends - firsts
 
 
+def _short_name(phase: Phase) -> str:
+    """A run's number, or else the first word."""
+    return phase.name.removeprefix("run ") if phase.is_run else phase.name.partition(" ")[0]
+
+
 def phase_strip(trace: Trace, start: float, end: float, width: float) -> PhaseStrip:
     begins, ends, is_run = _spans(trace)
     seen = np.flatnonzero((begins <= end) & (ends >= start))
@@ -52,7 +57,7 @@ def phase_strip(trace: Trace, start: float, end: float, width: float) -> PhaseSt
     xs, widths, names = lefts[drawn], (rights - lefts)[drawn], {}
     for at in np.flatnonzero(widths >= _NARROWEST_NAMED).tolist():
         phase = phases(trace)[seen[drawn[at]]]
-        names[at] = phase.name, phase.name.removeprefix("run " * phase.is_run)
+        names[at] = phase.name, _short_name(phase)
     if is_dense:
         firsts, lasts, counts = _joined(lefts[runs], rights[runs])
         for at in np.flatnonzero(lasts - firsts >= _NARROWEST_NAMED).tolist():

@@ -13,6 +13,7 @@ from ...common.widgets import with_code
 
 # A native frame that has a function's name needs no offset, and only the stem of its library.
 _NATIVE = re.compile(r"^([^. ]+)\S*\+0x[0-9a-f]+ in (.+)$")
+_ABI_TAG = re.compile(r"\.cpython-\w+-\w+-linux-\w+(?=\.so$)")
 _MOST_FRAMES = 60
 _LONGEST_FRAME = 120
 
@@ -67,9 +68,8 @@ class Page:
             name, value = escape(row.name), escape(row.value)
             is_label = has_labels or (row.target is None and len(row.value) > len(row.name))
             if row.target is not None:
-                link = self._link(
-                    f"target:{len(self.targets)}", row.value if has_labels else row.name
-                )
+                text = _ABI_TAG.sub("", row.value if has_labels else row.name)
+                link = self._link(f"target:{len(self.targets)}", text)
                 name, value = (name, link) if has_labels else (link, value)
                 self.targets.append(row.target)
             left, right = ("nowrap", "normal") if is_label else ("normal", "nowrap")
@@ -104,8 +104,10 @@ class Page:
             text = text if len(text) <= _LONGEST_FRAME else f"{text[:_LONGEST_FRAME]}…"
             if at == chosen:
                 shown = f"<b>{escape(text)}</b>"
+            elif parse_frame(stack[at]):
+                shown = self._link(f"frame:{at}", text)
             else:
-                shown = self._link(f"frame:{at}", text) if parse_frame(stack[at]) else escape(text)
+                shown = f"<span style='color:{self._colours.muted.name()}'>{escape(text)}</span>"
             lines.append(f"<p style='margin:0 0 0 12px; text-indent:-12px'>{shown}</p>")
         rest = len(stack) - _MOST_FRAMES
         return "".join(lines) + (self._remark(f"and {rest:,} more frames") if rest > 0 else "")

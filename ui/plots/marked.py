@@ -22,7 +22,6 @@ class MarkedTimeline(Timeline):
     def __init__(self, document: Document, name: str) -> None:
         super().__init__(document, name)
         self.is_leading = True
-        self._marked: list[tuple[int, Finding | OwnerSnapshot]] = []  # in view or not
         self.markers: list[markers.Marker] = []
         document.findings_changed.connect(self.refresh)
         document.snapshots_changed.connect(self.refresh)
@@ -40,9 +39,9 @@ class MarkedTimeline(Timeline):
 
     @property
     def headroom(self) -> float:  # type: ignore[override]
-        """A line for the peak's label and one for the markers, so that they hide no curve."""
-        room = (self.line_height + 2) * (2 if self._marked else 1)
-        return max(0.12, room / max(self.area.height() - room, 3 * room))
+        """A line for the markers and the peak's label, so that they do not hide the curve."""
+        line = self.line_height + 2
+        return max(0.12, line / max(self.area.height() - line, 3 * line))
 
     def values_at(self, point: QPointF, time: float, trace: Trace) -> list[str]:
         """The lines of the readout, after the one with the time."""
@@ -56,9 +55,9 @@ class MarkedTimeline(Timeline):
         raise NotImplementedError
 
     def prepare(self) -> None:
-        self._marked = [pair for pair in markers.marked_times(self) if self.carries(pair[1])]
         super().prepare()
-        self.markers = markers.place_markers(self, self._marked) if self.document.trace else []
+        own = [pair for pair in markers.marked_times(self) if self.carries(pair[1])]
+        self.markers = markers.place_markers(self, own) if self.document.trace else []
 
     def draw(self, painter: QPainter) -> None:
         if self.is_leading and self.document.trace is not None:

@@ -96,6 +96,13 @@ def test_stacks_that_grow_late_are_not_taken_for_freed_heap_at_the_peak(tmp_path
     assert at_peak(trace).accounts[Account.STACKS] == pytest.approx(48 * MIB, abs=MIB)
 
 
+def test_growing_tables_do_not_change_which_blocks_malloc_maps(tmp_path):
+    program = build("mapping_threshold.c", tmp_path / "program")
+    trace, *_ = alone_and_observed(tmp_path, program, flags=("--heap", "all"))
+    assert at_end(trace).accounts[Account.ALLOCSCOPE] > 600_000 * 32
+    assert_little_is_unknown(trace)
+
+
 def test_a_slow_leak_in_a_hot_loop_is_estimated_without_bias(program):
     trace, *_ = alone_and_observed(program.parent, program, "hot_leak")
     assert bytes_of(at_end(trace), "hot_leak") == pytest.approx(16000 * 2048, rel=0.2)

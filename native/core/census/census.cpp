@@ -155,6 +155,7 @@ void CensusTaker::survey(CensusInputs& inputs, std::vector<Span>& spans, Census&
   }
   survey_.own_files = remainder.own_files;
   survey_.unnamed = std::max<int64_t>(remainder.unnamed, 0);
+  survey_.own_at_the_time = inputs.own_heap_bytes;
   survey_.shared_at_the_time = inputs.memory.mapped_files - resident_sum(spans, share, true);
   survey_.rest_at_the_time = census.rss - resident_sum(spans, share);
 }
@@ -201,8 +202,9 @@ Census CensusTaker::take(CensusInputs inputs, CensusReason reason) {
     rest -= bytes.resident;
   }
   // What is left is malloc's, or lies in mappings that have no name. Large blocks are such
-  // mappings.
-  int64_t unnamed = std::clamp(rest, {}, survey_.unnamed);
+  // mappings, and our own tables are the ones that come and go.
+  const int64_t own_change = inputs.own_heap_bytes - survey_.own_at_the_time;
+  int64_t unnamed = std::max<int64_t>(std::min(rest, survey_.unnamed + own_change), 0);
   int64_t in_malloc = std::max<int64_t>(rest - unnamed, 0);
   const auto take_from_heap = [&](int64_t bytes, int64_t& first, int64_t& second) {
     bytes = std::clamp(bytes, {}, first + second);

@@ -69,6 +69,7 @@ class CensusTaker {
     int64_t unnamed = 0;
     int64_t shared_at_the_time = 0;  // what the kernel counted with files, beyond the spans
     int64_t rest_at_the_time = 0;    // RSS beyond the spans
+    int64_t own_at_the_time = 0;
     int64_t small_at_the_time = 0;
     double share_of_doubtful = 1;
     bool has_zero_pages = false;

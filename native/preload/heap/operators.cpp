@@ -173,17 +173,19 @@ void operator delete[](void* block, size_t size, Alignment to) noexcept {
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" void* __wrap__Znwm(size_t size) {
   if (void* own = allocate_own(size)) return own;
-  void* block = from_malloc(size);
+  void* mapped = map_own(size);
+  void* block = mapped != nullptr ? mapped : from_malloc(size);
   if (block == nullptr) throw std::bad_alloc();
-  own_heap_bytes.fetch_add(static_cast<int64_t>(footprint(block, 0)), std::memory_order_relaxed);
+  own_heap_bytes += static_cast<int64_t>(mapped != nullptr ? size : footprint(block, 0));
   return block;
 }
 
 extern "C" void __wrap__ZdlPv(void* block) noexcept {
   if (block == nullptr) return;
   if (is_own(block)) return free_own(block);
-  own_heap_bytes.fetch_sub(static_cast<int64_t>(footprint(block, 0)), std::memory_order_relaxed);
-  next.free(block);
+  const size_t unmapped = unmap_own(block);
+  own_heap_bytes -= static_cast<int64_t>(unmapped != 0 ? unmapped : footprint(block, 0));
+  if (unmapped == 0) next.free(block);
 }
 
 extern "C" void __wrap__ZdlPvm(void* block, size_t /*size*/) noexcept { __wrap__ZdlPv(block); }

@@ -1,6 +1,7 @@
 #include "preload/heap/own_heap.hpp"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,6 +30,12 @@ struct alignas(8) FreeList {
   uint32_t change_count = 0;  // tells a list from an earlier one that began with the same block
 };
 constinit std::array<std::atomic<FreeList>, std::bit_width(kLargest)> free_lists{};
+
+struct OwnMapping {
+  std::atomic<void*> start = nullptr;
+  size_t size = 0;
+};
+constinit std::array<OwnMapping, 128> own_mappings{};
 
 std::atomic_ref<uint32_t> next_of(uint32_t offset) {
   return std::atomic_ref(*reinterpret_cast<uint32_t*>(&own_memory[offset]));
@@ -79,6 +86,34 @@ void free_own(void* block) {
     errno = program_errno;
   }
   push(free_lists[bits], offset);
+}
+
+void* map_own(size_t size) {
+  if (size < kSmallestGivenBack) return nullptr;
+  const long address = syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1L, 0L);
+  if (address == -1) return nullptr;
+  void* block = to_pointer(static_cast<Address>(address));
+  for (OwnMapping& mapping : own_mappings) {
+    if (void* none = nullptr; mapping.start.compare_exchange_strong(none, block)) {
+      mapping.size = size;
+      return block;
+    }
+  }
+  syscall(SYS_munmap, block, size);
+  return nullptr;
+}
+
+size_t unmap_own(void* block) {
+  if (to_address(block) % kSlab != 0) return 0;
+  for (OwnMapping& mapping : own_mappings) {
+    if (mapping.start != block) continue;
+    const size_t size = mapping.size;
+    mapping.start = nullptr;
+    syscall(SYS_munmap, block, size);
+    return size;
+  }
+  return 0;
 }
 
 }  // namespace allocscope::heap

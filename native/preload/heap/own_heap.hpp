@@ -23,4 +23,10 @@ inline bool is_own(const void* block) {
 void* allocate_own(size_t size);
 void free_own(void* block);
 
+// For a large block that found no room. From malloc it would raise, once freed, the size from which
+// malloc maps the program's blocks. Null if the block is small or cannot be mapped.
+void* map_own(size_t size);
+// Gives the size of the block, or 0 if it is not one of those.
+size_t unmap_own(void* block);
+
 }  // namespace allocscope::heap

@@ -33,7 +33,7 @@ const Site brief_site;
   void* block = std::malloc(size);
   *static_cast<size_t*>(block) = size;
   if (size % 3 == 0 && size >= kLargeBlock &&
-      Tracker::instance()->add_brief(block, size, &brief_site))
+      Tracker::instance()->add_brief(block, size, &brief_site, size % 2 == 0))
     return block;
   return is_chosen(size) ? consider(block, size, ALLOCSCOPE_CALLER) : block;
 }

@@ -11,7 +11,7 @@ template <class Value>
 Value take_saved(std::string_view& state) {
   Value value{};
   if (state.size() < sizeof value) throw std::invalid_argument("the decoder's state is cut short");
-  std::memcpy(&value, state.data(), sizeof value);
+  state.copy(reinterpret_cast<char*>(&value), sizeof value);
   state.remove_prefix(sizeof value);
   return value;
 }

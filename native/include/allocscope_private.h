@@ -108,6 +108,7 @@ typedef struct allocscope_mnn_log allocscope_mnn_log;
 int64_t allocscope_private_mnn_intercept(const char* path);
 int64_t allocscope_private_mnn_route_to(allocscope_owner* owner);
 int64_t allocscope_private_mnn_open_library(const char* path);
+uint64_t allocscope_private_mnn_tensor_of(uint64_t variable);
 allocscope_mnn_log* allocscope_private_mnn_log_create(void);
 void allocscope_private_mnn_log_destroy(allocscope_mnn_log* log);
 /* Returns MNN's error code. */

@@ -55,6 +55,22 @@ def test_each_kind_of_holder_is_named_without_running_the_programs_code(folder, 
     assert describe(session) == "the InferenceSession `session` in holding.py"
 
 
+@pytest.mark.verify
+def test_a_local_variable_is_named_when_an_exception_ends_the_program(folder, tmp_path):
+    (tmp_path / "app.py").write_text("""import sys
+from serving import feed, load
+def main(session):
+    results = [session.run(None, feed()) for _ in range(20)]
+    raise MemoryError
+sys.excepthook = lambda *_: None
+main(load())
+""")
+    arguments = "-o", tmp_path / "a.allocs", tmp_path / "app.py"
+    allocscope("run", *arguments, cwd=folder, env={"PYTHONPATH": str(PROGRAMS)}, status=1)
+    leak = finding(inspector.load(tmp_path / "a.allocs"), "leak")
+    assert leak.holder == "the list `main.<locals>.results` in app.py"
+
+
 def test_a_recorded_block_names_a_local_variable_and_does_not_keep_it_alive(tmp_path):
     program = """
 import sys, weakref, inspector

@@ -5,7 +5,9 @@ import pytest
 import inspector
 from inspector.analysis.report import report
 from inspector.analysis.samples import series
+from inspector.runtimes import find
 from inspector.trace.vocabulary import Borrower, Kind, Metric
+from support.cli import allocscope
 from support.mnn import mnn_file, needs_mnn, python_with_mnn
 
 pytestmark = needs_mnn
@@ -147,6 +149,8 @@ with recorded():
     image = MNN.expr.const(np.ones((1, 3, 16, 16), np.float32), [1, 3, 16, 16])
     for call in (module.forward, module.onForward, module) * 3:
         kept += call([image])
+    MNN.expr.lazy_eval(True)
+    unready = [MNN.expr.Var(), MNN.Tensor(), MNN.expr.placeholder([2]) * 2.0]
     show(type(module), isinstance(module, MNN.nn.Module.__base__), kept[-1].read().sum())
 """
     trace = record(body, tmp_path)
@@ -154,6 +158,17 @@ with recorded():
     assert [p["shapes"] for p in data["phases"][1:]] == ["image: 1x3x16x16"] * 9
     assert list(trace.events.detail[trace.indices(Kind.LEASE_BEGIN)]) == [Borrower.SESSION]
     assert [holder.name for holder in trace.info.holders if holder.models] == ["module"]
+    assert {each.name: len(each.allocations) for each in trace.info.holders}["kept"] == 9
+
+
+def test_the_holder_of_tensors_on_the_heap_is_named(tmp_path):
+    (tmp_path / "app.py").write_text("""import MNN, numpy as np
+kinds, data = (MNN.Halide_Type_Float, MNN.Tensor_DimensionType_Caffe), np.ones(1 << 18, np.float32)
+KEPT = [MNN.Tensor(data.shape, kinds[0], data, kinds[1]) for _ in range(8)]
+""")
+    allocscope("run", "app.py", cwd=tmp_path, env=find("mnn").environment)
+    [kept] = (h for h in inspector.load(tmp_path / "app.allocs").info.holders if h.name == "KEPT")
+    assert sum(size for _, size in kept.memory_sites) == pytest.approx(8 << 20, rel=0.02)
 
 
 def test_sessions_that_their_interpreter_owns_are_not_blamed_on_a_reference(tmp_path):
@@ -164,5 +179,5 @@ with recorded():
         show(infer(net, net.createSession({"numThread": 1}), 32))
 """
     [leak] = [f for f in report(record(body, tmp_path))["findings"] if f["severity"] == "error"]
-    assert "8 sessions" in leak["message"] and "their interpreter owns them" in leak["message"]
+    assert "8 sessions" in leak["message"] and "Their interpreter owns them" in leak["message"]
     assert leak["holder"] is None and "reuse it" in leak["next_step"]

@@ -4,6 +4,7 @@ Nothing here or elsewhere imports `MNN.tools`, which installs a logging client a
 """
 
 import contextlib
+import ctypes
 import functools
 import os
 from collections.abc import Iterator
@@ -24,8 +25,11 @@ _OBJECT_SIZES = {
     _mnncengine.Interpreter: 32,
     _mnncengine.Session: 32,
     _mnncengine.Tensor: 32,
+    _mnncengine._expr.Var: 32,
     _mnncengine._nn._Module: 24,
 }
+_NATIVE_AT, _IS_OWNER_AT = 16, 24  # in such an object
+_HOST_AT = 16  # in a native tensor
 
 
 @function("mnn_intercept")
@@ -38,6 +42,10 @@ def _open_library(path: bytes) -> Checked: ...
 
 @function("mnn_route_to")
 def _route_to(owner: Owner | None) -> Checked: ...
+
+
+@function("mnn_tensor_of")
+def _tensor_of(variable: int) -> int: ...
 
 
 def version() -> str:
@@ -62,6 +70,22 @@ def layout_problem() -> str:
     except RuntimeError as error:
         return f"MNN {version()} is built differently: {error}. {_ADVICE}"
     return ""
+
+
+def _pointer(address: int, offset: int = 0) -> int:
+    return address and ctypes.c_size_t.from_address(address + offset).value
+
+
+def addresses_of_variable(value: object) -> list[int]:
+    variable = 0 if layout_problem() else _pointer(_pointer(id(value), _NATIVE_AT))
+    return [_pointer(_tensor_of(variable), _HOST_AT)] if variable else []
+
+
+def addresses_of_tensor(value: object) -> list[int]:
+    """A session's input or output keeps nothing alive, and its tensor may be gone."""
+    if layout_problem() or not ctypes.c_int.from_address(id(value) + _IS_OWNER_AT).value:
+        return []
+    return [_pointer(_pointer(id(value), _NATIVE_AT), _HOST_AT)]
 
 
 @contextlib.contextmanager

@@ -228,6 +228,8 @@ def watching() -> Iterator[None]:
     watch = _Watch()
     recording.current.before_stop.append(watch.remark_on_other_use)
     recording.current.model_of[Interpreter] = vars(Interpreter)["_name"].__get__
+    recording.current.addresses_of[_mnncengine._expr.Var] = extension.addresses_of_variable
+    recording.current.addresses_of[_mnncengine.Tensor] = extension.addresses_of_tensor
     _Watch.current = weakref.ref(watch)
     MNN.Interpreter = _mnncengine.Interpreter = Interpreter
     try:

@@ -22,6 +22,7 @@ void open_library(const std::string& path) {
   find(found.tensor_bytes, "_ZNK3MNN6Tensor5usizeEv");
   find(found.clone_tensor, "_ZN3MNN6Tensor5cloneEPKS0_b");
   find(found.destroy_tensor, "_ZN3MNN6Tensor7destroyEPS0_");
+  find(found.tensor_of, "_ZNK3MNN7Express8Variable9getTensorEv");
   find(found.op_name, "_ZNK3MNN12OperatorInfo4nameEv");
   find(found.op_type, "_ZNK3MNN12OperatorInfo4typeEv");
   find(found.run_with_callbacks,

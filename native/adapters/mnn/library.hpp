@@ -15,6 +15,7 @@ struct Module;
 struct OperatorInfo;
 struct RuntimeManager;
 struct Session;
+struct Variable;
 
 // The head of a tensor. MNN makes them all.
 struct Tensor {
@@ -35,6 +36,7 @@ struct Library {
   size_t (*tensor_bytes)(const Tensor*);
   Tensor* (*clone_tensor)(const Tensor*, bool is_deep);
   void (*destroy_tensor)(Tensor*);
+  const Tensor* (*tensor_of)(const Variable*);  // it computes nothing
   const OldString& (*op_name)(const OperatorInfo*);
   const OldString& (*op_type)(const OperatorInfo*);
   int (*run_with_callbacks)(const Interpreter*, const Session*, const Callback& before,

@@ -26,6 +26,13 @@ int64_t allocscope_private_mnn_open_library(const char* path) {
   return attempt([&] { mnn::open_library(path); });
 }
 
+uint64_t allocscope_private_mnn_tensor_of(uint64_t variable) {
+  return or_else<uint64_t>(0, [&] {
+    const auto* given = static_cast<const mnn::Variable*>(to_pointer(variable));
+    return to_address(mnn::library().tensor_of(given));
+  });
+}
+
 allocscope_mnn_log* allocscope_private_mnn_log_create() {
   return or_else<allocscope_mnn_log*>(
       nullptr, [] { return reinterpret_cast<allocscope_mnn_log*>(new mnn::OpLog); });

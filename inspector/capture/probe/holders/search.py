@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, TracebackType
 from typing import Any
 
 from inspector.capture.probe.holders import objects
@@ -38,13 +38,21 @@ def _namespaces() -> list[tuple[str, dict[str, Any]]]:
 
 
 def _frames() -> Iterator[Any]:
+    """Those that are running, and those that an exception which ends the program still keeps."""
+    found: list[Any] = []
     for newest in sys._current_frames().values():
         frame: Any = newest
         while frame is not None:
-            code = frame.f_code
-            if code.co_flags & _OPTIMISED and not code.co_filename.startswith(OUR_FOLDER):
-                yield frame
+            found.append(frame)
             frame = frame.f_back
+    traceback = vars(sys).get("last_traceback")
+    while type(traceback) is TracebackType:
+        found.append(traceback.tb_frame)
+        traceback = traceback.tb_next
+    for frame in found:
+        code = frame.f_code
+        if code.co_flags & _OPTIMISED and not code.co_filename.startswith(OUR_FOLDER):
+            yield frame
 
 
 def _of_library(variables: Any) -> Iterator[Part]:

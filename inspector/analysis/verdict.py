@@ -8,7 +8,7 @@ from inspector.analysis.breakdown import breakdown
 from inspector.analysis.censuses import censuses
 from inspector.analysis.findings import Finding, Severity, all_findings, gravity
 from inspector.analysis.growth import in_process
-from inspector.analysis.growth.work import SECOND, measures
+from inspector.analysis.growth.work import SECOND, is_long_and_steady, measures
 from inspector.analysis.memory_sites import NO_STACK
 from inspector.analysis.phases import phases
 from inspector.analysis.processes import peak_rss
@@ -73,7 +73,8 @@ def _without_leak(trace: Trace) -> str:
     """It says no more than was seen."""
     found = measures(trace)
     runs = next((work.repeat_count for work in found if work.unit == "run"), 0)
-    if not found or not found[0].is_enough or (runs and found[0].unit == SECOND):
+    is_steady = len(found) == 1 and is_long_and_steady(trace, found[0])
+    if not found or not (found[0].is_enough or is_steady) or (runs and found[0].unit == SECOND):
         length = f" of {plural(runs, 'run')}" if runs else ""
         return f"the recording{length} is too short to tell whether memory leaks"
     work = found[0]

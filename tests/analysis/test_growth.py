@@ -97,6 +97,15 @@ def test_without_runs_the_work_is_time(stack, step_ms, idle_ms, expected):
     assert all(finding.rate == (1000 * MIB // step_ms, "second") for finding in found)
 
 
+@pytest.mark.parametrize(("step_ms", "words"), [(100, "No leak was found"), (5, "too short")])
+def test_memory_that_never_changes_is_no_leak_if_it_was_watched_for_long_enough(step_ms, words):
+    made = CensusWriter()
+    site = made.site(Account.HEAP, LINE)
+    for _ in range(40):
+        made.census({site: MIB}, after_ms=step_ms)
+    assert words in verdict(made.trace().with_info(evidence=Evidence.REAL_RUNTIME)).sentence
+
+
 def held(bound, length=40):
     holder = Holder("recent", "deque", "serve.py", length, bound, memory_sites=((1, 40 * MIB),))
     return served(lambda run: run * MIB).with_info(holders=(holder,))

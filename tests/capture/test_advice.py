@@ -252,8 +252,15 @@ print(cuda_double.driver().double_used(0))
 
 
 @verify
-@pytest.mark.parametrize("made", ['b"x" * 200_000', '[f"{run} {n}" * 9 for n in range(2000)]'])
-def test_advice_to_record_with_a_flag_gives_the_line(folder, tmp_path, made):
+@pytest.mark.parametrize(
+    ("made", "flags"),
+    [
+        ('b"x" * 200_000', "--heap off"),
+        ('[f"{run} {n}" * 9 for n in range(2000)]', "--heap off"),
+        ('feed(200)["x"].copy()', "--numpy"),
+    ],
+)
+def test_advice_to_record_with_a_flag_gives_the_line(folder, tmp_path, made, flags):
     (tmp_path / "serve.py").write_text(f"""from serving import feed, load
 session, KEPT = load(), []
 for run in range(150):
@@ -267,9 +274,10 @@ for run in range(150):
         [found] = (f for f in findings(inspector.load(tmp_path / "a.allocs")) if f.kind == "leak")
         return found
 
-    before = leak("--heap", "off")
+    before = leak(*flags.split())
     advised = re.findall("`allocscope run (.*?)`", before.next_step)[0].split()
-    assert not before.sites and leak(*advised).sites[0].startswith("serve.py:5 in ")
+    assert "serve.py:5" not in before.message
+    assert leak(*advised).sites[0].startswith("serve.py:5 in ")
 
 
 @verify

@@ -3,7 +3,9 @@
 import pytest
 
 import inspector
+from inspector.analysis.censuses import censuses
 from inspector.analysis.phases import phase_totals
+from inspector.trace.vocabulary import Account
 from support.cli import python, wait_for
 
 
@@ -83,6 +85,20 @@ def test_a_block_with_keep_frees_the_disk_as_it_goes_and_has_exact_totals(tmp_pa
     trace = inspector.load(tmp_path / "a.allocs")
     assert trace.complete and trace.event_count < 4000
     assert trace.owner_states()[-1].allocation_count == 10_001
+
+
+def test_the_recordings_own_table_of_shapes_is_not_the_programs_heap(tmp_path):
+    program = """
+import sys, inspector
+from inspector.engine import journal
+with inspector.record(sys.argv[1]):
+    for number in range(8000):
+        with journal.marked("step", shapes=f"x: {number:01000}"):
+            pass
+"""
+    python(program, tmp_path / "a.allocs")
+    heap = censuses(inspector.load(tmp_path / "a.allocs")).of(Account.HEAP)
+    assert heap[-1] - heap[0] < 3 << 20
 
 
 def test_a_block_does_not_overwrite_a_model(tmp_path):

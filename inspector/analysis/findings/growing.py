@@ -198,6 +198,8 @@ def _finding(trace: Trace, group: Group, reading: _Reading) -> Finding:
         and reading.remedy in ("drop-held", "bound-cache")
     ):
         step += f" {advice(trace, _ACCOUNTS[lead.account][1])}"
+    if group.owner and group.sites[:1] == (trace.owners[group.owner - 1].default_site,):
+        step += f" {advice(trace, 'find-stack')}"
     where = f" at {quoted(group.sites, 1)}" if group.sites and not lead.leases else ""
     held = f", held by {group.holder}" if group.holder else ""
     finding = Finding(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,6 +19,7 @@ SECOND = "second"
 _LOADING = ("load", "create")
 # Without runs, a shorter rise is as likely to be a program that fills a table once.
 _SHORTEST_RISE_NS = 500_000_000
+_STEADY_NS = 1_000_000_000
 _LONGEST_STEP_NS = 1_000_000_000  # a longer time between two censuses was mostly waiting
 
 
@@ -140,6 +142,16 @@ def measures(trace: Trace) -> list[Work]:
         since = max((int(work.positions[-1 if work.is_enough else 0]) for work in found), default=0)
         found.append(_of_time(trace, since))
     return sorted(found, key=lambda work: not work.is_enough)
+
+
+def is_long_and_steady(trace: Trace, work: Work) -> bool:
+    """Whether censuses went on for a second without seeing a change, which `work` leaves out."""
+    found = censuses(trace)
+    rows = np.unique([0, *np.searchsorted(found.positions, work.positions), len(found)])
+    return work.unit == SECOND and any(
+        end - first >= FEWEST_POINTS and found.times[end - 1] - found.times[first] >= _STEADY_NS
+        for first, end in pairwise(rows.tolist())
+    )
 
 
 def at_samples(trace: Trace, work: Work, samples: Ints) -> Work:

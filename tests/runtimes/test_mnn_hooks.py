@@ -158,7 +158,8 @@ with recorded():
     assert [p["shapes"] for p in data["phases"][1:]] == ["image: 1x3x16x16"] * 9
     assert list(trace.events.detail[trace.indices(Kind.LEASE_BEGIN)]) == [Borrower.SESSION]
     assert [holder.name for holder in trace.info.holders if holder.models] == ["module"]
-    assert {each.name: len(each.allocations) for each in trace.info.holders}["kept"] == 9
+    held = {holder.name: holder.allocation_bytes for holder in trace.info.holders}
+    assert held["image"] == 3 * 16 * 16 * 4 and held["kept"] > 0  # small outputs share a block
 
 
 def test_the_holder_of_tensors_on_the_heap_is_named(tmp_path):

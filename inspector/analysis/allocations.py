@@ -1,10 +1,14 @@
 """Sets of allocations, as arrays of their ids."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Kind
+
+PIECE = 1 << 18  # allocations that are read at a time, so that a long trace takes little memory
 
 
 def born_before(trace: Trace, position: int) -> int:
@@ -32,6 +36,13 @@ def of_space(trace: Trace, space: str) -> Ints | slice:
     if len(trace.curves) == 1:
         return slice(None)
     return in_space(trace, np.arange(len(trace.born)), space)
+
+
+def pieces(trace: Trace, first: int, last: int, space: str) -> Iterator[Ints]:
+    """The ids of a space from `first` up to `last`."""
+    for begin in range(first, last, PIECE):
+        yield in_space(trace, np.arange(begin, min(begin + PIECE, last)), space)
+        trace.storage.release()
 
 
 def alive(trace: Trace, position: int, space: str | None = None) -> Ints:

@@ -49,6 +49,7 @@ _WITH_SIZE = (
     *(Kind.CENSUS, Kind.ACCOUNT, Kind.RESIDENT, Kind.BLOCK_SIZE, Kind.DISTINCT),
 )
 Mask = NDArray[np.bool_]
+Rows = Ints | range  # ids or indices, in the order of a listing
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,17 @@ def _lifetimes(trace: Trace, ids: Ints) -> Ints:
 def _ordered(rows: Ints, keys: Ints | None, is_descending: bool) -> Ints:
     rows = rows if keys is None else rows[np.argsort(keys, kind="stable")]
     return rows[::-1] if is_descending else rows
+
+
+def row_of(rows: Rows, value: int) -> int:
+    """Where a listing has an id or index, or -1. One that is in their order needs no search."""
+    if isinstance(rows, range):
+        return rows.index(value) if value in rows else -1
+    guess = abs(value - int(rows[0])) if len(rows) else 0
+    if guess < len(rows) and rows[guess] == value:
+        return guess
+    found = np.flatnonzero(rows == value)
+    return int(found[0]) if len(found) else -1
 
 
 def list_allocations(
@@ -163,7 +175,11 @@ def describe_allocation(trace: Trace, allocation: int) -> str:
 
 def list_events(
     trace: Trace, begin: int, end: int, query: Query, column: int, is_descending: bool
-) -> Ints:
+) -> Rows:
+    name = EVENT_COLUMNS[column].title.lower().replace("details", "ref")
+    is_in_order = name in ("number", "time")
+    if is_in_order and query == Query():
+        return range(begin, end)[:: -1 if is_descending else 1]
     events, rows = trace.events[begin:end], np.arange(begin, end, dtype=np.int32)
     kinds = ["", *(kind.label for kind in Kind)]
     if query != Query():
@@ -178,8 +194,7 @@ def list_events(
                 | _name_contains(word, list(trace.strings), texts)
             )
         rows = rows[keep]
-    name = EVENT_COLUMNS[column].title.lower().replace("details", "ref")
-    keys: Any = None if name in ("number", "time") else getattr(trace.events, name)[rows]
+    keys: Any = None if is_in_order else getattr(trace.events, name)[rows]
     if name == "size":
         keys = keys * np.isin(trace.events.kind[rows], _WITH_SIZE)
     return _ordered(rows, keys, is_descending)

@@ -46,13 +46,13 @@ def test_no_spike_is_lost_at_any_width(trace, count, part):
 
 def test_layers_by_owner_are_each_owners_live_bytes(trace):
     stack = layers(trace, "host", "owner")
-    assert {layer.name for layer in stack} == {"owner 1", "owner 2"}
-    everywhere = np.arange(trace.event_count + 1)
-    total = sum(layer.at(everywhere) for layer in stack)
+    assert set(stack.names) == {"owner 1", "owner 2"}
+    total = stack.at(np.arange(trace.event_count + 1)).sum(axis=0)
     assert total.tolist() == [live for live, _ in naive_levels(trace, "host")]
-    states = trace.owner_states(1000)
-    for layer in stack:
-        assert layer.at(1000) == states[int(layer.name[-1]) - 1].live_allocation_bytes
+    positions = [0, 3, 3, 255, 256, 700, 1000, 1023, trace.event_count]
+    for position, levels in zip(positions, stack.at(np.array(positions)).T, strict=True):
+        live = {state.name: state.live_allocation_bytes for state in trace.owner_states(position)}
+        assert levels.tolist() == [live.get(name, 0) for name in stack.names]
 
 
 def test_the_histogram_counts_by_powers_of_two(trace):

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from inspector import load
+from inspector.analysis import allocations
 from inspector.analysis.growth import in_owners
 from inspector.analysis.plot_data import bands
 from inspector.analysis.plot_data import envelope as envelopes
 from inspector.analysis.plot_data.envelope import column_edges, envelope
+from inspector.analysis.plot_data.histogram import histogram
+from inspector.analysis.plot_data.stacking import layers
 from inspector.analysis.report import report
 from inspector.trace import builder, storage
 from inspector.trace.snapshot_file import save
@@ -33,7 +36,7 @@ def test_a_trace_in_a_mapped_file_gives_the_same_answers_and_leaves_nothing(
     monkeypatch.setattr(builder, "_PIECE", 1000)
     monkeypatch.setattr(builder, "_WORTH_A_THREAD", 500)
     monkeypatch.setattr(in_owners, "_PIECE", 900)
-    monkeypatch.setattr(bands, "_PIECE", 700)
+    monkeypatch.setattr(bands, "_GROUPS_AT_A_TIME", 3)
     mapped = load(tmp_path / "m.allocs")
     assert isinstance(mapped.storage, storage.MappedStorage)
     assert (report(mapped), bands.bands(mapped, *view).ids.tolist()) == expected
@@ -70,3 +73,30 @@ def test_columns_stay_in_order_in_the_narrowest_view_at_the_end_of_a_block(long)
         for end in (time - 0.1, time, time + 0.4):
             edges = column_edges(long, end - 200, end, 1300)
             assert (np.diff(edges) >= 0).all() and edges[-1] == long.position_at(end)
+
+
+@pytest.mark.parametrize("part", [(0, 1), (0.2, 0.7), (0.5, 0.51)])
+def test_the_groups_that_are_passed_over_hold_no_large_band(long, part, monkeypatch):
+    for name, value in (("_MOST_BANDS", 20), ("_GROUP", 8), ("_GROUPS_AT_A_TIME", 4)):
+        monkeypatch.setattr(bands, name, value)
+    start, end = (share * long.end_time for share in part)
+    first, last = long.position_at(start), long.position_at(end)
+    times, areas = long.events.time.tolist(), {}
+    for number, (born, died) in enumerate(zip(long.born.tolist(), long.died.tolist(), strict=True)):
+        owner = long.owners[long.events.owner[born] - 1]
+        if born < last and died >= first and owner.space == "host":
+            length = times[min(died, last - 1)] - times[max(born, first)] + 1
+            areas[number] = length * int(long.events.size[born])
+    found = bands._largest(long.with_info(), "host", first, last).tolist()
+    assert sorted(areas[number] for number in found) == sorted(areas.values())[-20:]
+
+
+def test_layers_and_sizes_that_are_summed_in_pieces_are_the_same(long, monkeypatch):
+    def drawn():
+        stack = layers(long, "host", "site")
+        levels = stack.at(np.arange(0, long.event_count, 97)).tolist()
+        return stack.names, levels, histogram(long, np.arange(len(long.born)))
+
+    whole = drawn()
+    monkeypatch.setattr(allocations, "PIECE", 700)
+    assert drawn() == whole

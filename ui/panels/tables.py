@@ -22,7 +22,7 @@ from .row_table import RowTable
 from .scope import Scope
 
 
-class _Listing(Panel[Ints]):
+class _Listing(Panel[listing.Rows]):
     noun = ""
     live_interval_ms = 700
 
@@ -37,7 +37,7 @@ class _Listing(Panel[Ints]):
         self.table = RowTable(f"{self.noun.title()}s", columns)
         self.table.order_changed.connect(self.refresh)
         self.table.chosen.connect(lambda number: self.choose(int(self.rows[number])))
-        self.rows: Ints = np.zeros(0, np.int64)
+        self.rows: listing.Rows = range(0)
         self._problem = ""
 
     def lay_out(self, *controls: QWidget) -> None:
@@ -66,16 +66,17 @@ class _Listing(Panel[Ints]):
     def mark(self) -> None:
         if self.isVisible():
             marked = self.marked()
-            found = self.rows[:0] if marked is None else np.flatnonzero(self.rows == marked)
-            self.table.reveal(int(found[0]) if len(found) else -1)
+            self.table.reveal(-1 if marked is None else listing.row_of(self.rows, marked))
 
-    def present(self, trace: Trace, value: Ints) -> str | None:
+    def present(self, trace: Trace, value: listing.Rows) -> str | None:
         self.rows = value
         total = plural(len(value), self.noun)
         if len(value) > self.table.most_rows:
             total = f"The first {self.table.most_rows:,} of {total}. Select a range to see others."
         self.total.setText("Write a size like >1MiB" if self._problem else total)
-        self.table.show_rows(len(value), lambda first, last: self.texts(trace, value[first:last]))
+        self.table.show_rows(
+            len(value), lambda first, last: self.texts(trace, np.asarray(value[first:last]))
+        )
         self.mark()
         return None
 
@@ -127,7 +128,7 @@ class EventsPanel(_Listing):
         if self._range != self.document.range_positions:
             self.refresh()
 
-    def plan(self, trace: Trace) -> Callable[[], Ints]:
+    def plan(self, trace: Trace) -> Callable[[], listing.Rows]:
         self._range = self.document.range_positions
         (begin, end), query, order = (
             self._range or (0, trace.event_count),

@@ -12,6 +12,7 @@ from inspector.analysis.plot_data.bands import Bands
 from inspector.trace.trace import Trace
 
 from ..common import theme
+from ..common.theme import Theme
 from ..state.document import Document
 from .legend import Entry
 from .timeline import NS_PER_UNIT, Timeline
@@ -20,9 +21,9 @@ _SHADES = 0.55, 0.8  # two, so that neighbours from one site can be told apart
 _MOST_STRETCH = 1000  # Qt is slow with a picture that is far wider than the widget
 
 
-def _colour_numbers(shown: Bands) -> NDArray[np.int64]:
+def _colour_numbers(shown: Bands, colours: Theme) -> NDArray[np.int64]:
     """A site has the colour of its name, unless a larger site in the picture has it."""
-    colours, count = theme.current(), len(theme.current().series)
+    count = len(colours.series)
     numbers = {site: colours.number_of(site) for site in shown.largest_sites}
     taken: list[int] = []
     for site in shown.largest_sites[:count]:
@@ -30,6 +31,22 @@ def _colour_numbers(shown: Bands) -> NDArray[np.int64]:
             numbers[site] = (numbers[site] + 1) % count
         taken.append(numbers[site])
     return np.array([numbers[site] for site in shown.sites], np.int64)
+
+
+def coloured(shown: Bands, colours: Theme, selected: int | None) -> NDArray[np.uint8]:
+    """Each pixel as a place in `_palette`. Any thread may call it."""
+    count = len(colours.series)
+    numbers = shown.ids % 2 * count + _colour_numbers(shown, colours)
+    numbers[shown.ids == selected] = 2 * count
+    return np.append(numbers, (2 * count + 1, 2 * count + 2)).astype(np.uint8)[shown.grid]
+
+
+def _palette(colours: Theme) -> NDArray[np.uint8]:
+    table = [theme.mix(colour, share) for share in _SHADES for colour in colours.series]
+    table += colours.text, theme.mix(colours.untracked, 0.35), colours.surface
+    lookup = np.zeros((256, 3), np.uint8)
+    lookup[: len(table)] = [(c.red(), c.green(), c.blue()) for c in table]
+    return lookup
 
 
 class BandPlot(Timeline):
@@ -43,31 +60,17 @@ class BandPlot(Timeline):
         self.image = pg.ImageItem(axisOrder="row-major")
         self.view_box.addItem(self.image, ignoreBounds=True)
         self._size: object = None
-        document.selection_changed.connect(self._colour)
 
-    def show_bands(self, value: Bands) -> None:
-        self.bands = value
-        self._colour()
+    def show_bands(self, shown: Bands, pixels: NDArray[np.uint8]) -> None:
+        self.bands = shown
+        self.image.setImage(pixels, autoLevels=False)
+        left, width = shown.start / NS_PER_UNIT, (shown.end - shown.start) / NS_PER_UNIT
+        self.image.setRect(QRectF(left, shown.top, width, shown.bottom - shown.top))
         self.refresh()
 
     def restyle(self) -> None:
         super().restyle()
-        self._colour()
-
-    def _colour(self) -> None:
-        if (shown := self.bands) is None or not self.isVisible():
-            return
-        colours, count = theme.current(), len(theme.current().series)
-        table = [theme.mix(colour, share) for share in _SHADES for colour in colours.series]
-        table += colours.text, theme.mix(colours.untracked, 0.35), colours.surface
-        numbers = shown.ids % 2 * count + _colour_numbers(shown)
-        numbers[shown.ids == self.document.allocation] = 2 * count
-        pixels = np.append(numbers, (2 * count + 1, 2 * count + 2)).astype(np.uint8)[shown.grid]
-        lookup = np.zeros((256, 3), np.uint8)
-        lookup[: len(table)] = [(c.red(), c.green(), c.blue()) for c in table]
-        self.image.setImage(pixels, autoLevels=False, lut=lookup)
-        left, width = shown.start / NS_PER_UNIT, (shown.end - shown.start) / NS_PER_UNIT
-        self.image.setRect(QRectF(left, shown.top, width, shown.bottom - shown.top))
+        self.image.setLookupTable(_palette(theme.current()))
 
     def legend_entries(self) -> Sequence[Entry]:
         rest = theme.mix(theme.current().untracked, 0.35)

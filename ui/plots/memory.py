@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QPainter, QPen
 
 from inspector.analysis.findings import Finding
 from inspector.analysis.plot_data.envelope import Band, column_edges, envelope
-from inspector.analysis.plot_data.stacking import Layer
+from inspector.analysis.plot_data.stacking import Layers
 from inspector.analysis.totals import budget, peak_position
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace, per_trace
@@ -32,7 +32,7 @@ class MemoryGraph(MarkedTimeline):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Allocator graph")
         self.setMinimumHeight(130)
-        self.layers: list[Layer] = []  # of live bytes, when they are stacked
+        self.layers: Layers | None = None  # of live bytes, when they are stacked
         self._bands: dict[str, Band] = {}  # in the order of painting
         self._layer_tops: Any = []
 
@@ -52,8 +52,10 @@ class MemoryGraph(MarkedTimeline):
             Entry(RESERVED, colours.reserved, reserved, is_hidden=RESERVED in self.hidden),
             Entry("at", value=self.format_time(document.cursor_time)),
         ]
-        entries += [Entry(layer.name, _layer_colour(at)) for at, layer in enumerate(self.layers)]
-        return [*entries, Entry(THE_REST, _layer_colour(None))] if self.layers else entries
+        if self.layers is None:
+            return entries
+        entries += [Entry(name, _layer_colour(at)) for at, name in enumerate(self.layers.names)]
+        return [*entries, Entry(THE_REST, _layer_colour(None))]
 
     def measure(self, trace: Trace) -> None:
         document = self.document
@@ -63,8 +65,8 @@ class MemoryGraph(MarkedTimeline):
         self._bands = {name: band for name, band in bands.items() if name not in self.hidden}
         if LIVE in self._bands and np.array_equal(curves.live, curves.reserved):
             self._bands.pop(RESERVED, None)  # it would be painted over
-        layers = self.layers if LIVE in self._bands else []
-        self._layer_tops = np.cumsum([layer.at(edges[1:]) for layer in layers], axis=0)
+        layers = self.layers if LIVE in self._bands else None
+        self._layer_tops = layers.at(edges[1:]).cumsum(axis=0) if layers else []
         lowest = min((int(low.min()) for low, _ in self._bands.values()), default=0)
         highest = max((int(high.max()) for _, high in self._bands.values()), default=0)
         limit = budget(trace, document.space) or 0
@@ -133,7 +135,9 @@ class MemoryGraph(MarkedTimeline):
     def values_at(self, point: QPointF, time: float, trace: Trace) -> list[str]:
         position, space = trace.position_at(time), self.document.space
         sizes = [*zip((LIVE, RESERVED), trace.curves[space].at(position), strict=True)]
-        sizes += [(layer.name, int(layer.at(np.array(position)))) for layer in self.layers]
+        if self.layers is not None:
+            levels = self.layers.at(np.array([position]))[:, 0].tolist()
+            sizes += zip(self.layers.names, levels, strict=True)
         refused = markers.refusals(trace, space)
         near = refused[np.abs(self.x_of(trace.events.time[refused]) - point.x()) < 8]
         reasons = [f"✕ Refused: {trace.text(index)}" for index in near[:3].tolist()]

@@ -4,7 +4,7 @@ from concurrent.futures import Future
 
 from PySide6.QtWidgets import QComboBox, QSizePolicy, QToolButton, QWidget
 
-from inspector.analysis.plot_data.stacking import Layer, layers
+from inspector.analysis.plot_data.stacking import Layers, layers
 from inspector.analysis.processes import label
 
 from ..common.widgets import column, combo, row, set_choices, tip
@@ -70,17 +70,17 @@ class MemoryPane(QWidget):
         subject = document.epoch, space, by
         if subject != self._stacked:
             self._stacked = subject
-            self._show_layers([])
+            self._show_layers(None)
 
-        def show(future: Future[list[Layer]]) -> None:
+        def show(future: Future[Layers]) -> None:
             if subject == self._stacked:
                 self._show_layers(future.result())
 
         if trace is not None and by != "Total":
             document.background.submit(id(self), lambda: layers(trace, space, by), show)
 
-    def _show_layers(self, shown: list[Layer]) -> None:
-        self.graph.layers = shown
+    def _show_layers(self, shown: Layers | None) -> None:
+        self.graph.layers = shown if shown and shown.names else None
         self.graph.refresh()
 
     def _show_following(self) -> None:

@@ -42,8 +42,10 @@ def of_range(
 ) -> Details:
     (start, end), (first, last), curve = times, positions, trace.curves[space]
     before, after = curve.at(first), curve.at(last)
-    made = allocations.made_between(trace, first, last, space)
-    survivors = made[trace.died[made] >= last]
+    oldest, newest = (allocations.born_before(trace, position) for position in positions)
+    made = sum(map(len, allocations.pieces(trace, oldest, newest, space)))
+    alive = allocations.alive(trace, last, space)
+    survivors = alive[alive >= oldest]
     ends = [format_moment(time, (end - start) / 1000) for time in times]
     if not trace.info.has_times:
         ends = [f"event {position:,}" for position in positions]
@@ -53,7 +55,7 @@ def of_range(
             Row("Live", _signed(after[0] - before[0])),
             Row("Reserved", _signed(after[1] - before[1])),
             Row("Peak live", format_bytes(curve.peak(begin=first, end=last).size)),
-            Row("Allocations", f"{len(made):,}"),
+            Row("Allocations", f"{made:,}"),
             Row("Still live at its end", f"{len(survivors):,}"),
         ]
     parts = [Part("Made in it and still live", share_rows(shares(trace, survivors)))]

@@ -5,15 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inspector.analysis import allocations
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.sites import attribution
 from inspector.trace.columns import Ints
-from inspector.trace.trace import Trace
+from inspector.trace.trace import Trace, per_trace
 
 _MOST_BANDS = 1500
-_PIECE = 1 << 18
+_GROUP = 256  # allocations
+_GROUPS_AT_A_TIME = 256
 
 
 @dataclass(frozen=True)
@@ -28,26 +30,53 @@ class Bands:
     # For each pixel, by row from the top and then by column: an index into `ids`. The value
     # len(ids) stands for allocations too small or brief to draw, and len(ids) + 1 for empty space.
     grid: Ints
-    left_out: int  # how many allocations in the range have no band
 
 
-def _largest(trace: Trace, space: str, first: int, last: int) -> tuple[Ints, int]:
-    """The allocations that cover most of the picture of a range, and how many there are in all."""
-    times, count = trace.events.time, allocations.born_before(trace, last)
-    kept, kept_areas, in_view = np.zeros(0, np.int64), np.zeros(0), 0
-    for begin in range(0, count, _PIECE):
-        is_seen = trace.died[begin : min(begin + _PIECE, count)] >= first
-        ids = allocations.in_space(trace, begin + np.flatnonzero(is_seen), space)
-        in_view += len(ids)
-        until = times[np.minimum(trace.died[ids], last - 1)]
-        lengths = until - times[np.maximum(trace.born[ids], first)] + 1.0
+def _areas(trace: Trace, ids: Ints, first: int, last: int) -> NDArray[np.float64]:
+    """Each one's size, times the part of its life that lies between two positions."""
+    times = trace.events.time
+    until = times[np.minimum(trace.died[ids], last - 1)]
+    return (until - times[np.maximum(trace.born[ids], first)] + 1.0) * allocations.sizes(trace, ids)
+
+
+@per_trace
+def _groups(trace: Trace) -> NDArray[np.float64]:
+    """For each group of allocations: its last free, its largest size and its largest area."""
+    count, step = len(trace.born), _GROUP * _GROUPS_AT_A_TIME
+    found = [np.zeros((3, 0))]
+    for begin in range(0, count, step):
+        ids = np.arange(begin, min(begin + step, count))
+        areas, starts = _areas(trace, ids, 0, trace.event_count), np.arange(0, len(ids), _GROUP)
+        columns = trace.died[ids], allocations.sizes(trace, ids), areas
+        found.append(np.array([np.maximum.reduceat(column, starts) for column in columns]))
+        trace.storage.release()
+    return np.hstack(found)
+
+
+def _largest(trace: Trace, space: str, first: int, last: int) -> Ints:
+    """The allocations that cover most of the picture of a range.
+
+    Groups are read from the most promising down, until none that is left could have a band.
+    """
+    count = allocations.born_before(trace, last)
+    deaths, sizes, areas = _groups(trace)[:, : -(-count // _GROUP)]
+    bounds = np.minimum(areas, sizes * (trace.time_at(last) - trace.time_at(first) + 1.0))
+    groups = np.flatnonzero(deaths >= first)
+    groups = groups[np.argsort(-bounds[groups])]
+    kept, kept_areas = np.zeros(0, np.int64), np.zeros(0)
+    for begin in range(0, len(groups), _GROUPS_AT_A_TIME):
+        if len(kept) == _MOST_BANDS and bounds[groups[begin]] <= kept_areas.min():
+            break
+        batch = groups[begin : begin + _GROUPS_AT_A_TIME, None] * _GROUP + np.arange(_GROUP)
+        ids: Ints = batch[batch < count]
+        ids = allocations.in_space(trace, ids[trace.died[ids] >= first], space)
+        kept_areas = np.append(kept_areas, _areas(trace, ids, first, last))
         kept = np.append(kept, ids)
-        kept_areas = np.append(kept_areas, lengths * allocations.sizes(trace, ids))
         if len(kept) > _MOST_BANDS:
             rows = np.argpartition(kept_areas, -_MOST_BANDS)[-_MOST_BANDS:]
             kept, kept_areas = kept[rows], kept_areas[rows]
         trace.storage.release()
-    return np.sort(kept), in_view
+    return np.sort(kept)
 
 
 def bands(
@@ -61,7 +90,7 @@ def bands(
 ) -> Bands:
     """`fit` turns the least and the most live bytes in the range into the grid's bottom and top."""
     edges = column_edges(trace, start, end, width)
-    ids, in_view = _largest(trace, space, int(edges[0]), int(edges[-1]))
+    ids = _largest(trace, space, int(edges[0]), int(edges[-1]))
     lowest, highest = envelope(trace, space, edges).live
     bottom, top = fit(int(lowest.min()), int(highest.max()))
     is_alive = (trace.born[ids, None] < edges[1:]) & (trace.died[ids, None] >= edges[1:])
@@ -77,4 +106,4 @@ def bands(
     for site, size in zip(sites, allocations.sizes(trace, ids).tolist(), strict=True):
         totals[site] += size
     largest = [site for site, _ in totals.most_common()]
-    return Bands(start, end, bottom, top, ids, sites, largest, grid, in_view - len(ids))
+    return Bands(start, end, bottom, top, ids, sites, largest, grid)

@@ -17,10 +17,13 @@ class Bucket:
 
 
 def histogram(trace: Trace, ids: Ints) -> list[Bucket]:
-    if not len(ids):
-        return []
-    sizes = allocations.sizes(trace, ids)
-    powers = np.frexp(np.maximum(sizes, 1))[1] - 1
-    counts, totals = np.bincount(powers), np.bincount(powers, sizes)
-    used = range(int(powers.min()), len(counts))
+    counts, totals = np.zeros(64, np.int64), np.zeros(64)
+    for begin in range(0, len(ids), allocations.PIECE):
+        sizes = allocations.sizes(trace, ids[begin : begin + allocations.PIECE])
+        powers = np.frexp(np.maximum(sizes, 1))[1] - 1
+        counts += np.bincount(powers, minlength=64)
+        totals += np.bincount(powers, sizes, minlength=64)
+        trace.storage.release()
+    filled = np.flatnonzero(counts).tolist()
+    used = range(filled[0], filled[-1] + 1) if filled else ()
     return [Bucket(1 << power, int(counts[power]), int(totals[power])) for power in used]

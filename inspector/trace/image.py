@@ -125,11 +125,14 @@ class Image:
             if not self.has_figures:
                 self._judge(self.trace().events, bool(self.info.unobserved))
             return
+        parts, texts = [Events.empty(0)], []
         with self.path.open("rb", buffering=0) as file:
-            for _, events, texts, damage in new_pieces(file.fileno(), _reader.Decoder(), 0):
-                self._judge(events, any(b'"unobserved":' in text for text in texts))
-                if damage:
+            for piece in new_pieces(file.fileno(), _reader.Decoder(), 0):
+                parts.append(piece.events)
+                texts += piece.texts
+                if piece.damage:
                     break
+        self._judge(Events.joined(parts), any(b'"unobserved":' in text for text in texts))
 
     def _judge(self, events: Events, has_unobserved: bool) -> None:
         kinds = set(np.flatnonzero(np.bincount(events.kind)).tolist())

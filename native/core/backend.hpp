@@ -72,7 +72,7 @@ struct BackendTraits {
   bool refuses_by_itself = false;
 };
 
-// Where bytes come from. Thread-safe, and never called under the journal's lock.
+// Where bytes come from. Thread-safe, and never called under a lane's lock.
 class Backend {
  public:
   explicit Backend(BackendTraits traits) : traits_(std::move(traits)) {}

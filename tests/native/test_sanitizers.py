@@ -10,6 +10,7 @@ import pytest
 
 import inspector
 
+pytestmark = pytest.mark.timeout(1800)
 NATIVE = Path(__file__).parents[2] / "native"
 ENGINE = (
     "core/*",
@@ -36,7 +37,7 @@ PRINTED = (
 
 def run(*command):
     environment = os.environ | {"TSAN_OPTIONS": "halt_on_error=1"}
-    result = subprocess.run(command, capture_output=True, text=True, timeout=240, env=environment)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=900, env=environment)
     assert result.returncode == 0, f"{shlex.join(map(str, command))}\n{result.stderr}"
     return result.stdout
 

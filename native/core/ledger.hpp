@@ -18,7 +18,7 @@ class Ledger {
 
   // A collision is a mispredicted branch, so a table stays sparse while it has fewer slots than
   // this.
-  explicit Ledger(size_t sparse_slots = 1 << 14) : sparse_slots_(sparse_slots) {}
+  explicit Ledger(size_t sparse_slots = 1 << 12) : sparse_slots_(sparse_slots) {}
 
   [[nodiscard]] size_t size() const { return count_; }
   [[nodiscard]] int64_t bytes() const {

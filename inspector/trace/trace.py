@@ -95,8 +95,7 @@ class Trace:
     def indices(self, kind: Kind, position: int | None = None) -> Ints:
         """Where the events of a kind are, before `position`. Only for kinds from RESERVE on."""
         if kind not in self.results:
-            self.results[kind] = self.indexed[self.events.kind[self.indexed] == kind]
-            self.storage.release()
+            self.results[kind] = self.indexed[_indexed_kinds(self) == kind]
         found: Ints = self.results[kind]
         return found if position is None else found[: np.searchsorted(found, position)]
 
@@ -141,7 +140,13 @@ def per_trace(function: Callable[Concatenate[Trace, P], R]) -> Callable[Concaten
         key = (function, args, tuple(kwargs.items()))
         if key not in trace.results:  # of two threads that both work it out, the first counts
             trace.results.setdefault(key, function(trace, *args, **kwargs))
+            trace.storage.release()
         result: R = trace.results[key]
         return result
 
     return remembering
+
+
+@per_trace
+def _indexed_kinds(trace: Trace) -> Ints:
+    return trace.events.kind[trace.indexed]

@@ -47,13 +47,16 @@ def panning(bench):
     yield Figure(
         "Pan and zoom the tracks, p95", lost, peer, "16 ms", ms["graph"] <= 16 and not ms["lost"]
     )
+    ours = ms["lifetimes"]
+    yield Figure("The same with Lifetimes open", f"{ours:.1f} ms", "", "16 ms", ours <= 16)
     yield Figure("The whole window, p95", f"{ms['window']:.1f} ms", "", "33 ms", ms["window"] <= 33)
 
 
 def large(bench):
     ms = _probe(bench, "pan", bench.snapshot(10), "alone")
     events = f"{20 * bench.pairs // 10**6} million events"
-    for name, key in (("The tracks", "graph"), ("The whole window", "window")):
+    names = {"graph": "The tracks", "lifetimes": "With Lifetimes", "window": "The whole window"}
+    for key, name in names.items():
         yield Figure(f"{name} on {events}, p95", f"{ms[key]:.1f} ms", "", "16 ms", ms[key] <= 16)
     ours = f"{ms['rss'] / 2**30:.2f} GiB"
     yield Figure(f"The window's memory on {events}", ours, "", "1.5 GiB", ms["rss"] <= 3 << 29)

@@ -75,10 +75,16 @@ def pan(window, path, alone=""):
         window.update()
         application().processEvents()
 
-    figures = {"graph": p95(graph_frame, document.extent)}
+    figures, size = {"graph": p95(graph_frame, document.extent)}, graph.size()
     window.work.open_view("Lifetimes")  # the one tab that follows the time axis
     settle(lambda: window.workspace.is_idle)
-    figures["window"] = p95(window_frame, document.extent)
+    for name, frame in (("lifetimes", graph_frame), ("window", window_frame)):
+        figures[name] = p95(frame, document.extent)
+        settle(lambda: window.workspace.is_idle)
+    for title in window.work.views:
+        window.work.open_view(title)
+        settle(lambda: window.workspace.is_idle)
+    window.work.memory.stacking.setCurrentText("By owner")
     settle(lambda: window.workspace.is_idle)
     figures["rss"] = (
         int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
@@ -95,7 +101,7 @@ def pan(window, path, alone=""):
             exact = np.maximum.reduceat(levels[: edges[-1]], edges[filled])
             figures["lost"] += int((envelope(trace, "host", edges).live[1][filled] < exact).sum())
         window.hide()
-        figures["peer"] = peer(trace, graph.size())
+        figures["peer"] = peer(trace, size)
     return figures
 
 

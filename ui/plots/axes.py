@@ -6,7 +6,7 @@ from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtGui import QPainter
+from PySide6.QtGui import QColor, QPainter
 
 from inspector.units import format_bytes
 
@@ -74,6 +74,7 @@ class Axis(pg.AxisItem):
         self.spacing = 40.0  # the least room between two ticks, in pixels
         self.labels: dict[float, str] = {}  # as last drawn
         self.picture: Any = None  # what to draw, until pyqtgraph drops it at a change
+        self.line_colour = self.text_colour = QColor()  # pyqtgraph copies a pen at each use
         self._bounds = QRectF()
         super().__init__(orientation)
         self.enableAutoSIPrefix(False)
@@ -114,10 +115,10 @@ class Axis(pg.AxisItem):
         painter.setFont(self.style["tickFont"] or painter.font())
         if self.picture is None:
             self.picture = self._lay_out(painter)
-        (lines, texts), colour = self.picture, self.tickPen().color()
+        lines, texts = self.picture
         for line in lines:
-            painter.fillRect(line, colour)
-        painter.setPen(self.textPen())
+            painter.fillRect(line, self.line_colour)
+        painter.setPen(self.text_colour)
         for start, text in texts:
             painter.drawText(start, text)
 

@@ -124,14 +124,14 @@ class Plot(pg.PlotWidget):
         colours, metrics = theme.current(), self.fontMetrics()
         self.setBackground(colours.surface)
         for side, axis in self.axes.items():
-            axis.setTextPen(colours.muted)
+            axis.text_colour = colours.muted
             axis.setTickFont(self.font())
             if side == "left":
-                axis.setTickPen(theme.translucent(colours.text, 22))
+                axis.line_colour = theme.translucent(colours.text, 22)
                 axis.setWidth(metrics.horizontalAdvance("000.00 MiB") + 8)
                 axis.spacing = 1.25 * self.line_height
             else:
-                axis.setTickPen(colours.border)
+                axis.line_colour = colours.border
                 axis.setHeight(self.line_height + 6)
                 axis.spacing = metrics.horizontalAdvance(self.widest_x_label) + 8
 

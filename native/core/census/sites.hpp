@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/backend.hpp"
+#include "core/census/packed_frames.hpp"
 #include "core/event.hpp"
 
 namespace allocscope {
@@ -28,7 +29,7 @@ struct Frame {
 
 struct MemorySite {
   Account account = Account::heap;
-  std::vector<const Frame*> frames{};  // innermost first
+  PackedFrames frames{};  // innermost first
   const char* label = "";
   const char* model = "";  // whose session was being created
   uint64_t owner_id = 0;

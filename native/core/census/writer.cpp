@@ -48,7 +48,7 @@ int64_t CensusWriter::define(const MemorySite& site) {
   ++site_count_;
   if (site.owner_id != 0) owner_ids_[&site] = site.owner_id;
   std::string frames;
-  for (const Frame* frame : site.frames) append(frames, to_string(define(*frame)));
+  site.frames.for_each([&](const Frame& frame) { append(frames, to_string(define(frame))); });
   std::string members = "\"account\":" + to_string(static_cast<int>(site.account));
   if (!frames.empty()) append(members, "\"frames\":[" + frames + "]");
   if (*site.label != 0) append(members, "\"label\":" + json_string(site.label));

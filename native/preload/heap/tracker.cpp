@@ -91,7 +91,7 @@ Site& Tracker::site_of(const Caller& caller, const PythonFrames::Position& posit
   if (Site* known = site_index_.find(key | 1)) return *known;
   const Guard guard(lock_);
   if (sites_.size() < kMostSites) {
-    labels.frames.assign(stack.frames().begin(), stack.frames().end());
+    labels.frames = PackedFrames(stack.frames());
   } else {
     key = of_account;
     labels = {labels.account};

@@ -1,6 +1,7 @@
 """CPython's and NumPy's own tests give the same results alone and observed."""
 
 import os
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -43,10 +44,19 @@ def check_same(folder, command, *flags):
     print(f"{len(alone):,} tests, of which {list(alone.values()).count([]):,} pass")
 
 
+def python_that_has(module):
+    """Many builds of Python leave out some of its tests, or all."""
+    code = f"import importlib.util as it; exit(it.find_spec('test.{module}') is None)"
+    for python in filter(shutil.which, (sys.executable, "/usr/bin/python3")):
+        if subprocess.run([python, "-c", code], capture_output=True).returncode == 0:
+            return python
+    pytest.skip(f"no Python has {module}: on Debian, install libpython3.11-testsuite")
+
+
 @pytest.mark.parametrize("name", CPYTHON)
 def test_cpythons_tests(tmp_path, name):
-    pytest.importorskip("test.libregrtest", reason="this Python was installed without its tests")
-    command = [sys.executable, "-m", "test", "--junit-xml", tmp_path / "results.xml"]
+    python = python_that_has(f"test_{name}")
+    command = [python, "-m", "test", "--junit-xml", tmp_path / "results.xml"]
     check_same(tmp_path, [*command, f"test_{name}"])
 
 

@@ -40,7 +40,9 @@ journal.stop()
 """
 
 
-@pytest.fixture(params=["quick", pytest.param("long", marks=pytest.mark.verify)])
+@pytest.fixture(
+    params=["quick", pytest.param("long", marks=[pytest.mark.verify, pytest.mark.timeout(1800)])]
+)
 def seeds(request):
     return range(200) if request.param == "quick" else range(200, 5000)
 

@@ -46,7 +46,9 @@ for name in sorted(os.listdir(folder)):
 """
 
 
-@pytest.fixture(params=["quick", pytest.param("long", marks=pytest.mark.verify)])
+@pytest.fixture(
+    params=["quick", pytest.param("long", marks=[pytest.mark.verify, pytest.mark.timeout(1800)])]
+)
 def seeds(request):
     return range(25) if request.param == "quick" else range(25, 3000)
 

@@ -165,14 +165,15 @@ def _as_typed(value: object) -> str:
     """A workload's value as it is typed: sizes with commas between, and shapes as 1x3x224."""
     if isinstance(value, list | tuple):
         parts = ("x".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for v in value)
-        return ", ".join(parts) or "defaults"
-    return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        return ", ".join(parts) or "–"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def row_texts(row: Row) -> list[str]:
     """A row of `compare` in words: its name, both sides and the change."""
     if "change" not in row:
-        return [row["name"], _as_typed(row["a"]), _as_typed(row["b"]), ""]
+        unset = "defaults" if row["name"] == "modes" else "–"
+        return [row["name"], *(unset if row[s] is None else _as_typed(row[s]) for s in "ab"), ""]
     is_count = row["name"] == "allocation_count"
     name = row["name"]
     if name in _TOTALS:

@@ -7,7 +7,7 @@ import pytest
 import inspector
 from inspector.trace.vocabulary import Kind
 from support.cli import python
-from support.window import grouped_rows
+from support.window import grouped_rows, is_wholly_in_sight
 
 
 @pytest.fixture
@@ -176,3 +176,12 @@ def test_actions_are_equally_wide_however_long_the_user_waited(user, bench):
     user.until(lambda: user.document.findings)
     assert "in action 3" in user.document.findings[0].message
     assert not re.search(r"\d m?s\b", user.document.findings[0].message)
+
+
+def test_a_small_screen_has_all_its_buttons_and_a_workload_brings_set_up_back(user, bench):
+    bench.click("attach_runtime")
+    assert user.window.size().toTuple() == (1366, 768)
+    assert all(is_wholly_in_sight(it) for it in bench.controls.buttons.values() if it.isVisible())
+    user.workspace.end(bench.entry)
+    user.open('runtime = "synthetic"\nsettings = { allocations = 10 }')
+    assert is_wholly_in_sight(user.window.setup) and not is_wholly_in_sight(bench)

@@ -202,7 +202,7 @@ def test_switch_a_mode_run_again_and_compare_takes_three_clicks(user):
         for section in sections[:2]
         for at in range(section.childCount())
     }
-    assert rows["modes"] == ["–", "Memory_Collect"]
+    assert rows["modes"] == ["defaults", "Memory_Collect"]
     sizes = [format_bytes(report(trace)["peak_reserved_bytes"]) for trace in (first, second)]
     assert rows["peak reserved"] == sizes
     user.click_row(user.window.entry_list, 0)

@@ -76,6 +76,7 @@ class ComparePanel(Panel[Comparison | None]):
         self.overlay, self.table = Overlay(), Table("Differences", [Column(), *numeric("", "", "")])
         self.table.setRootIsDecorated(True)
         self.table.setIndentation(12)
+        self.table.setAlternatingRowColors(True)  # on a wide screen, figures are far from names
         halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         halves.addWidget(self.overlay)
         halves.addWidget(self.table)

@@ -43,7 +43,7 @@ class ExperimentsPanel(QWidget):
         self._plot_half = holding(column(self.plot))
         for part in (self._plot_half, self.sweep_table, self.fault_table):
             halves.addWidget(part)
-        halves.setSizes([280, 720, 720])
+        halves.setSizes([340, 660, 660])
         for table in (self.sweep_table, self.fault_table):
             table.currentItemChanged.connect(self._show_chosen)
             table.itemActivated.connect(self._open)

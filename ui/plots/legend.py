@@ -63,7 +63,7 @@ class Legend:
         metrics, colours = QFontMetrics(font), theme.current()
         texts = [entry.text for entry in entries]
         if sum(metrics.horizontalAdvance(text) + 30 for text in texts) > width:
-            longest = max(width // min(max(len(entries) - 1, 1), 3) - 40, 60)
+            longest = max(width // min(max(len(entries) - 1, 1), 3) - 40, 9 * metrics.height())
             texts = [metrics.elidedText(it, Qt.TextElideMode.ElideMiddle, longest) for it in texts]
         bold = QFont(font)
         bold.setBold(True)

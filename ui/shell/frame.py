@@ -93,10 +93,11 @@ class Frame(QMainWindow):
         self.docks.add("Snapshots", self.snapshots, docks.RIGHT)
         self.docks.add("Runs", self.entry_list, docks.LEFT)
         self.docks.add("Bench", self.bench, docks.LEFT, behind="Set-up")
+        self.bench.started.connect(self.docks.by_title["Bench"].raise_)
         self.docks.size(
             {"Set-up": 21 * line_height, "Selection": 17 * line_height}, Qt.Orientation.Horizontal
         )
-        heights = {"Set-up": 550, "Runs": 130, "Selection": 520, "Snapshots": 160}
+        heights = {"Set-up": 565, "Runs": 115, "Selection": 520, "Snapshots": 160}
         self.docks.size(heights, Qt.Orientation.Vertical)
 
     def show_page(self, is_work: bool) -> None:
@@ -188,6 +189,8 @@ class Frame(QMainWindow):
         self.setWindowTitle(f"{entry.title} – Allocscope" if entry else "Allocscope")
         if entry is not self._shown and entry is not None:
             self.show_page(is_work=True)
+            if isinstance(entry.source, Workload | Program):
+                self.docks.by_title["Set-up"].raise_()  # over the bench, which is about another run
         self._shown = entry
 
     def focusNextPrevChild(self, is_forward: bool) -> bool:

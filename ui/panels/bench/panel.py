@@ -20,6 +20,7 @@ _WELCOME = "Press the lit button to begin. A greyed action would be refused, and
 
 class BenchPanel(QWidget):
     save_asked = Signal(object)  # the bench's entry
+    started = Signal()
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
@@ -69,6 +70,7 @@ class BenchPanel(QWidget):
             if self.entry.is_disposable:
                 self._workspace.remove(self.entry)
         self.entry = self._workspace.start("bench", BenchProcess)
+        self.started.emit()
         follower = self.entry.follower if self.entry else None
         self.run = follower.run if follower and isinstance(follower.run, BenchProcess) else None
         if self.entry is not None and self.run is not None:

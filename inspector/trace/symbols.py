@@ -115,7 +115,8 @@ class _Lines:
         _, file, line = self._rows[at - 1] if at else (0, "", 0)
         # A line of a standard header, inlined into the function, would say nothing about it.
         is_header = "/include/c++/" in file or file.startswith("/usr/include/")
-        return (posixpath.normpath(file), line) if line and not is_header else ("", 0)
+        is_possible = 0 < line < 1 << 31  # a damaged table can give any number
+        return (posixpath.normpath(file), line) if is_possible and not is_header else ("", 0)
 
 
 def _has_few_lines(elf: Any) -> bool:

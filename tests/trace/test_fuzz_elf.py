@@ -50,7 +50,8 @@ for name in sorted(os.listdir(folder)):
     params=["quick", pytest.param("long", marks=[pytest.mark.verify, pytest.mark.timeout(1800)])]
 )
 def seeds(request):
-    return range(25) if request.param == "quick" else range(25, 3000)
+    """With GCC 12, seeds 414 and 855 give negative lines."""
+    return [*range(25), 414, 855] if request.param == "quick" else range(25, 3000)
 
 
 def named(folder, files, addresses):

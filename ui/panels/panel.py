@@ -78,6 +78,7 @@ class Panel(QWidget, Generic[V]):
         self._pages.setCurrentIndex(0 if reason else 1)
 
     def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
         if event.type() == QEvent.Type.PaletteChange:  # what it shows may have the theme's colours
             self.refresh()
 

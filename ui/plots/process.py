@@ -28,6 +28,7 @@ from .legend import Entry
 from .marked import MarkedTimeline
 
 _LEAST_NAMED_SHARE = 0.03  # smaller layers are left to the readout, which lists them all
+_MOST_NAMED = 7  # accounts; so many fit on one row of a small screen
 
 
 def _site_of(trace: Trace, subject: Resident | Finding) -> Stack | None:
@@ -97,6 +98,7 @@ class ProcessTrack(MarkedTimeline):
         self.stack, self._named = stack, []
         if stack is not None and len(stack.times):
             is_large = stack.peaks > _LEAST_NAMED_SHARE * stack.peaks.max()
+            is_large[np.argsort(-stack.peaks)[_MOST_NAMED:]] = False
             self._named = np.flatnonzero(is_large | bool(stack.processes)).tolist()
         self.refresh()
 

@@ -17,7 +17,6 @@ namespace allocscope::heap {
 namespace {
 
 constexpr Address kDeepestStack = Address{256} << 20;
-constexpr uint32_t kFramesWorthDropping = 32;
 constexpr int64_t kLongestForkWaitNs = 1'000'000'000;
 
 // An address above all frames of the thread's stack, or 0 on a stack that the program made itself.
@@ -186,8 +185,7 @@ Frame NativeFrames::locate(Address address) {
 }
 
 void NativeFrames::drop_unwind_tables() {
-  if (unwound_count_ < kFramesWorthDropping) return;
-  unwound_count_ = 0;
+  if (unwound_count_.exchange(0) == 0) return;
   std::vector<Address> bases;
   {
     const std::lock_guard guard(lock_);

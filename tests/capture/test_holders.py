@@ -92,6 +92,22 @@ serve()
     assert leak.holder == "the Results `serve.<locals>.results` in <string>"
 
 
+def test_a_search_while_the_program_goes_on_leaves_nothing_for_the_collector(tmp_path):
+    program = """
+import gc, sys, weakref, inspector
+from inspector.capture.probe.holders.search import note_holders
+class Results(list): pass
+def serve():
+    results = Results([b"x" * (1 << 20)])
+    note_holders(goes_on=True)
+    return weakref.ref(results)
+with inspector.record(sys.argv[1]):
+    gc.disable()
+    assert serve()() is None
+"""
+    python(program, tmp_path / "a.allocs")
+
+
 @pytest.mark.parametrize("way", ["runs", pytest.param("no_runtime", marks=pytest.mark.verify)])
 def test_a_file_that_is_saved_while_a_service_runs_names_the_holder(folder, tmp_path, capfd, way):
     def holders():

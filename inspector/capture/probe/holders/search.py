@@ -37,22 +37,24 @@ def _namespaces() -> list[tuple[str, dict[str, Any]]]:
     return sorted(found, key=lambda entry: entry[1].get("__name__") == "__main__")
 
 
-def _frames() -> Iterator[Any]:
+def _every_frame() -> Iterator[Any]:
     """Those that are running, and those that an exception which ends the program still keeps."""
-    found: list[Any] = []
-    for newest in sys._current_frames().values():
-        frame: Any = newest
-        while frame is not None:
-            found.append(frame)
-            frame = frame.f_back
+    # This function's own frame is among them. Left in a variable, it would keep itself and the
+    # program's objects alive until the next collection.
+    waiting: list[Any] = list(sys._current_frames().values())
+    while waiting:
+        if (frame := waiting.pop()) is not None:
+            waiting.append(frame.f_back)
+            yield frame
     traceback = vars(sys).get("last_traceback")
     while type(traceback) is TracebackType:
-        found.append(traceback.tb_frame)
+        yield traceback.tb_frame
         traceback = traceback.tb_next
-    for frame in found:
-        code = frame.f_code
-        if code.co_flags & _OPTIMISED and not code.co_filename.startswith(OUR_FOLDER):
-            yield frame
+
+
+def _is_programs_function(frame: Any) -> bool:
+    code = frame.f_code
+    return bool(code.co_flags & _OPTIMISED) and not code.co_filename.startswith(OUR_FOLDER)
 
 
 def _of_library(variables: Any) -> Iterator[Part]:
@@ -76,7 +78,7 @@ def _walk(seconds: float) -> Walk:
             walk.start_at(path.rpartition("/")[2], objects.named("", variables))
         elif path:
             others.append((path, _of_library(variables)))
-    for frame in _frames():
+    for frame in filter(_is_programs_function, _every_frame()):
         path, parts = frame.f_code.co_filename, objects.frame_parts(frame)
         if is_library(path):
             others.append((path, iter(parts)))

@@ -219,9 +219,9 @@ def run_all(programs: Iterable[Program], folder: Path) -> Iterator[Result]:
             yield from _run_batch(group[first : first + _BATCH], folder, flags)
 
 
-def small_leaks(size: int, count: int) -> list[Program]:
+def small_leaks(kind: str, size: int, count: int) -> list[Program]:
     """Leaks of this many bytes in all, in blocks that are small enough to be sampled."""
-    changes = {"leak": "bytes", "leaked_bytes": size, "requests": 200, "chance": 1, "start": 0}
+    changes = {"leak": kind, "leaked_bytes": size, "requests": 200, "chance": 1, "start": 0}
     programs = (Program.of(2 * seed + 1) for seed in range(count))
     return [replace(program, has_runs=True, habits=(), **changes) for program in programs]
 
@@ -238,9 +238,11 @@ def _main(count: int = len(SEEDS), first_seed: int = SEEDS.start) -> None:
         leaks = sum(bool(result.program.leak) for result in results)
         print(f"Found with the right site: {sum(r.is_found for r in results)} of {leaks} leaks")
         print(f"False errors: {sum(r.has_false_error for r in results)} of {count} programs")
-        for size in (1, 2, 4, 8):
-            found = sum(r.is_found for r in run_all(small_leaks(size * MIB, 20), Path(folder)))
-            print(f"Leaks of {size} MiB in small blocks: {found} of 20 found")
+        for kind in ("bytes", "objects"):
+            for size in (0.5, 1, 2, 4):
+                programs = small_leaks(kind, round(size * MIB), 20)
+                found = sum(result.is_found for result in run_all(programs, Path(folder)))
+                print(f"Leaks of {size} MiB in {kind}: {found} of 20 found")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A bounded recording against the same recording read whole."""
 
+import ctypes
 import time
 
 import numpy as np
@@ -136,14 +137,15 @@ def test_the_memory_sites_of_released_owners_go_and_the_others_keep_their_bytes(
         if number % 20 == 0:
             time.sleep(0.005)  # so that censuses see some of them
         if number == RUNS // 2:
-            lasting.allocate(1234)
+            ctypes.memset(lasting.allocate(1234)[0], 1, 1234)  # only then is it resident
         owner.free(block)
         owner.dispose()
 
     whole, part, _ = record(step)
     assert len(part.site_table.sites) < len(whole.site_table.sites)
     ends = [{(site.title, site.bytes) for site in at_end(trace).sites} for trace in (whole, part)]
-    assert ends[0] == ends[1] and any(size == 1234 for _, size in ends[0])
+    assert ends[0] == ends[1]
+    assert 1234 in [size for _, size in ends[0]]
 
 
 def test_shapes_that_vary_without_end_are_forgotten_and_those_that_recur_are_kept(record):

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QTreeWidgetItem
 
-from inspector.analysis.processes import label, peak_rss
+from inspector.analysis.processes import label, peak_rss, peak_total_pss
 from inspector.analysis.tables import Column, numeric
 from inspector.analysis.totals import main_space, totals
 from inspector.trace.trace import Trace
@@ -24,8 +24,8 @@ def _rss(whole: TraceSet, trace: Trace) -> str:
 
 def _peak(whole: TraceSet) -> str:
     trace = whole.main
-    if len(whole.traces) > 1 and whole.peak_pss_bytes:
-        return f"{format_bytes(whole.peak_pss_bytes)} PSS"
+    if len(whole.traces) > 1 and peak_total_pss(whole):
+        return f"{format_bytes(peak_total_pss(whole))} PSS"
     if not trace.owners:
         return _rss(whole, trace)
     return f"{format_bytes(totals(trace, main_space(trace)).peak_live_bytes)} live"

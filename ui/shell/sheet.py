@@ -79,8 +79,8 @@ def draw_graphs(whole: TraceSet, path: Path) -> None:
     traces = [main, *(trace for trace in whole.traces if trace is not main)]
     traces.sort(key=lambda trace: trace is not main and not trace.owners)
     caption = f"{main.info.title} · {main.evidence}"
-    if len(whole.traces) > 1 and whole.peak_pss_bytes:
-        caption += f" · {len(whole.traces):,} processes, {format_bytes(whole.peak_pss_bytes)} PSS"
+    if len(whole.traces) > 1 and (pss := processes.peak_total_pss(whole)):
+        caption += f" · {len(whole.traces):,} processes, {format_bytes(pss)} PSS"
         sheet.add_total()
     if len(traces) > _MOST_PROCESSES:
         caption += f" · {_MOST_PROCESSES} are shown"

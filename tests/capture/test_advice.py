@@ -17,6 +17,7 @@ from inspector.runtimes import find
 from inspector.units import format_bytes
 from support import cuda_double
 from support.cli import allocscope, python
+from support.preloaded import alone_and_observed, build_ort_host, wheel_library
 from support.programs import PROGRAMS, write_model
 from support.recording import recording, run_workload
 
@@ -289,3 +290,18 @@ def test_what_is_said_to_be_returnable_is_what_the_runtime_gives_back(folder):
     after = run(re.findall("`(.*?)`", step_of(before := run(), "pool-retention"))[-1])
     returned = format_bytes(reserved_after_runs(before) - reserved_after_runs(after))
     assert f" {returned} could be given back" in findings(before)[0].message
+
+
+@verify
+@pytest.mark.parametrize(
+    ("model", "rows", "call", "way"),
+    [
+        ("joined", (4000,) * 6, "DisableMemPattern(options)", "no_pattern"),
+        ("joined", (8192, *(1,) * 6), '_shrinkage", "cpu:0")', "shrinkage"),
+    ],
+)
+def test_a_c_program_is_given_the_c_call_and_it_helps(folder, tmp_path, model, rows, call, way):
+    host = build_ort_host(tmp_path), wheel_library(), folder / f"{model}.onnx"
+    before, after = (alone_and_observed(tmp_path, *host, it, *rows)[0] for it in ("kept", way))
+    assert call in step_of(before, "pool-retention")
+    assert reserved_after_runs(after) < 0.7 * reserved_after_runs(before)

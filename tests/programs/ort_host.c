@@ -17,7 +17,8 @@ const ApiBase* OrtGetApiBase(void);
 
 enum {
   GetErrorMessage = 2, CreateEnv = 3, CreateSession = 7, Run = 9, CreateSessionOptions = 10,
-  DisableCpuMemArena = 19, SetIntraOpNumThreads = 24, SessionGetInputCount = 30,
+  DisableMemPattern = 17, DisableCpuMemArena = 19, SetIntraOpNumThreads = 24,
+  SessionGetInputCount = 30,
   SessionGetInputName = 36, SessionGetOutputName = 37, CreateRunOptions = 39,
   CreateTensorWithDataAsOrtValue = 49, GetTensorMutableData = 51, CreateCpuMemoryInfo = 69,
   GetAllocatorWithDefaultOptions = 78, ReleaseEnv = 92, ReleaseSession = 95, ReleaseValue = 96,
@@ -78,6 +79,7 @@ int main(int count, char** arguments) {
   check(api[CreateSessionOptions](&options));
   check(api[SetIntraOpNumThreads](options, strcmp(arguments[3], "threads") == 0 ? 4 : 1));
   if (strcmp(arguments[3], "no_arena") == 0) check(api[DisableCpuMemArena](options));
+  if (strcmp(arguments[3], "no_pattern") == 0) check(api[DisableMemPattern](options));
   check(api[CreateRunOptions](&run_options));
   if (strcmp(arguments[3], "shrinkage") == 0) {
     check(api[AddRunConfigEntry](run_options, "memory.enable_memory_arena_shrinkage", "cpu:0"));

@@ -24,8 +24,8 @@ def _rss(whole: TraceSet, trace: Trace) -> str:
 
 def _peak(whole: TraceSet) -> str:
     trace = whole.main
-    if len(whole.traces) > 1 and peak_total_pss(whole):
-        return f"{format_bytes(peak_total_pss(whole))} PSS"
+    if len(whole.traces) > 1 and (pss := peak_total_pss(whole)):
+        return f"{format_bytes(pss)} PSS"
     if not trace.owners:
         return _rss(whole, trace)
     return f"{format_bytes(totals(trace, main_space(trace)).peak_live_bytes)} live"

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import sys
 import tempfile
 import threading
 from dataclasses import dataclass
@@ -21,11 +22,20 @@ CYCLES = 500
 WARM_UP = 50
 # For malloc's and Python's part-filled pages. A leak of 10 KB a cycle exceeds it.
 MEMORY_SLACK = 4 << 20
+HEAP_SLACK = 1 << 20  # of blocks in use, which is 2.3 KB a cycle
+M_TRIM_THRESHOLD = -1
+LIBC = ctypes.CDLL(None)
+
+
+class MallocInfo(ctypes.Structure):
+    names = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = [(name, ctypes.c_size_t) for name in names.split()]
 
 
 @dataclass(frozen=True)
 class Footprint:
     resident_bytes: int
+    heap_bytes: int
     python_objects: int
     qt_objects: int
     threads: int
@@ -44,18 +54,29 @@ def fill_numpys_cache():
         blocks.clear()
 
 
+def grow_pythons_string_table():
+    """Its table of interned strings doubles once, when enough of them have come and gone."""
+    for number in range(200_000):
+        sys.intern(f"brief {number}")
+
+
 def footprint(user):
     fill_numpys_cache()
+    grow_pythons_string_table()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    qt_objects = len(user.window.findChildren(QObject))
+    # The selection pane keeps its last text, whose tables depend on where that run was stopped.
+    qt_objects = sum(not it.inherits("QTextTable") for it in user.window.findChildren(QObject))
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
+    LIBC.malloc_trim(0)
+    LIBC.mallinfo2.restype = MallocInfo
+    heap = LIBC.mallinfo2()
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     # The window's pool starts its threads as it first needs them, which may be in any cycle.
     pooled = sum(thread.name.startswith("allocscope_") for thread in threading.enumerate())
     assert pooled <= 4
     return Footprint(
         resident_bytes=pages * os.sysconf("SC_PAGESIZE"),
+        heap_bytes=heap.uordblks + heap.hblkhd,
         python_objects=len(gc.get_objects()),
         qt_objects=qt_objects,
         threads=count("/proc/self/task") - pooled,
@@ -83,6 +104,8 @@ def close(user):
 @pytest.mark.verify
 @pytest.mark.timeout(1800)
 def test_500_run_stop_and_close_cycles_leave_nothing_behind(user, monkeypatch):
+    # By default a thread's arena keeps up to 64 MiB free at its end, which malloc_trim leaves.
+    LIBC.mallopt(M_TRIM_THRESHOLD, 128 << 10)
     (temporary := user.folder / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
     monkeypatch.setattr(tempfile, "tempdir", None)
@@ -106,4 +129,5 @@ def test_500_run_stop_and_close_cycles_leave_nothing_behind(user, monkeypatch):
     assert after.files <= before.files
     assert after.qt_objects <= before.qt_objects
     assert after.python_objects - before.python_objects < CYCLES - WARM_UP  # under one a cycle
+    assert after.heap_bytes - before.heap_bytes < HEAP_SLACK
     assert after.resident_bytes - before.resident_bytes < MEMORY_SLACK

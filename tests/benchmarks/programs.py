@@ -11,7 +11,7 @@ from benchmarks.rounds import LOOPS
 
 from support.cli import COMMAND
 
-_WARM_ROUNDS = 3
+_WARM_ROUNDS = 10
 
 
 def _command(bench, tool, *flags):
@@ -65,7 +65,7 @@ def latency(bench):
     from huggingface_hub import hf_hub_download
 
     model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    yield _figure(bench, "MiniLM 1×128 under `allocscope run`", model, 80, 1.02)
+    yield _figure(bench, "MiniLM 1×128 under `allocscope run`", model, 200, 1.02)
 
 
 def loops(bench):

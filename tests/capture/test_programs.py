@@ -4,18 +4,15 @@ import os
 import signal
 import subprocess
 
-import numpy as np
 import pytest
 
 import inspector
 from inspector.analysis import allocations
 from inspector.analysis.breakdown import breakdown
 from inspector.analysis.findings import findings
-from inspector.analysis.growth import imports
 from inspector.analysis.phases import phase_totals, phases
 from inspector.analysis.report import report
 from inspector.analysis.sites import site_of
-from inspector.trace.vocabulary import Kind
 from support import cuda_double
 from support.cli import COMMAND, allocscope, python
 from support.programs import PROGRAMS, errors, fill, finding, marked_line, observe, observe_all
@@ -187,21 +184,23 @@ def test_each_arena_of_the_program_is_one_owner(folder, way, owners):
     trace = observe(folder, "own_options", way)
     used = [state.name for state in trace.owner_states() if state.allocation_count]
     assert (sorted(used), errors(trace)) == (sorted(owners), [])
+    sites = {share["site"] for share in report(trace)["peak_by_site"]}
+    assert "weights of model.onnx" in sites and "weights of shared arena" not in sites
 
 
 @pytest.mark.verify
-def test_saving_its_own_recording_is_not_the_programs_work(folder):
-    """The time that it takes decides whether it would look like a leak, so this asks the cause."""
-    trace = observe(folder, "own_options", "own_recording")
-    table, spans = trace.site_table, imports.spans(trace)
-    saving = {n for n, frame in enumerate(table.frames, 1) if frame.function == "_copied_to"}
-    sites = [n for n, site in enumerate(table.sites, 1) if saving & set(site.frames)]
-    rows = trace.indices(Kind.RESIDENT)
-    firsts = [rows[trace.events.ref[rows] == site][:1] + 1 for site in sites]
-    first, last = (pick(np.concatenate(firsts)) for pick in (min, max))
-    assert any(begin <= first and last <= end for begin, end in spans)
-    sites = {share["site"] for share in report(trace)["peak_by_site"]}
-    assert "weights of model.onnx" in sites and "weights of shared arena" not in sites
+def test_a_leak_inside_the_programs_own_recording_is_the_only_one(tmp_path):
+    lines = (
+        "import _socket, time, inspector",  # its class is not ready until it is used
+        "with inspector.record('own.allocs'):",
+        "    kept = [time.sleep(0.02) or b'x' * (n + 2**20) for n in range(200)]",
+    )
+    (tmp_path / "leak.py").write_text("\n".join(lines))
+    allocscope("run", "-o", "all.allocs", "leak.py", cwd=tmp_path)
+    trace = inspector.load(tmp_path / "all.allocs")
+    [message] = errors(trace)
+    assert "leak.py:3" in message and "`kept`" in message
+    assert not [remark for remark in trace.info.remarks if "holders" in remark]
 
 
 def test_the_programs_shrinkage_shrinks(folder):

@@ -8,23 +8,14 @@ from inspector.trace.site_table import Frame, MemorySite, Origin, SiteTable
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Account, Kind
 
-_OWN_RECORDING = "record", Origin.PLUMBING
-
 
 def _imported(table: SiteTable, site: MemorySite) -> list[Frame]:
-    """The top-level code of modules in a stack, without that of the program itself.
-
-    `inspector.record` counts too, since it reads and saves a recording inside the program.
-    """
+    """The top-level code of modules in a stack, without that of the program itself."""
     frames = [table.frames[number - 1] for number in site.frames]
     python = [frame for frame in frames if not frame.module]
     while python and python[-1].origin == Origin.PLUMBING:
         python.pop()
-    return [
-        frame
-        for frame in python[:-1]
-        if frame.function == "<module>" or (frame.function, frame.origin) == _OWN_RECORDING
-    ]
+    return [frame for frame in python[:-1] if frame.function == "<module>"]
 
 
 def has_stacks(trace: Trace) -> bool:

@@ -18,6 +18,7 @@ from inspector.analysis.growth.suspect import (
 from inspector.analysis.growth.trend import Course, Trend
 from inspector.analysis.growth.work import SECOND, Work, at_samples
 from inspector.trace.columns import Ints
+from inspector.trace.site_table import Origin
 from inspector.trace.trace import Trace
 from inspector.trace.vocabulary import Account, Kind
 
@@ -27,6 +28,8 @@ _LEAST_AMONG_IMPORTS = 32 * MIB  # without stacks, some imports pass for work
 _WITH_STACKS = (Account.HEAP, Account.MAPPINGS)
 # The others are the owners', are bounded by the size of files, or are not in use.
 _JUDGED = (*_WITH_STACKS, Account.PYTHON_OBJECTS, Account.STACKS, Account.UNKNOWN)
+# Under `allocscope run`, `inspector.record` reads and saves a recording inside the program.
+_SAVING = "_copied_to", Origin.PLUMBING
 
 
 class _History:
@@ -60,8 +63,12 @@ class _Sites:
     def suspects(self) -> Iterator[Suspect]:
         """All the stacks under one line together, or else each, since one can hide another."""
         table, groups = self._trace.site_table, dict[memory_sites.Title, list[int]]()
+        frames = enumerate(table.frames, 1)
+        saving = {number for number, it in frames if (it.function, it.origin) == _SAVING}
         for number, site in enumerate(table.sites, 1):
-            if site.account in _WITH_STACKS:
+            if not saving.isdisjoint(site.frames):
+                self.explained.append(number)
+            elif site.account in _WITH_STACKS:
                 groups.setdefault(memory_sites.title(self._trace, site), []).append(number)
         for title, numbers in groups.items():
             if self._sizes[numbers].sum() < LEAST_AT_A_SITE:

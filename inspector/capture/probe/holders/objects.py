@@ -25,8 +25,13 @@ _FIRST_FIELD, _MOST_FIELDS, _WORD = 16, 4, 8
 _LONGEST_KEY = 40
 
 
+def _members(cls: object) -> Any:
+    """A C type has none until it is first used."""
+    return _OF_TYPES["__dict__"].__get__(cls) or {}
+
+
 def _full_name(cls: type) -> str:
-    module = _OF_TYPES["__dict__"].__get__(cls).get("__module__")
+    module = _members(cls).get("__module__")
     if type(module) is not str and not _OF_TYPES["__flags__"].__get__(cls) & 1 << 9:
         module = _OF_TYPES["__module__"].__get__(cls)  # a static type has it in its C name
     return f"{module if type(module) is str else ''}.{_OF_TYPES['__name__'].__get__(cls)}"
@@ -58,7 +63,7 @@ class Class:
             self.size = names["numpy.ndarray"].nbytes.__get__
 
     def _descriptor(self, name: str) -> Any:
-        found = (_OF_TYPES["__dict__"].__get__(base).get(name) for base in self.bases)
+        found = (_members(base).get(name) for base in self.bases)
         kinds = GetSetDescriptorType, MemberDescriptorType
         return next((each for each in found if any(type(each) is kind for kind in kinds)), None)
 
@@ -80,7 +85,7 @@ class Class:
         found: dict[str, int] = {}
         for name, bound in bounds.declared(attributes).items():
             if name not in self._limited:
-                members = (named("", _OF_TYPES["__dict__"].__get__(b)) for b in self.bases[::-1])
+                members = (named("", _members(b)) for b in self.bases[::-1])
                 self._limited[name] = bounds.limited_by(name, chain.from_iterable(members))
             found |= dict.fromkeys(attributes if self._is_mapping else self._limited[name], bound)
         return found
@@ -107,7 +112,7 @@ class Class:
             items = enumerate(self._container.__iter__(value))
             return next((f"[{index}]" for index, each in items if each is child), "[…]")
         for base in self.bases:
-            for name, member in list(_OF_TYPES["__dict__"].__get__(base).items()):
+            for name, member in list(_members(base).items()):
                 if type(member) is MemberDescriptorType and _read(member, value) is child:
                     return f".{name}"
         return "[…]" if self.is_container else ""
@@ -125,7 +130,7 @@ def named(prefix: str, namespace: Any) -> list[Part]:
 
 
 def class_parts(cls: object) -> list[Part]:
-    return named(".", _OF_TYPES["__dict__"].__get__(cls))
+    return named(".", _members(cls))
 
 
 def function_parts(function: FunctionType) -> Iterator[Part]:

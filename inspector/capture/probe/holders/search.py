@@ -1,5 +1,6 @@
 """Looks for holders, and tells the reader of the largest."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Iterator
@@ -134,9 +135,10 @@ def note_holders(goes_on: bool = False) -> None:
     if not journal.is_recording():
         return
     with NoCollections():
-        if goes_on:
-            with NoOtherThreads():
-                found = _holders(_SECONDS_AT_A_SAVE)
+        try:
+            with NoOtherThreads() if goes_on else contextlib.nullcontext():
+                found = _holders(_SECONDS_AT_A_SAVE if goes_on else _SECONDS_AT_THE_END)
+        except Exception as error:  # it meets any object, and must never fail the program
+            journal.remark(f"The search for holders failed with {type(error).__name__}.")
         else:
-            found = _holders(_SECONDS_AT_THE_END)
-        journal.note(holders=found)
+            journal.note(holders=found)

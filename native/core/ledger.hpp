@@ -25,7 +25,7 @@ class Ledger {
     return static_cast<int64_t>(slots_.size() * sizeof(Entry));
   }
   [[nodiscard]] bool is_full() const {
-    return count_ * (slots_.size() < sparse_slots_ ? 16 : 2) >= slots_.size();
+    return count_ * (slots_.size() < sparse_slots_ ? 16 : 3) >= slots_.size();
   }
 
   void grow() { rebuild(std::max<size_t>(slots_.size() * 2, 64)); }

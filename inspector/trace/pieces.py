@@ -1,4 +1,4 @@
-"""Decodes what is new in a raw recording, a few MiB at a time."""
+"""Decodes what is new in a raw recording, one MiB at a time."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from inspector import _reader
 from inspector.trace.columns import Events
 from inspector.trace.header import HEADER_BYTES, counted_batch_bytes
 
-_PIECE_BYTES = 2 << 20
+_PIECE_BYTES = 1 << 20
 _COUNTS_BYTES = 4096  # the page that counts the bytes of the batches and of each lane
 _CUT_SHORT, _WRONG_LENGTH = "the file is cut short", "a length in it is wrong"
 

@@ -145,7 +145,10 @@ class Journal {
   void start_sampler_thread();
   static Thread& this_thread() {
     static thread_local Thread thread;
-    return thread;
+    // Or the compiler would ask the loader for the address again at each use.
+    Thread* address = &thread;
+    asm("" : "+r"(address));
+    return *address;
   }
 
   std::span<Lane> owners_lanes() { return std::span(lanes_).subspan(1); }

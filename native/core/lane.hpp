@@ -62,10 +62,10 @@ class alignas(128) Lane {
     if (is_free || event.kind == Kind::allocate) {
       const uint64_t context = (uint64_t{owner} << 32) | (uint64_t{thread} << 8) | event.detail;
       const uint64_t value = is_free ? ref : static_cast<uint64_t>(event.size);
-      if (std::exchange(context_, context) == context &&
-          ((elapsed >> (32 - kTagBits)) | (value >> 32)) == 0) [[likely]] {
+      if (std::exchange(context_, context) == context) [[likely]] {
         const Tag tag = is_free ? Tag::free : Tag::allocate;
-        return put((value << 32) | (elapsed << kTagBits) | static_cast<uint64_t>(tag));
+        if (kNarrow.holds(elapsed, value)) return put_word(kNarrow, tag, elapsed, value);
+        if (kWide.holds(elapsed, value)) return put_word(kWide, tag, elapsed, value);
       }
     }
     write_in_full({event.kind, event.detail, static_cast<int64_t>(ref), event.size}, owner, thread,
@@ -94,6 +94,11 @@ class alignas(128) Lane {
     std::byte* const place = next_;
     next_ = place + sizeof value;
     std::memcpy(place, &value, sizeof value);
+  }
+  [[gnu::always_inline]] void put_word(WordLayout layout, Tag tag, uint64_t time, uint64_t value) {
+    const uint64_t word = (value << layout.value_shift()) | (time << (kTagBits + 1)) | layout.mark |
+                          static_cast<uint64_t>(tag);
+    std::memcpy(std::exchange(next_, next_ + layout.bytes), &word, layout.bytes);
   }
   void put_tag(Tag tag, uint8_t rest) {
     put(static_cast<uint8_t>((rest << kTagBits) | static_cast<uint8_t>(tag)));

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/backend.hpp"
 
 namespace allocscope {
 
-// An owner's live allocations by address: an open-addressed table with no tombstones.
+// Live allocations by address. Its buckets are small and mostly empty, so a search seldom takes a
+// branch that the processor did not expect. A new entry takes the slot that was freed last, which
+// is still in the cache.
 class Ledger {
  public:
   struct Entry {
@@ -16,59 +20,47 @@ class Ledger {
     int64_t id = 0;
   };
 
-  // A collision is a mispredicted branch, so a table stays sparse while it has fewer slots than
-  // this.
-  explicit Ledger(size_t sparse_slots = 1 << 12) : sparse_slots_(sparse_slots) {}
-
   [[nodiscard]] size_t size() const { return count_; }
   [[nodiscard]] int64_t bytes() const {
-    return static_cast<int64_t>(slots_.size() * sizeof(Entry));
+    return static_cast<int64_t>((slots_.size() * sizeof(Slot)) + (buckets_.size() * sizeof(Link)));
   }
-  [[nodiscard]] bool is_full() const {
-    return count_ * (slots_.size() < sparse_slots_ ? 16 : 3) >= slots_.size();
-  }
+  [[nodiscard]] bool is_full() const { return vacant_ == kNone; }
 
-  void grow() { rebuild(std::max<size_t>(slots_.size() * 2, 64)); }
+  void grow() { rebuild(std::max<size_t>(slots_.size() * 2, 16)); }
 
   // Gives back the room that a burst of blocks took, once nearly all of them are freed, and says
   // how many bytes that was.
   int64_t shrink() {
     const int64_t before = bytes();
-    if (slots_.size() > sparse_slots_ && count_ * 16 < sparse_slots_) rebuild(sparse_slots_);
+    if (slots_.size() > kKeptSlots && count_ * 4 < kKeptSlots) rebuild(kKeptSlots);
     return before - bytes();
   }
 
-  void prefetch(Address address) const { __builtin_prefetch(&slots_[home(address)], 1); }
-
   // The table must not be full.
   void insert(const Entry& entry) {
-    size_t index = home(entry.block.address);
-    while (slots_[index].block.address != 0) index = next(index);
-    slots_[index] = entry;
+    const Link link = vacant_;
+    Slot& slot = slots_[link];
+    vacant_ = slot.next;
+    slot.entry = entry;
+    slot.next = std::exchange(bucket_of(entry.block.address), link);
     ++count_;
   }
 
-  Entry* find(Address address) {
-    if (count_ == 0) return nullptr;
-    for (size_t index = home(address); slots_[index].block.address != 0; index = next(index)) {
-      if (slots_[index].block.address == address) return &slots_[index];
-    }
-    return nullptr;
+  const Entry* find(Address address) {
+    const Link* link = link_to(address);
+    return link == nullptr ? nullptr : &slots_[*link].entry;
   }
 
-  void erase(Entry* entry) {
-    freed_[free_count_++ % kRemembered] = entry->block.address;
-    const size_t mask = slots_.size() - 1;
-    auto hole = static_cast<size_t>(entry - slots_.data());
-    for (size_t index = next(hole); slots_[index].block.address != 0; index = next(index)) {
-      // An entry may fill the hole if that does not put it before its home.
-      if (((index - home(slots_[index].block.address)) & mask) >= ((index - hole) & mask)) {
-        slots_[hole] = slots_[index];
-        hole = index;
-      }
-    }
-    slots_[hole].block.address = 0;
+  std::optional<Entry> extract(Address address) {
+    Link* link = link_to(address);
+    if (link == nullptr) return std::nullopt;
+    Slot& slot = slots_[*link];
+    const Entry entry = slot.entry;
+    slot.entry.block.address = 0;
+    vacant_ = std::exchange(*link, std::exchange(slot.next, vacant_));
     --count_;
+    freed_[free_count_++ % kRemembered] = address;
+    return entry;
   }
 
   // Tells a double free from a foreign pointer, for the latest frees.
@@ -79,43 +71,67 @@ class Ledger {
   template <class Visit>
   void for_each(Visit visit) const {
     if (count_ == 0) return;
-    for (const Entry& entry : slots_) {
-      if (entry.block.address != 0) visit(entry);
+    for (const Slot& slot : slots_) {
+      if (slot.entry.block.address != 0) visit(slot.entry);
     }
   }
 
   // Oldest first. The pointers last until the next change.
   std::vector<Entry*> entries() {
     std::vector<Entry*> found;
-    for (Entry& entry : slots_) {
-      if (entry.block.address != 0) found.push_back(&entry);
+    for (Slot& slot : slots_) {
+      if (slot.entry.block.address != 0) found.push_back(&slot.entry);
     }
     std::sort(found.begin(), found.end(), [](Entry* a, Entry* b) { return a->id < b->id; });
     return found;
   }
 
  private:
+  using Link = uint32_t;  // the index of a slot
+  struct Slot {
+    Entry entry;
+    Link next = kNone;  // in its bucket, or among the vacant slots
+  };
+
+  static constexpr Link kNone = 0;  // the first slot is never used
+  static constexpr size_t kBucketsPerSlot = 8;
+  static constexpr size_t kKeptSlots = 1024;
   static constexpr size_t kRemembered = 256;
 
   void rebuild(size_t slot_count) {
-    std::vector<Entry> old(slot_count);
+    std::vector<Slot> old(slot_count);
+    std::vector<Link> buckets(slot_count * kBucketsPerSlot);
     freed_.resize(kRemembered);
+    // Nothing throws from here on.
     old.swap(slots_);
-    shift_ = 64 - std::countr_zero(slots_.size());
+    buckets_ = std::move(buckets);
+    shift_ = 64 - std::countr_zero(buckets_.size());
     count_ = 0;
-    for (const Entry& entry : old) {
-      if (entry.block.address != 0) insert(entry);
+    vacant_ = kNone;
+    for (size_t link = slot_count - 1; link != kNone; --link) {
+      slots_[link].next = std::exchange(vacant_, static_cast<Link>(link));
+    }
+    for (const Slot& slot : old) {
+      if (slot.entry.block.address != 0) insert(slot.entry);
     }
   }
 
-  [[nodiscard]] size_t home(Address address) const {
-    return (address * 0x9e3779b97f4a7c15U) >> shift_;
-  }
-  [[nodiscard]] size_t next(size_t index) const { return (index + 1) & (slots_.size() - 1); }
+  Link& bucket_of(Address address) { return buckets_[(address * 0x9e3779b97f4a7c15U) >> shift_]; }
 
-  std::vector<Entry> slots_;
+  Link* link_to(Address address) {
+    if (count_ == 0) return nullptr;
+    for (Link* link = &bucket_of(address); *link != kNone; link = &slots_[*link].next) {
+      if (slots_[*link].entry.block.address == address) [[likely]] {
+        return link;
+      }
+    }
+    return nullptr;
+  }
+
+  std::vector<Slot> slots_;
+  std::vector<Link> buckets_;
   size_t count_ = 0;
-  size_t sparse_slots_;
+  Link vacant_ = kNone;
   int shift_ = 0;
   size_t free_count_ = 0;
   std::vector<Address> freed_;

@@ -85,7 +85,6 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
     }
     promised_bytes_ -= promised;
     const int64_t id = lane_.count_allocation();
-    ledger_.prefetch(block.address);  // it arrives while the clock is read
     emit_inline({Kind::allocate, detail_of(request.stream), id, static_cast<int64_t>(block.size)});
     ledger_.insert({block, id});
     if (!segments_.empty()) write_place(block.address);
@@ -111,6 +110,7 @@ allocscope_status Owner::free(Address address, const Stream& stream) {
 }
 
 allocscope_status Owner::give_back(Address address, const Stream& stream) {
+  __builtin_prefetch(to_pointer(address - 1));  // malloc's header, while the ledger is searched
   if (has_large_blocks_.load(std::memory_order_relaxed)) [[unlikely]] {
     look_for_peak(address);
   }
@@ -118,10 +118,9 @@ allocscope_status Owner::give_back(Address address, const Stream& stream) {
   bool may_release = false;
   {
     const Guard guard(lane_);
-    if (Ledger::Entry* entry = is_closing_ ? nullptr : ledger_.find(address)) [[likely]] {
+    if (const auto entry = is_closing_ ? std::nullopt : ledger_.extract(address)) [[likely]] {
       block = entry->block;
       emit_inline({Kind::free, detail_of(stream), entry->id, static_cast<int64_t>(block.size)});
-      ledger_.erase(entry);
       may_release = state_.dispose_requested != 0 && state_.live_allocation_count == 0;
     }
   }

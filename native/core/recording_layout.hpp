@@ -16,7 +16,7 @@
 namespace allocscope {
 
 constexpr char kRecordingMagic[8] = {'A', 'L', 'L', 'O', 'C', 'R', 'E', 'C'};
-constexpr uint32_t kRecordingLayout = 4;
+constexpr uint32_t kRecordingLayout = 5;
 constexpr size_t kPageBytes = 4096;
 constexpr size_t kLaneCount = 16;
 constexpr size_t kHeaderBytes = (1 + kLaneCount) * kPageBytes;
@@ -82,15 +82,29 @@ enum class Tag : uint8_t {
   // The kind is in the rest of that byte. Then come the detail, and in LEB128 the time, the owner,
   // the thread, the ref and the size.
   full,
-  // One word, with the time in its low half, and the size or the block in its high half. The owner,
-  // thread and detail are those of the lane's last allocation or free.
+  // One word, with the time and then the size or the block. The next bit tells a `kNarrow` word
+  // from
+  // a `kWide` one. The owner, thread and detail are those of the lane's last allocation or free.
   allocate,
   free,
   // A piece of the next string, after its length in LEB128. The next bit marks the last piece.
   text,
 };
 constexpr int kTagBits = 2;
-constexpr size_t kShortestRecord = 7;  // of an event
+
+struct WordLayout {
+  uint64_t mark;
+  size_t bytes;
+  int time_bits;
+
+  [[nodiscard]] constexpr int value_shift() const { return kTagBits + 1 + time_bits; }
+  [[nodiscard]] constexpr bool holds(uint64_t time, uint64_t value) const {
+    return ((time >> time_bits) | (value >> ((8 * bytes) - value_shift()))) == 0;
+  }
+};
+constexpr WordLayout kNarrow{0, 4, 12};
+constexpr WordLayout kWide{1 << kTagBits, 8, 29};
+constexpr size_t kShortestRecord = kNarrow.bytes;  // of an event
 static_assert(std::endian::native == std::endian::little);
 
 // What a note calls the allocation that a lane counted as its `count`th.

@@ -136,12 +136,11 @@ bool Decoder::number(Event& event) {
     event.ref = position_.allocation_count++;
     add_live({{key, static_cast<uint64_t>(event.size)}, event.ref});
   } else if (event.kind == Kind::free || event.kind == Kind::leftover) {
-    Ledger::Entry* entry = live_.find(key);
-    if (entry == nullptr) return false;
+    const auto entry = live_.extract(key);
+    if (!entry) return false;
     freed_.emplace_back(event.ref, entry->id);
     event.ref = entry->id;
     event.size = static_cast<int64_t>(entry->block.size);
-    live_.erase(entry);
   }
   return true;
 }

@@ -55,7 +55,7 @@ class Decoder {
 
   Position position_;
   LaneDecoder::Texts texts_;
-  Ledger live_{0};  // by `allocation_id` + 1, with the allocation's number
+  Ledger live_;  // by `allocation_id` + 1, with the allocation's number
   std::vector<std::pair<int64_t, int64_t>> freed_;  // the ids and numbers in the last piece
   std::array<std::vector<Record>, kLaneCount> records_;
 };

@@ -72,10 +72,12 @@ bool LaneDecoder::decode(std::span<const std::byte> bytes, uint64_t start, size_
         detail_ = event.detail;
       }
     } else {
-      const auto word = input.take<uint64_t>();
+      const bool is_wide = (static_cast<uint8_t>(input.rest[0]) & kWide.mark) != 0;
+      const WordLayout& layout = is_wide ? kWide : kNarrow;
+      const uint64_t word = is_wide ? input.take<uint64_t>() : input.take<uint32_t>();
       event.kind = tag == Tag::free ? Kind::free : Kind::allocate;
-      elapsed = static_cast<uint32_t>(word) >> kTagBits;
-      event.ref = event.size = static_cast<int64_t>(word >> 32);
+      elapsed = (word % (uint64_t{1} << layout.value_shift())) >> (kTagBits + 1);
+      event.ref = event.size = static_cast<int64_t>(word >> layout.value_shift());
     }
     if (!input.is_sound || event.kind < Kind::allocate || event.kind > Kind::distinct ||
         elapsed > kLatestNs - std::min(time_, kLatestNs)) {

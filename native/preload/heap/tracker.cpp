@@ -128,11 +128,7 @@ int64_t Tracker::count(Shard& shard, const Ledger::Entry& entry, int sign) {
 
 int64_t Tracker::erase(Shard& shard, Address address) {
   for (Ledger* ledger : {&shard.small, &shard.measured}) {
-    if (Ledger::Entry* entry = ledger->find(address)) {
-      const int64_t bytes = count(shard, *entry, -1);
-      ledger->erase(entry);
-      return bytes;
-    }
+    if (const auto entry = ledger->extract(address)) return count(shard, *entry, -1);
   }
   return 0;
 }

@@ -105,8 +105,8 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
   struct alignas(64) Shard {
     SpinLock lock;
     std::atomic<int64_t> bytes = 0;
-    Ledger small{0};
-    Ledger measured{0};
+    Ledger small;
+    Ledger measured;
   };
 
   Tracker();

@@ -91,6 +91,18 @@ def test_the_groups_that_are_passed_over_hold_no_large_band(long, part, monkeypa
     assert sorted(areas[number] for number in found) == sorted(areas.values())[-20:]
 
 
+@pytest.mark.parametrize("part", [(0, 1), (0.5, 0.51)])
+def test_each_pixel_of_the_bands_has_the_allocation_that_is_live_at_its_height(long, part):
+    view = [share * long.end_time for share in part]
+    found = bands.bands(long, "host", *view, 40, 64, lambda least, most: (least / 2, most * 1.1))
+    heights = found.bottom + (np.arange(64)[::-1] + 0.5) * (found.top - found.bottom) / 64
+    born, died = long.born[found.ids], long.died[found.ids]
+    for pixels, end in zip(found.grid.T, column_edges(long, *view, 40)[1:], strict=True):
+        tops = np.cumsum(long.events.size[born] * ((born < end) & (end <= died)))
+        assert np.array_equal(pixels.clip(max=len(tops)), tops.searchsorted(heights, "right"))
+    assert len(np.unique(found.grid)) > 10
+
+
 def test_layers_and_sizes_that_are_summed_in_pieces_are_the_same(long, monkeypatch):
     def drawn():
         stack = layers(long, "host", "site")

@@ -6,6 +6,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Signal
+from PySide6.QtGui import QImage
 
 from inspector.analysis.listing import describe_allocation
 from inspector.analysis.plot_data.bands import Bands
@@ -38,7 +39,7 @@ def coloured(shown: Bands, colours: Theme, selected: int | None) -> NDArray[np.u
     count = len(colours.series)
     numbers = shown.ids % 2 * count + _colour_numbers(shown, colours)
     numbers[shown.ids == selected] = 2 * count
-    return np.append(numbers, (2 * count + 1, 2 * count + 2)).astype(np.uint8)[shown.grid]
+    return np.append(numbers, (2 * count + 1, 2 * count + 2)).astype(np.uint8).take(shown.grid)
 
 
 def _palette(colours: Theme) -> NDArray[np.uint8]:
@@ -49,6 +50,13 @@ def _palette(colours: Theme) -> NDArray[np.uint8]:
     return lookup
 
 
+class _Picture(pg.ImageItem):
+    def render(self) -> None:
+        """Qt stretches an image in the screen's own format several times as fast."""
+        super().render()
+        self.qimage.convertTo(QImage.Format.Format_RGB32)
+
+
 class BandPlot(Timeline):
     """Its picture is made off the UI thread. Until the next is ready, the last one is stretched."""
 
@@ -57,7 +65,7 @@ class BandPlot(Timeline):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "Lifetimes")
         self.bands: Bands | None = None
-        self.image = pg.ImageItem(axisOrder="row-major")
+        self.image = _Picture(axisOrder="row-major")
         self.view_box.addItem(self.image, ignoreBounds=True)
         self._size: object = None
 

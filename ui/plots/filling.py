@@ -24,7 +24,7 @@ def fill_rects(painter: QPainter, colour: QColor, xs: NDArray[Any], *sides: Arra
 def fill_band(
     painter: QPainter, edges: NDArray[Any], top: NDArray[Any], bottom: Any, colour: QColor
 ) -> None:
-    """Fills between two heights that are given for each column between `edges`.
+    """Fills with an opaque colour, between two heights for each column between `edges`.
 
     A ragged polygon takes Qt ten times as long as its columns do. Level columns are merged, and so
     is the strip that all of them cover. Where few merge, a mask is quicker still.
@@ -56,6 +56,7 @@ def _fill_mask(
         mask = rows >= top
         if bottom.min() < last:
             mask &= rows < bottom
-        image = QImage(mask.data, len(top), len(rows), len(top), QImage.Format.Format_Indexed8)
-        image.setColorTable([0, colour.rgba()])
+        # Qt draws this format five times as fast as a mask with a table of colours.
+        pixels = mask * np.uint32(colour.rgb())
+        image = QImage(pixels.data, len(top), len(rows), QImage.Format.Format_ARGB32_Premultiplied)
         painter.drawImage(QRectF(edges[0], first, edges[-1] - edges[0], len(rows)), image)

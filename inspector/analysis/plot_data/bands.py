@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector import _reader
 from inspector.analysis import allocations
 from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.sites import attribution
@@ -29,7 +30,7 @@ class Bands:
     largest_sites: list[str]  # each once, by the bytes of its bands
     # For each pixel, by row from the top and then by column: an index into `ids`. The value
     # len(ids) stands for allocations too small or brief to draw, and len(ids) + 1 for empty space.
-    grid: Ints
+    grid: NDArray[np.uint16]
 
 
 def _areas(trace: Trace, ids: Ints, first: int, last: int) -> NDArray[np.float64]:
@@ -93,17 +94,16 @@ def bands(
     ids = _largest(trace, space, int(edges[0]), int(edges[-1]))
     lowest, highest = envelope(trace, space, edges).live
     bottom, top = fit(int(lowest.min()), int(highest.max()))
-    is_alive = (trace.born[ids, None] < edges[1:]) & (trace.died[ids, None] >= edges[1:])
-    tops = np.cumsum(is_alive * allocations.sizes(trace, ids)[:, None], axis=0)
-    rows = np.round((np.vstack((tops, highest)) - bottom) * (height / (top - bottom)))
-    rows = rows.clip(0, height).astype(np.int64)
-    # A pixel belongs to the first band whose top is above it: count the tops at or below it.
-    counts = np.bincount((rows * width + np.arange(width)).ravel(), minlength=(height + 1) * width)
-    grid = np.cumsum(counts.reshape(-1, width)[:height], axis=0, dtype=np.int32)[::-1]
+    scale, sizes = height / (top - bottom), allocations.sizes(trace, ids)
+    is_empty = np.arange(height - 0.5, 0, -1)[:, None] >= (highest - bottom) * scale
+    grid = np.add(is_empty, len(ids), dtype=np.uint16)
+    # A column shows what is live at its end.
+    firsts, lasts = (edges[1:].searchsorted(at[ids], "right") for at in (trace.born, trace.died))
+    _reader.stack_bands(firsts, lasts, sizes.astype(np.float64) * scale, -bottom * scale, grid)
     found = attribution(trace)
     sites = [found.sites[number].name for number in found.of_events(trace.born[ids]).tolist()]
     totals: Counter[str] = Counter()
-    for site, size in zip(sites, allocations.sizes(trace, ids).tolist(), strict=True):
+    for site, size in zip(sites, sizes.tolist(), strict=True):
         totals[site] += size
     largest = [site for site, _ in totals.most_common()]
     return Bands(start, end, bottom, top, ids, sites, largest, grid)

@@ -6,6 +6,7 @@ namespace allocscope::python {
 
 namespace nb = nanobind;
 
+void bind_bands(nb::module_& module);
 void bind_pickle(nb::module_& module);
 void bind_reader(nb::module_& module);
 

@@ -3,5 +3,6 @@
 
 NB_MODULE(_reader, module) {  // NOLINT(performance-unnecessary-value-param)
   allocscope::python::bind_reader(module);
+  allocscope::python::bind_bands(module);
   allocscope::python::bind_pickle(module);
 }

@@ -3,15 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from PySide6.QtCore import QRect
+from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QBrush, QPainter
-from PySide6.QtWidgets import (
-    QComboBox,
-    QStyle,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
-    QTreeWidgetItem,
-)
+from PySide6.QtWidgets import QComboBox, QStyleOptionViewItem, QTreeWidgetItem
 
 from inspector.analysis.leases import lives, what_keeps
 from inspector.analysis.moments import counted_moment
@@ -23,9 +17,12 @@ from inspector.trace.trace import Trace
 from inspector.units import format_moment
 
 from ...common import theme
-from ...common.widgets import Index, Table, column, combo, label, set_choices, tip
+from ...common.widgets import RIGHT, Index, Table, column, combo, label, set_choices, tip
+from ...plots.drawing import write
 from ...state.document import Document
 from ..panel import Panel
+
+_INDENT = 12
 
 
 @dataclass(frozen=True)
@@ -43,21 +40,35 @@ class Moment:
         return is_same_owner and self.has_cursor == earlier.has_cursor
 
 
-class _SharedRow(QStyledItemDelegate):
+class _StateTable(Table):
     """Divides each row by its own value, so that one long value shortens no other row's label."""
 
-    def __init__(self, table: Table) -> None:
-        super().__init__(table)
-        self._table = table
+    def __init__(self) -> None:
+        super().__init__("Owner state", [Column(), *numeric("")])
+        self.setHeaderHidden(True)
+        self.setRootIsDecorated(True)
+        self.setIndentation(_INDENT)
+        self.setExpandsOnDoubleClick(False)
+        self.setSelectionMode(Table.SelectionMode.NoSelection)
+        self.itemClicked.connect(lambda item: item.setExpanded(not item.isExpanded()))
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        value, whole = index.sibling(index.row(), 1).data() or "", self._table.viewport().width()
-        split = whole - self._table.fontMetrics().horizontalAdvance(value) - 18
-        left, right = (split, whole) if index.column() else (option.rect.left(), split)
-        cell = QStyleOptionViewItem(option)
-        cell.rect = QRect(left, option.rect.top(), right - left, option.rect.height())
-        cell.state &= ~QStyle.StateFlag.State_MouseOver
-        super().paint(painter, cell, index)
+    def drawRow(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        """It paints the text itself, because the style sheet takes several times as long."""
+        colours, item, row = theme.current(), self.itemFromIndex(index), QRectF(option.rect)
+        row.setRight(self.viewport().width())
+        painter.fillRect(row, item.background(0))
+        if self.hasFocus() and item is self.currentItem():
+            painter.fillRect(row, theme.translucent(colours.accent, 40))
+        if is_heading := item.childCount() > 0:
+            self.drawBranches(
+                painter, QRect(4, option.rect.top(), _INDENT, option.rect.height()), index
+            )
+        row.adjust(_INDENT + 8 + (0 if is_heading else _INDENT), 0, -8, 0)
+        painter.setFont(item.font(0))
+        if value := item.text(1):
+            write(painter, row, value, colours.text, RIGHT, shortest=0)
+            row.adjust(0, 0, -painter.fontMetrics().horizontalAdvance(value) - 12, 0)
+        write(painter, row, item.text(0), item.foreground(0).color(), shortest=0)
 
 
 class OwnerStatePanel(Panel[Moment]):
@@ -73,15 +84,8 @@ class OwnerStatePanel(Panel[Moment]):
         self.owner.activated.connect(lambda index: document.select(index + 1))
         self.moment = label(role="muted", wraps=True)
         self.keeps = label(wraps=True)
-        self.table = Table("Owner state", [Column(), *numeric("")])
-        self.table.setHeaderHidden(True)
-        self.table.setRootIsDecorated(True)
-        self.table.setIndentation(12)
-        self.table.setExpandsOnDoubleClick(False)
-        self.table.itemClicked.connect(lambda item: item.setExpanded(not item.isExpanded()))
+        self.table = _StateTable()
         self._is_open: dict[str, bool] = {}  # by a group's title
-        self.table.setSelectionMode(Table.SelectionMode.NoSelection)
-        self.table.setItemDelegate(_SharedRow(self.table))
         top = column(self.owner, self.moment, self.keeps, margin=8, spacing=5)
         self.set_content(column(top, (self.table, 1), spacing=4))
         self._shown: Moment | None = None
@@ -140,10 +144,11 @@ class OwnerStatePanel(Panel[Moment]):
                 heading.setExpanded(self._is_open.get(group.title, not group.is_minor))
         marked = QBrush(theme.translucent(colours.reserved, 50))
         for heading, group in zip(table.items(), groups, strict=True):
-            heading.setForeground(0, QBrush(colours.error) if group.is_problem else QBrush())
+            heading.setForeground(0, colours.error if group.is_problem else colours.text)
             for at, (name, new, old) in enumerate(group.rows):
                 item = heading.child(at) or QTreeWidgetItem(heading)
                 table.fill(item, (name, f"• {new}" if old else new))
                 item.setToolTip(1, tip(f"It was {old} at the moment shown before." if old else ""))
-                for side in (0, 1):
-                    item.setBackground(side, marked if old else QBrush())
+                item.setForeground(0, colours.text)
+                item.setBackground(0, marked if old else QBrush())
+        table.viewport().update()  # Qt would paint only the cells that have changed

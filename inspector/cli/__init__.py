@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from pathlib import Path
 
 from inspector.cli.output import complain, tolerate_any_encoding
 from inspector.errors import InputError
@@ -24,6 +25,12 @@ def _dispatch(arguments: list[str]) -> int:
         return open_window(None, None, ())
     if arguments[0] in ("report", "compare", "check"):
         _prepare_to_read()
+    match arguments:
+        case ["report", file] if not file.startswith("-"):  # no flags, so skip Typer here too
+            from inspector.cli.report_printing import report_file
+
+            report_file(Path(file))
+            return 0
     import typer
 
     from inspector.cli.app import app, route

@@ -8,7 +8,8 @@ import typer
 from inspector.analysis.tables import Column, numeric
 from inspector.cli.flags import AsJson
 from inspector.cli.output import print_json, print_table, say
-from inspector.cli.report import File, Pid, read
+from inspector.cli.reading import read
+from inspector.cli.report import File, Pid
 from inspector.errors import InputError
 from inspector.units import format_bytes, parse_size, plural
 

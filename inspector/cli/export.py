@@ -6,8 +6,9 @@ import typer
 
 from inspector.cli.compare import MOMENT
 from inspector.cli.output import progress_bar
+from inspector.cli.reading import read
 from inspector.cli.record import Output
-from inspector.cli.report import File, read
+from inspector.cli.report import File
 
 
 def export(

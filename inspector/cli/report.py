@@ -1,37 +1,17 @@
 """`allocscope report`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from inspector.analysis import report_tables
-from inspector.analysis.tables import Table
 from inspector.cli.flags import AsJson
-from inspector.cli.output import print_json, print_table, progress_bar, say
-from inspector.errors import choose
-from inspector.units import format_bytes, plural
-
-if TYPE_CHECKING:
-    from inspector.trace.trace_set import TraceSet
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A snapshot file.")]
 Pid = Annotated[
     int | None,
     typer.Option(metavar="N", help="This process, in place of the one with the highest peak."),
 ]
-_MOST_PROCESSES = 40
-_MOST_ROWS = 12
-_MOST_SITES = 10
-_MOST_ACCOUNT_SITES = 6
-_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold cyan"}
-
-
-def read(file: Path) -> "TraceSet":
-    from inspector.trace.opening import open_traces
-
-    with progress_bar(f"Opening {file.name}") as show:
-        return open_traces(file, show)
 
 
 def report(
@@ -44,80 +24,6 @@ def report(
     pid: Pid = None,
 ) -> None:
     """Summarise a snapshot file."""
-    from inspector.analysis.compare import moment
-    from inspector.analysis.report import report as report_of
+    from inspector.cli.report_printing import report_file
 
-    grouping, whole = choose("grouping", by, ("site", "op_type", "owner", "phase")), read(file)
-    trace = whole.with_pid(pid)
-    position = None if at is None else moment(trace, at)
-    data = report_of(whole, position, None if pid is None else trace)
-    print_json(data) if as_json else print_report(data, grouping, at or "the peak")
-
-
-def _print_findings(data: dict[str, Any]) -> None:
-    findings = data["findings"]
-    say()
-    say("Findings", "bold")
-    if not findings:
-        say("None in what was observed." if data["unobserved"] else "None.", indent=2)
-    for finding in findings:
-        heading = f"{finding['severity']}: {finding['kind']}, {format_bytes(finding['bytes'])}"
-        if len(data["processes"]) > 1:
-            heading += f", in process {finding['pid']}"
-        say(heading, _STYLES[finding["severity"]], indent=2)
-        say(finding["message"], indent=4)
-        say(f"Next: {finding['next_step']}", "dim", indent=4)
-
-
-def _print_unless_empty(table: Table) -> None:
-    if table.rows:
-        print_table(table.title, table.columns, table.rows)
-
-
-def _print_memory(data: dict[str, Any], moment: str) -> None:
-    from inspector.analysis.memory_report import memory_table, peak_sentence
-
-    moments = {"at its peak": data["at_peak_rss"], "at the end": data["at_end"]}
-    if data["at_moment"]:
-        moments[f"at “{moment}”"] = data["at_moment"]
-    table = memory_table(moments, _MOST_ACCOUNT_SITES, least_share=0.005)
-    _print_unless_empty(table)
-    for sentence in filter(None, (peak_sentence(data, table), *data["memory_advice"])):
-        say(sentence, indent=2)
-
-
-def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak") -> None:
-    if data["unobserved"]:
-        say("Not observed", "bold red")
-        for sentence in data["unobserved"]:
-            say(sentence, indent=2)
-        say()
-    say(data["verdict"], "bold")
-    say()
-    versions = ", ".join(f"{name} {version}" for name, version in data["versions"].items())
-    say(f"{data['title']} · {data['evidence']} · {data['outcome']}", "bold")
-    say(" · ".join(filter(None, (plural(data["event_count"], "event"), versions))), "dim")
-    if data["cause"]:
-        say(data["cause"], "yellow")
-    if dropped := data["dropped_event_count"]:
-        say(
-            f"The {dropped:,} earlier events were dropped or thinned. The totals count them.",
-            "yellow",
-        )
-    _print_findings(data)
-    if len(data["processes"]) > 1:
-        table = report_tables.processes_table(data)
-        _print_unless_empty(report_tables.shortened(table, _MOST_PROCESSES))
-        say(report_tables.total_pss_sentence(data), indent=2)
-        say()
-        say(f"The rest is of process {data['pid']}. --pid chooses another.", "dim")
-    _print_memory(data, moment)
-    if data["owners"]:
-        _print_unless_empty(report_tables.totals_table(data))
-    _print_unless_empty(report_tables.devices_table(data))
-    _print_unless_empty(report_tables.alive_table(data, _MOST_SITES, by, moment))
-    for table in (report_tables.phases_table(data), report_tables.owners_table(data)):
-        _print_unless_empty(report_tables.shortened(table, _MOST_ROWS))
-    for remark in data["remarks"]:
-        say()
-        say(remark, "dim")
+    report_file(file, as_json, at, by, pid)

@@ -1,5 +1,6 @@
 """Makes traces from events as they arrive, checking and indexing each one once."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -61,7 +62,9 @@ class TraceBuilder:
     def events(self) -> Events:
         return Events(*(column.view for column in self._columns))
 
-    def append(self, more: Events) -> None:
+    def append(self, more: Events, filled_counts: Iterable[int] = ()) -> None:
+        """The builder's first events may still be arriving: `filled_counts` then says how many of
+        them are there, each time that more are."""
         begin = self._columns[0].count
         if begin + len(more) > MOST_EVENTS or len(self.owners) > MOST_OWNERS:
             raise UnsoundEventError(
@@ -72,8 +75,15 @@ class TraceBuilder:
         total = begin + len(more)
         for lifetimes in (self._born, self._died):
             lifetimes.room(len(more))  # room that is not written costs nothing
-        for start in range(begin, total, _PIECE):
-            self._take(start, min(start + _PIECE, total))
+        for filled in filled_counts:
+            if filled - begin > _WORTH_A_THREAD:
+                self._take_in_pieces(begin, filled)
+                begin = filled
+        self._take_in_pieces(begin, total)
+
+    def _take_in_pieces(self, begin: int, end: int) -> None:
+        for start in range(begin, end, _PIECE):
+            self._take(start, min(start + _PIECE, end))
             self.storage.release()
 
     def _set_count(self, count: int) -> None:

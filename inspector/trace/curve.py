@@ -47,7 +47,7 @@ class Curve:
     def peak(self, which: int = LIVE, begin: int = 0, end: int | None = None) -> Peak:
         end = len(self.events) if end is None else end
         while True:  # into the first of 256 parts that reaches the peak, until it is one event
-            edges = np.unique(np.linspace(begin, end, 257).astype(np.int64))
+            edges = np.linspace(begin, end, min(256, end - begin) + 1).astype(np.int64)
             if len(edges) == 1:
                 return Peak(self.at(begin)[which], begin)
             levels = self.measure(edges[:-1], edges[1:])[:, which]

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from inspector.errors import InputError
 from inspector.system.files import open_input
-from inspector.trace import recording
 from inspector.trace.folder import LAUNCH
-from inspector.trace.folder_reader import recover
 from inspector.trace.header import MAGIC
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
@@ -39,13 +37,17 @@ def open_traces(path: Path, progress: Callable[[float], None] = lambda _: None) 
     head = b"" if _is_recording_folder(path) else _head(path)
     try:
         if _is_recording_folder(path):
+            from inspector.trace.folder_reader import recover
+
             return recover(path)
         if head.startswith(_ZIP):
             from inspector.trace import snapshot_file  # pyarrow takes a while to import
 
             return snapshot_file.read(path, progress)
         if head.startswith(MAGIC):
-            trace = recording.RecordingReader(path).finish()
+            from inspector.trace.recording import RecordingReader
+
+            trace = RecordingReader(path).finish()
             if not trace.event_count:
                 raise InputError(f"{path} is a recording with no intact event. Record it again.")
             return TraceSet.of(trace)

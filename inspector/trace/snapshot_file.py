@@ -236,9 +236,16 @@ def _read_trace(reader: tables.Reader, folder: str, process: _Process, progress:
         builder.storage = storage_for(size)
         return builder.storage
 
-    name = f"{folder}events"
-    columns = reader.numbers(name, EVENT_TYPES, MOST_EVENTS, progress, count, choose_storage)
-    builder.append(Events(**columns))
+    def with_progress(filled_counts: Iterator[int]) -> Iterator[int]:
+        for filled in filled_counts:
+            progress(filled / count)
+            yield filled
+
+    arriving = reader.arriving_numbers(
+        f"{folder}events", EVENT_TYPES, MOST_EVENTS, count, choose_storage
+    )
+    with arriving as (columns, filled_counts):
+        builder.append(Events(**columns), with_progress(filled_counts))
     limits = dict.fromkeys(("node", "op_type", "name"), len(builder.strings))
     limits["owner"] = len(builder.owners) + 1
     builder.spans.extend(_read_table(reader, f"{folder}spans", SPAN, limits))

@@ -1,9 +1,11 @@
 """Parquet tables inside a zip archive."""
 
+import contextlib
+import io
 import struct
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inspector.errors import InputError
+from inspector.trace import zip_members
 from inspector.trace.columns import Ints
 from inspector.trace.storage import Storage
 
@@ -21,6 +24,8 @@ MOST_STRING_BYTES = 1 << 20
 MOST_TEXT_BYTES = 1 << 30
 _GROUP_ROWS = 1 << 18
 _NEARLY_CONSTANT = ("kind", "owner", "thread", "detail")
+
+Types = Mapping[str, type[np.integer[Any]]]
 
 
 def over_limit(path: Path, limit: str) -> InputError:
@@ -85,6 +90,11 @@ def write_strings(archive: zipfile.ZipFile, name: str, strings: list[str]) -> No
         )
 
 
+def _parquet_file(member: io.IOBase, metadata: Any = None) -> Any:
+    # Buffering ahead would read the Python object from Arrow's own threads.
+    return pq.ParquetFile(member, metadata=metadata, pre_buffer=False)
+
+
 class Reader:
     """Its limits apply to the tables of all the processes together."""
 
@@ -93,18 +103,17 @@ class Reader:
         self._rows: Counter[str] = Counter()
         self._text_bytes = 0
 
-    def _bytes(self, name: str) -> Any:
+    def _opener(self, name: str) -> Callable[[], io.IOBase]:
         entry = self._archive.getinfo(f"{name}.parquet")
         # Parquet is compressed already, so a tool that zips it again gains little.
         if entry.file_size > 20 * entry.compress_size + (1 << 20):
             raise over_limit(self._path, "20 times the packed size for a table")
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError(f"its {name} are packed in an unknown way")
-        with self._archive.open(entry) as member:
-            return pa.py_buffer(member.read(entry.file_size))  # checks the CRC
+        return zip_members.checked(self._archive, entry)
 
-    def _open(self, data: Any, name: str, most_rows: int, most_bytes: int | None) -> Any:
-        file = pq.ParquetFile(pa.BufferReader(data))
+    def _open(self, member: io.IOBase, name: str, most_rows: int, most_bytes: int | None) -> Any:
+        file = _parquet_file(member)
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
         rows = sum(group.num_rows for group in groups)
         name = name.rpartition("/")[2]
@@ -116,17 +125,23 @@ class Reader:
             raise over_limit(self._path, f"unpacked size for {name}")
         return file
 
-    def numbers(
+    def numbers(self, name: str, types: Types, most_rows: int) -> dict[str, Ints]:
+        with self.arriving_numbers(name, types, most_rows) as (columns, filled_counts):
+            list(filled_counts)
+        return columns
+
+    @contextlib.contextmanager
+    def arriving_numbers(
         self,
         name: str,
-        types: Mapping[str, type[np.integer[Any]]],
+        types: Types,
         most_rows: int,
-        progress: Callable[[float], None] = lambda _: None,
         expected_rows: int | None = None,
         storage_for: Callable[[int], Storage] = lambda _: Storage(),
-    ) -> dict[str, Ints]:
-        data = self._bytes(name)
-        metadata = self._open(data, name, most_rows, None).metadata
+    ) -> Iterator[tuple[dict[str, Ints], Iterator[int]]]:
+        """The columns, which other threads are filling, and the rising count of filled rows."""
+        open_member = self._opener(name)
+        metadata = self._open(open_member(), name, most_rows, None).metadata
         sizes = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
         starts = np.cumsum([0, *sizes]).tolist()
         if expected_rows not in (None, starts[-1]):
@@ -134,8 +149,8 @@ class Reader:
         storage = storage_for(starts[-1] * sum(np.dtype(kind).itemsize for kind in types.values()))
         columns = {key: storage.array(starts[-1], kind) for key, kind in types.items()}
 
-        def read_group(at: int) -> None:
-            file = pq.ParquetFile(pa.BufferReader(data), metadata=metadata)
+        def read_group(at: int) -> int:
+            file = _parquet_file(open_member(), metadata)
             group = file.read_row_group(at, list(types), use_threads=False)
             for key, column in columns.items():
                 values = (
@@ -148,15 +163,13 @@ class Reader:
                 offset = values.offset * column.itemsize
                 numbers = np.frombuffer(values.buffers()[1], column.dtype, sizes[at], offset)
                 storage.fill(column, starts[at], numbers)
+            return int(starts[at + 1])
 
         pool = ThreadPoolExecutor(min(8, pa.cpu_count()))
         try:
-            filled = [at for at, size in enumerate(sizes) if size]
-            for done, _ in enumerate(pool.map(read_group, filled), 1):
-                progress(done / len(filled))
+            yield columns, pool.map(read_group, [at for at, size in enumerate(sizes) if size])
         finally:
             pool.shutdown(cancel_futures=True)
-        return columns
 
     def optional_text(self, member_name: str) -> bytes:
         """A member that is not a table, or nothing if the archive lacks it."""
@@ -175,7 +188,7 @@ class Reader:
             return member.read(entry.file_size)
 
     def strings(self, name: str, most_rows: int) -> list[str]:
-        file = self._open(self._bytes(name), name, most_rows, MOST_TEXT_BYTES)
+        file = self._open(self._opener(name)(), name, most_rows, MOST_TEXT_BYTES)
         texts: list[str] = []
         for batch in file.iter_batches(256, columns=["text"], use_threads=False):
             self._text_bytes += batch.nbytes

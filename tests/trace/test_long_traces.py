@@ -1,11 +1,12 @@
 """What a long trace needs, tried on short ones by lowering the sizes at which it begins."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from inspector import load
+from inspector import InputError, load
 from inspector.analysis import allocations
 from inspector.analysis.growth import in_owners
 from inspector.analysis.plot_data import bands
@@ -14,7 +15,7 @@ from inspector.analysis.plot_data.envelope import column_edges, envelope
 from inspector.analysis.plot_data.histogram import histogram
 from inspector.analysis.plot_data.stacking import layers
 from inspector.analysis.report import report
-from inspector.trace import builder, storage
+from inspector.trace import builder, storage, tables
 from inspector.trace.snapshot_file import save
 from support.reference import naive_levels
 from support.traces import generated_trace
@@ -28,6 +29,7 @@ def long():
 def test_a_trace_in_a_mapped_file_gives_the_same_answers_and_leaves_nothing(
     long, tmp_path, monkeypatch, cache_home
 ):
+    monkeypatch.setattr(tables, "_GROUP_ROWS", 400)
     save(long, tmp_path / "m.allocs")
     view = "host", long.start_time, long.end_time, 50, 40
     expected = report(long), bands.bands(long, *view).ids.tolist()
@@ -42,6 +44,16 @@ def test_a_trace_in_a_mapped_file_gives_the_same_answers_and_leaves_nothing(
     assert (report(mapped), bands.bands(mapped, *view).ids.tolist()) == expected
     assert mapped.block_times.tolist() == long.events.time[255::256].tolist()
     assert not any((cache_home / "allocscope" / "traces").iterdir())
+
+
+def test_a_false_event_is_named_while_later_ones_are_still_being_read(long, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_GROUP_ROWS", 400)
+    monkeypatch.setattr(builder, "_WORTH_A_THREAD", 500)
+    times = long.events.time.copy()
+    times[2000] = 0
+    save(replace(long, events=replace(long.events, time=times)), tmp_path / "m.allocs")
+    with pytest.raises(InputError, match="event 2,000 cannot be true, because time runs backwards"):
+        load(tmp_path / "m.allocs")
 
 
 def test_dense_columns_end_near_their_time_and_lose_no_spike(long):

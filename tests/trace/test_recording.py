@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from inspector import InputError, load
+from inspector import InputError, _native, load
 from inspector.engine import journal
 from inspector.engine.owner import allocate, create_owner
 from inspector.engine.state import state_of
@@ -32,6 +32,20 @@ def test_a_growing_recording_gives_the_current_state_and_leaves_earlier_traces_a
     # The engine and the reader count with the same function, so check both against the calls.
     seen = [(state.free_count, state.peak_live_allocation_bytes) for _, state in looks]
     assert seen == [(size, size) for size in range(1, 20)]
+
+
+def test_sizes_on_either_side_of_each_record_s_limit_are_read_back(path):
+    owner = create_owner("any size", "virtual")
+    sizes = [2**bits + step for bits in range(1, 40) for step in (-1, 0)]
+    for size in sizes:
+        churn = _native.Churn(owner, 0, size, size, 0, 2, 1)  # quick enough for the shortest times
+        churn.run(20)
+        churn.free_all()
+    journal.stop()
+    trace = load(path)
+    ours = trace.born[trace.events.owner[trace.born] == len(trace.owners)]
+    assert list(dict.fromkeys(trace.events.size[ours].tolist())) == sizes
+    assert trace.owner_states()[-1] == state_of(owner)
 
 
 def test_a_recording_that_is_cut_short_keeps_its_first_events(path):

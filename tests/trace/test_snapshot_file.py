@@ -62,6 +62,17 @@ def test_unknown_manifest_keys_are_ignored(path):
     assert load(path).event_count == TRACE.event_count
 
 
+@pytest.mark.parametrize("packing", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_file_that_another_tool_zipped_again_opens(path, packing):
+    again = path.with_name("again.allocs")
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(again, "w") as new:
+        for name in reversed(old.namelist()):
+            entry = zipfile.ZipInfo(name)
+            entry.extra = b"UT\x05\x00\x01\x00\x00\x00\x00"  # a timestamp, as `zip` adds
+            new.writestr(entry, old.read(name), packing)
+    assert report(load(again)) == report(TRACE)
+
+
 def test_a_damaged_file_is_refused_and_never_misread(path):
     whole, rng = path.read_bytes(), random.Random(0)
     for _ in range(150):

@@ -1,6 +1,7 @@
 """Starts the window, or renders it to a picture."""
 
 import functools
+import gc
 import signal
 import sys
 import tempfile
@@ -24,7 +25,10 @@ from .pictures import save_picture
 
 
 def application() -> QApplication:
-    instance = cast(QApplication | None, QApplication.instance()) or QApplication(["allocscope"])
+    if (instance := cast(QApplication | None, QApplication.instance())) is None:
+        instance = QApplication(["allocscope"])
+        gc.freeze()  # going through the imported modules would stall the window at each collection
+        sys.setswitchinterval(0.001)  # a frame waits for busy background threads several times
     instance.setApplicationName("Allocscope")
     instance.setDesktopFileName("allocscope")
     return instance

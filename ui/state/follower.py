@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 from inspector.analysis.accounts import at_peak
 from inspector.analysis.leases import lives
@@ -26,8 +27,9 @@ def precomputed(traces: TraceSet) -> TraceSet:
 
 
 class Follower:
-    def __init__(self, run: SupervisedProcess) -> None:
-        self.run = run
+    def __init__(self, run: SupervisedProcess, announce: Callable[[], object]) -> None:
+        """Its thread calls `announce` whenever `latest` has grown."""
+        self.run, self._announce = run, announce
         self.latest: TraceSet | None = None
         self.error = ""
         self._thread = threading.Thread(target=self._follow, name="follower")
@@ -40,11 +42,12 @@ class Follower:
     def _follow(self) -> None:
         try:
             while self.run.poll():
-                started = time.monotonic()
+                started = time.thread_time()
                 if self.run.read():
                     self.latest = precomputed(self.run.traces())
+                    self._announce()
                 # Resting as long as it worked leaves the interpreter to the UI thread.
-                time.sleep(max(_INTERVAL, min(time.monotonic() - started, 0.5)))
+                time.sleep(max(_INTERVAL, min(time.thread_time() - started, 0.5)))
             self.latest = precomputed(self.run.finish_all())
         except InputError as error:
             self.error = str(error)

@@ -88,6 +88,7 @@ class Workspace(QObject):
     removing = Signal(object)
     failed = Signal(str)
     file_used = Signal(str)
+    _grown = Signal()  # from a follower's thread
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -97,6 +98,9 @@ class Workspace(QObject):
         self.tasks: list[BackgroundTask] = []
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._tick)
+        soon = QTimer(self, singleShot=True)  # however often a run grows meanwhile, it ticks once
+        soon.timeout.connect(self._tick)
+        self._grown.connect(soon.start)
         self.changed.connect(self._share_snapshots)
 
     @property
@@ -145,7 +149,7 @@ class Workspace(QObject):
         with self.reporting():
             process = launch()
             self._timer.start()
-            follower, scratch = Follower(process), process.scratch
+            follower, scratch = Follower(process, self._grown.emit), process.scratch
             return self.add(
                 Entry(title, follower=follower, scratch=scratch, source=source, stem=title)
             )

@@ -93,7 +93,7 @@ class Feeds:
         }
 
 
-def _generate(entry: ModelInput, shape: Shape, random: np.random.Generator) -> NDArray[Any]:
+def _generate(entry: ModelInput, shape: Shape, random: "np.random.Generator") -> NDArray[Any]:
     if entry.dtype not in np.sctypeDict:
         raise InputError(f"The input {entry.name!r} is a {entry.dtype}, which cannot be generated.")
     dtype = np.dtype(entry.dtype)

@@ -71,6 +71,16 @@ def test_docks_are_remembered_and_can_be_reset(user):
         assert window.dockWidgetArea(state) == Qt.DockWidgetArea.RightDockWidgetArea
 
 
+def test_docks_that_the_start_page_does_without_are_filled_and_sized_on_leaving_it(user, saved):
+    docks, line = user.window.docks.by_title, user.window.fontMetrics().height()
+    assert docks["Set-up"].widget() is None
+    assert not any(dock.toggleViewAction().isEnabled() for dock in docks.values())
+    user.open(source=saved)
+    assert all(dock.widget() and dock.toggleViewAction().isEnabled() for dock in docks.values())
+    assert docks["Set-up"].width() >= 21 * line and docks["Selection"].width() >= 17 * line
+    assert user.window.selection.owner_state.table.isVisible()
+
+
 def test_a_recent_file_is_offered_until_it_is_gone(user, saved):
     user.open(source=saved)
     user.press("home")

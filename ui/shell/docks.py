@@ -1,5 +1,7 @@
 """The docks and their arrangement, which is remembered and can be reset."""
 
+from typing import TypeVar
+
 from PySide6.QtCore import QByteArray, QSettings, Qt
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
@@ -8,6 +10,7 @@ from ..common.tab_order import OrderedDock
 LEFT, RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
 BOTTOM = Qt.DockWidgetArea.BottomDockWidgetArea
 _LAYOUT_VERSION = 2
+W = TypeVar("W", bound=QWidget)
 
 
 class Docks:
@@ -22,17 +25,17 @@ class Docks:
         ):
             window.setCorner(corner, side)
 
-    def add(
-        self, title: str, widget: QWidget, area: Qt.DockWidgetArea, behind: str = ""
-    ) -> QDockWidget:
+    def add(self, title: str, area: Qt.DockWidgetArea, behind: str = "") -> None:
         dock = self.by_title[title] = OrderedDock(title, self._window)
         dock.setObjectName(title)
-        dock.setWidget(widget)
         self._window.addDockWidget(area, dock)
         if behind:
             self._window.tabifyDockWidget(self.by_title[behind], dock)
             self.by_title[behind].raise_()
-        return dock
+
+    def fill(self, title: str, widget: W) -> W:
+        self.by_title[title].setWidget(widget)
+        return widget
 
     def size(self, sizes: dict[str, int], way: Qt.Orientation) -> None:
         self._window.resizeDocks(
@@ -55,6 +58,8 @@ class Docks:
 
     def set_in_use(self, is_in_use: bool) -> None:
         """They are put away on the start page."""
+        for dock in self.by_title.values():
+            dock.toggleViewAction().setEnabled(is_in_use)
         if is_in_use and not self._put_away.isEmpty():
             self._window.restoreState(self._put_away, _LAYOUT_VERSION)
             self._put_away = QByteArray()

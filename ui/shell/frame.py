@@ -75,25 +75,39 @@ class Frame(QMainWindow):
         """Built when it is first needed, so that the start page does not wait for pyqtgraph."""
         from .work_page import WorkPage
 
+        _ = self.setup, self.selection, self.bench  # their docks are shown with it
         page = WorkPage(self.workspace)
         page.experiments.workload_chosen.connect(self.set_up_with)
         self.pages.addWidget(page)
         return page
 
+    @functools.cached_property
+    def setup(self) -> SetupPanel:
+        return self.docks.fill("Set-up", SetupPanel(self.workspace))
+
+    @functools.cached_property
+    def selection(self) -> SelectionPane:
+        return self.docks.fill("Selection", SelectionPane(self.workspace))
+
+    @functools.cached_property
+    def bench(self) -> BenchPanel:
+        panel = BenchPanel(self.workspace)
+        panel.save_asked.connect(self.files.save)
+        panel.started.connect(self.docks.by_title["Bench"].raise_)
+        return self.docks.fill("Bench", panel)
+
     def _add_docks(self) -> None:
+        """The large ones stay empty until they are needed."""
         workspace, line_height = self.workspace, self.fontMetrics().height()
-        self.setup, self.selection = SetupPanel(workspace), SelectionPane(workspace)
-        self.entry_list, self.snapshots = EntryList(workspace), SnapshotList(workspace)
-        self.entry_list.close_asked.connect(self.files.close_entry)
-        self.bench = BenchPanel(workspace)
-        self.bench.save_asked.connect(self.files.save)
         self.docks = docks.Docks(self, self.settings)
-        self.docks.add("Set-up", self.setup, docks.LEFT)
-        self.docks.add("Selection", self.selection, docks.RIGHT)
-        self.docks.add("Snapshots", self.snapshots, docks.RIGHT)
-        self.docks.add("Runs", self.entry_list, docks.LEFT)
-        self.docks.add("Bench", self.bench, docks.LEFT, behind="Set-up")
-        self.bench.started.connect(self.docks.by_title["Bench"].raise_)
+        self.docks.add("Set-up", docks.LEFT)
+        self.docks.add("Selection", docks.RIGHT)
+        self.docks.add("Snapshots", docks.RIGHT)
+        self.docks.add("Runs", docks.LEFT)
+        self.docks.add("Bench", docks.LEFT, behind="Set-up")
+        self.snapshots = self.docks.fill("Snapshots", SnapshotList(workspace))
+        self.entry_list = self.docks.fill("Runs", EntryList(workspace))
+        self.entry_list.close_asked.connect(self.files.close_entry)
         self.docks.size(
             {"Set-up": 21 * line_height, "Selection": 17 * line_height}, Qt.Orientation.Horizontal
         )

@@ -79,6 +79,7 @@ class SetupPanel(QWidget):
         workspace.changed.connect(self._follow)
         workspace.ended.connect(self._refresh)
         self.load(resolve("transformer"))
+        self._follow()
 
     def load(self, source: Workload | Program) -> None:
         if isinstance(source, Program):

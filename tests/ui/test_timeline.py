@@ -121,6 +121,21 @@ def test_the_pointer_gets_a_crosshair_in_every_track_and_the_values_under_it(use
     assert not graph.readout.isVisible() and not leases.crosshair[0].isVisible()
 
 
+def test_the_readout_follows_a_graph_that_moves_under_the_pointer(user, pane):
+    graph = pane.graph
+    user.document.set_view(0, 4 * MS)
+    user.move(graph, user.point_at(graph, 2 * MS))
+    user.document.pan(6 * MS)
+    assert graph.readout.plain_text.endswith("Live\t12.0 MiB\nReserved\t16.0 MiB")
+    assert graph.crosshair[0].value() == pytest.approx(8, abs=0.1)
+
+
+def test_a_range_that_ends_as_it_began_does_not_read_as_empty(user, pane):
+    user.document.select_range((8 * MS, 8.1 * MS))
+    label = pane.graph.describe_range(user.trace, *user.document.time_range)
+    assert label.endswith("· live unchanged")
+
+
 def test_the_y_axis_fits_what_is_in_view_and_times_gain_digits(user, pane):
     graph = pane.graph
     user.key(graph, Key.Key_2)  # hides the reserved curve

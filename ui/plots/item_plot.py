@@ -99,6 +99,7 @@ class ItemPlot(Plot):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, (low, high) = event.key(), self.view_box.viewRange()[0]
         steps = Key.Key_Left, Key.Key_Right, Key.Key_Up, Key.Key_Down, Key.Key_Home, Key.Key_End
+        self.hover(None)
         if key in steps and self.boxes:
             self.current = self._neighbour(key)
         elif key in (Key.Key_Return, Key.Key_Enter) and self.box_of(self.current) is not None:
@@ -111,7 +112,6 @@ class ItemPlot(Plot):
         elif key == Key.Key_0:
             self.fit()
         else:
-            self.readout.hide()
             event.ignore()
             return
         self.refresh()

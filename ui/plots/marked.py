@@ -8,12 +8,16 @@ from inspector.analysis.phases import phase_at, phase_edges
 from inspector.text import quoted_code
 from inspector.trace.info import OwnerSnapshot
 from inspector.trace.trace import Trace
-from inspector.units import format_time
+from inspector.units import format_bytes, format_time
 
 from ..state.document import Document
 from . import markers
 from .severity import heading
 from .timeline import Timeline
+
+
+def describe_change(name: str, change: int) -> str:
+    return f"{name} {format_bytes(change, signed=True) if change else 'unchanged'}"
 
 
 class MarkedTimeline(Timeline):

@@ -1,5 +1,6 @@
 """What the tracks mark on their curves: phases, findings, snapshots, the peak and refusals."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -126,10 +127,14 @@ def draw_peak(
     if 0 < y - (above := graph.y_of(over) - 2) < graph.line_height:
         y = above
     width, height = graph.fontMetrics().horizontalAdvance(text) + 6, graph.line_height - 2
+    top = max(area.top(), y - height)
+    # Beside a marker that is in its way, rather than under it, where it would hide the curve.
+    row = QRectF(x - 6, top, 12, height)
+    taken = functools.reduce(QRectF.united, (m.box for m in markers if m.box.intersects(row)), row)
     places = (
-        QRectF(left, max(area.top(), y - height) + lane * graph.line_height, width, height)
+        QRectF(left, top + lane * graph.line_height, width, height)
         for lane in range(5)
-        for left in (x + 6, x - 6 - width)
+        for left in (x + 6, x - 6 - width, taken.right(), taken.left() - height - width)
     )
     for box in places:
         if area.contains(box) and not any(box.intersects(marker.box) for marker in markers):

@@ -21,7 +21,7 @@ from . import markers
 from .drawing import write_over
 from .filling import fill_band
 from .legend import Entry
-from .marked import MarkedTimeline
+from .marked import MarkedTimeline, describe_change
 
 LIVE, RESERVED, THE_REST = "Live", "Reserved", "the rest"
 
@@ -130,7 +130,7 @@ class MemoryGraph(MarkedTimeline):
     def change_between(self, trace: Trace, start: float, end: float) -> str:
         curve, ends = trace.curves[self.document.space], self.document.range_positions or (0, 0)
         before, after = (curve.at(position)[0] for position in ends)
-        return f"live {format_bytes(after - before, signed=True)}"
+        return describe_change("live", after - before)
 
     def values_at(self, point: QPointF, time: float, trace: Trace) -> list[str]:
         position, space = trace.position_at(time), self.document.space

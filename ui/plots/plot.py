@@ -102,6 +102,7 @@ class Plot(pg.PlotWidget):
         self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.viewport().setAutoFillBackground(False)
         self.scene().sigMouseClicked.connect(self._on_click)
+        self._pointer: QPointF | None = None
         self._style: object = None
         self._margins: object = None
         self.area = QRectF()  # inside the axes
@@ -175,6 +176,8 @@ class Plot(pg.PlotWidget):
         if self._is_built and self.isVisible():
             self._arrange()
             self.prepare()
+            if self._pointer is not None:  # something else may be under it now
+                self.hover(self._pointer)
             self.redraw()
 
     def refresh_legend(self) -> None:
@@ -226,6 +229,7 @@ class Plot(pg.PlotWidget):
         self.readout.show_at(point.toPoint(), text, self.swatches())
 
     def hover(self, point: QPointF | None) -> None:
+        self._pointer = point
         self.show_readout(point or QPointF(), "" if point is None else self.text_at(point))
 
     def _on_click(self, event: Any) -> None:

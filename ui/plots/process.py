@@ -25,7 +25,7 @@ from .accounts import account_colour
 from .drawing import write_over
 from .filling import fill_band
 from .legend import Entry
-from .marked import MarkedTimeline
+from .marked import MarkedTimeline, describe_change
 
 _LEAST_NAMED_SHARE = 0.03  # smaller layers are left to the readout, which lists them all
 _MOST_NAMED = 7  # accounts; so many fit on one row of a small screen
@@ -212,7 +212,7 @@ class ProcessTrack(MarkedTimeline):
         if self.stack is None or not len(self.stack.times):
             return ""
         change = int(self.stack.at(end).sum() - self.stack.at(start).sum())
-        return f"{self.stack.measure} {format_bytes(change, signed=True)}"
+        return describe_change(self.stack.measure, change)
 
     def values_at(self, point: QPointF, time: float, trace: Trace) -> list[str]:
         if self.stack is None or not len(self.stack.times):

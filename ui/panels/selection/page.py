@@ -14,6 +14,7 @@ from ...common.widgets import with_code
 # A native frame that has a function's name needs no offset, and only the stem of its library.
 _NATIVE = re.compile(r"^([^. ]+)\S*\+0x[0-9a-f]+ in (.+)$")
 _ABI_TAG = re.compile(r"\.cpython-\w+-\w+-linux-\w+(?=\.so$)")
+_SPACER = "<p style='margin:0; font-size:4px'>&nbsp;</p>"
 _MOST_FRAMES = 60
 _LONGEST_FRAME = 120
 
@@ -80,7 +81,7 @@ class Page:
                 f"<td align=right style='white-space:{right}; padding-left:8px'>{value}</td>"
                 "</tr></table>"
             )
-        return "<p style='margin:0; font-size:4px'>&nbsp;</p>" * has_labels + "".join(cells)
+        return _SPACER * has_labels + "".join(cells)
 
     def _source(self, source: SourceLines) -> str:
         colours, rows = self._colours, []
@@ -93,9 +94,10 @@ class Page:
                 f"<tr bgcolor='{shade.name()}'><td align=right width=1 "
                 f"style='white-space:nowrap; color:{colours.muted.name()}; padding-right:6px'>"
                 f"<small><code>{number}</code></small></td><td width='100%' "
-                f"style='white-space:pre-wrap'><small><code>{escape(text)}</code></small></td></tr>"
+                f"style='white-space:pre-wrap'><small><code>{escape(text or ' ')}</code>"
+                "</small></td></tr>"
             )
-        return f"<table width='100%' cellspacing=0 cellpadding=1>{''.join(rows)}</table>"
+        return f"<table width='100%' cellspacing=0 cellpadding=1>{''.join(rows)}</table>{_SPACER}"
 
     def _stack(self, stack: Sequence[str], chosen: int) -> str:
         lines = []

@@ -16,7 +16,7 @@ bool is_looking = false;
 bool is_found = false;
 
 template <auto Member, class Result, class... Arguments>
-Result first_call(Arguments... arguments) {
+Result first_call(Arguments... arguments) noexcept {
   if (is_looking) return Result();
   find_allocator();
   return (next.*Member)(arguments...);

@@ -20,17 +20,18 @@ struct CodeRange {
 };
 
 // Until they are looked up, each of these looks them all up and then calls the real one.
+// Without `noexcept`, passing a call on would take a frame, and not just a jump.
 struct Allocator {
-  void* (*malloc)(size_t);
-  void* (*calloc)(size_t, size_t);
-  void* (*realloc)(void*, size_t);
-  void (*free)(void*);
-  int (*posix_memalign)(void**, size_t, size_t);
-  void* (*aligned_alloc)(size_t, size_t);
-  void* (*memalign)(size_t, size_t);
-  void* (*valloc)(size_t);
-  size_t (*usable_size)(void*) = nullptr;  // null if it has none
-  bool is_usual = true;                    // it is the C library's
+  void* (*malloc)(size_t) noexcept;
+  void* (*calloc)(size_t, size_t) noexcept;
+  void* (*realloc)(void*, size_t) noexcept;
+  void (*free)(void*) noexcept;
+  int (*posix_memalign)(void**, size_t, size_t) noexcept;
+  void* (*aligned_alloc)(size_t, size_t) noexcept;
+  void* (*memalign)(size_t, size_t) noexcept;
+  void* (*valloc)(size_t) noexcept;
+  size_t (*usable_size)(void*) noexcept = nullptr;  // null if it has none
+  bool is_usual = true;                             // it is the C library's
   CodeRange code{};
 };
 

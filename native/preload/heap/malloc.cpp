@@ -12,28 +12,31 @@ namespace {
 
 // The rare path is a function of its own, so that the usual one needs no frame and ends in a jump.
 template <auto Function, class... Arguments>
-[[gnu::noinline]] void* allocate_chosen(Caller caller, size_t size, Arguments... arguments) {
+[[gnu::noinline]] void* allocate_chosen(Caller caller, size_t size,
+                                        Arguments... arguments) noexcept {
   return consider((next.*Function)(arguments...), size, caller);
 }
 
-[[gnu::noinline]] void* allocate_during_start(Caller caller, size_t size) {
+[[gnu::noinline]] void* allocate_during_start(Caller caller, size_t size) noexcept {
   allocscope::preload::poll_python();
   return is_chosen(size) ? consider(next.malloc(size), size, caller) : next.malloc(size);
 }
 
-[[gnu::noinline]] void free_tracked(void* block) {
+[[gnu::noinline]] void free_tracked(void* block) noexcept {
   forget(block);
   next.free(block);
 }
 
-[[gnu::noinline]] void* reallocate(Caller caller, void* block, size_t size, bool is_new_chosen) {
+[[gnu::noinline]] void* reallocate(Caller caller, void* block, size_t size,
+                                   bool is_new_chosen) noexcept {
   // Afterwards, the address may already be another thread's. A failure leaves the block untracked.
   if (tracked_addresses.may_have(block)) forget(block);
   void* moved = next.realloc(block, size);
   return is_new_chosen ? consider(moved, size, caller) : moved;
 }
 
-[[gnu::noinline]] int align_chosen(Caller caller, void** block, size_t alignment, size_t size) {
+[[gnu::noinline]] int align_chosen(Caller caller, void** block, size_t alignment,
+                                   size_t size) noexcept {
   const int error = next.posix_memalign(block, alignment, size);
   if (error == 0) consider(*block, size, caller);
   return error;

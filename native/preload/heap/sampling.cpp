@@ -24,7 +24,7 @@ constexpr uint64_t kLargestThinned = 1 << 20;
 constexpr int64_t kMostBytesOfThinnedSite = 4 << 20;
 // A large block that borrows its site stands for no other, so few need a stack of their own.
 constexpr uint16_t kMostBorrowing = 128;
-constexpr uint64_t kSamplesPerStack = kMostBorrowing / kMostThinning;
+constexpr uint64_t kSamplesPerStack = 32;
 constexpr int64_t kMostBlocksOfLendingSite = 2;
 constexpr size_t kFramesOfLargePlace = 8;
 constexpr size_t kFramesOfLender = 16;
@@ -246,7 +246,7 @@ uint64_t native_place(Caller caller, size_t size) {
 constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]]{};
 constinit AddressFilter tracked_addresses;
 
-void* consider(void* block, size_t size, Caller caller) {
+void* consider(void* block, size_t size, Caller caller) noexcept {
   if (this_thread.is_inside || block == nullptr) return block;
   Tracker* tracker = Tracker::instance();
   if (tracker == nullptr) return block;
@@ -260,7 +260,7 @@ void* consider(void* block, size_t size, Caller caller) {
   return block;
 }
 
-void forget(void* block) {
+void forget(void* block) noexcept {
   if (!this_thread.is_inside) Tracker::instance()->remove(block);
 }
 

@@ -63,9 +63,9 @@ class AddressFilter {
 }
 
 // For a block for which `is_chosen` was true. It returns the block, which may be null.
-void* consider(void* block, size_t size, Caller caller);
+void* consider(void* block, size_t size, Caller caller) noexcept;
 // Before a block that the filter may have is freed.
-void forget(void* block);
+void forget(void* block) noexcept;
 
 // Keeps the sampler out while it lives.
 class Inside {

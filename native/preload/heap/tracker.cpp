@@ -180,8 +180,12 @@ Site* Tracker::add(void* block, size_t size, float scale, const Caller& caller,
   {
     const Guard guard(shard.lock);
     const Ledger::Entry* entry = shard.measured.find(address);
-    is_large = entry != nullptr && entry->block.size >= kLargeBlock;
-    bytes = is_large ? entry->block.size : static_cast<uint64_t>(erase(shard, address));
+    bytes = entry == nullptr ? 0 : entry->block.size;
+    is_large = bytes >= kLargeBlock;
+    if (!is_large) {
+      // The others that a thinned sample stands for are handed out again at once, and stay in RSS.
+      bytes = std::min<uint64_t>(erase(shard, address), std::max(bytes, kMeanSampleGap));
+    }
   }
   before_release(bytes);
   if (!is_large) return;

@@ -17,14 +17,14 @@ Key, Held = Qt.Key, Qt.KeyboardModifier
 @pytest.mark.parametrize("has_floor", [False, True])
 @pytest.mark.parametrize("scale", [1, 2])
 def test_a_band_covers_each_column_from_its_top_to_its_bottom(qapp, run, has_floor, scale):
-    top, bottom = np.random.default_rng(0).integers(0, 40, (2, 200 // run)).repeat(run, axis=1)
-    bottom = np.array(30) if has_floor else bottom
-    image = QImage(200, 40 * scale, QImage.Format.Format_RGB32)
+    top, bottom = np.random.default_rng(0).integers(0, 150, (2, 200 // run)).repeat(run, axis=1)
+    bottom = np.array(130) if has_floor else bottom
+    image = QImage(200, 150 * scale, QImage.Format.Format_RGB32)
     image.setDevicePixelRatio(scale)
     image.fill(QColor("black"))
     with QPainter(image) as painter:
         fill_band(painter, np.arange(201) / scale, top, bottom, QColor("white"))
-    rows = np.arange(40).repeat(scale)[:, None]
+    rows = np.arange(150).repeat(scale)[:, None]
     assert np.array_equal(
         pg.functions.ndarray_from_qimage(image)[..., 1] > 0, (rows >= top) & (rows < bottom)
     )

@@ -229,6 +229,14 @@ def test_the_arrow_keys_and_enter_work_every_plot_of_items(user, known):
     assert cells(user.window.work.allocations, 6) == ["scratch"]
 
 
+def test_lifetimes_catches_up_with_a_pan_that_outran_it(user, known):
+    plot = user.view("Lifetimes").plot
+    for start in range(10):
+        user.document.set_view(start * MS, (start + 5) * MS)
+    user.settle()
+    assert (plot.bands.start, plot.bands.end) == (9 * MS, 14 * MS)
+
+
 def test_times_tell_apart_rows_that_are_nanoseconds_apart(user):
     made = CensusWriter()
     owner = made.owner()

@@ -20,6 +20,7 @@ Picture = tuple[Bands, NDArray[np.uint8]]
 class LifetimesPanel(Panel[Picture]):
     empty_text = "Each allocation appears here as a band, by its time and size."
     live_interval_ms = 150
+    rest_ms = 40  # a new picture in each frame of a pan would slow the pan down
 
     def __init__(self, document: Document) -> None:
         super().__init__(document, document.view_changed, document.selection_changed)

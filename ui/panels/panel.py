@@ -24,6 +24,7 @@ class Panel(QWidget, Generic[V]):
     empty_text = ""
     works_hidden = False
     live_interval_ms = 400  # how often it follows a growing trace
+    rest_ms = 0  # between two results, while it is asked for them faster than it makes them
 
     def __init__(self, document: Document, *triggers: SignalInstance) -> None:
         super().__init__()
@@ -71,7 +72,7 @@ class Panel(QWidget, Generic[V]):
                 if epoch == self.document.epoch:
                     self._show_reason(self.present(trace, future.result()))
 
-            self.document.background.submit(id(self), self.plan(trace), deliver)
+            self.document.background.submit(id(self), self.plan(trace), deliver, self.rest_ms)
 
     def _show_reason(self, reason: str | None) -> None:
         self.empty.setText(reason or "")

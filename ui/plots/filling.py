@@ -27,7 +27,7 @@ def fill_band(
     """Fills with an opaque colour, between two heights for each column between `edges`.
 
     A ragged polygon takes Qt ten times as long as its columns do. Level columns are merged, and so
-    is the strip that all of them cover. Where few merge, a mask is quicker still.
+    is the strip that all of them cover. A mask is quicker still, unless it is tall and most merge.
     """
     top, bottom = np.rint(top).astype(np.int16), np.rint(bottom).astype(np.int16)
     if not bottom.ndim:
@@ -37,9 +37,11 @@ def fill_band(
     is_step = np.ones(len(edges), bool)
     is_step[1:-1] = (top[1:] != top[:-1]) | (bottom[1:] != bottom[:-1])
     steps = is_step.nonzero()[0]
+    rows = np.arange(top.min(), bottom.max(), dtype=np.int16)
     # An exported SVG keeps its rectangles, which stay sharp at any size.
-    if len(steps) > len(edges) / 4 and painter.paintEngine().type() == QPaintEngine.Type.Raster:
-        _fill_mask(painter, edges, top, bottom, colour)
+    is_raster = painter.paintEngine().type() == QPaintEngine.Type.Raster
+    if is_raster and len(rows) < 64 + len(steps) / 2:
+        _fill_mask(painter, edges, rows, (rows[:, None] >= top) & (rows[:, None] < bottom), colour)
         return
     xs, top, bottom = edges[steps], top[steps[:-1]], bottom[steps[:-1]]
     shown = (bottom > top).nonzero()[0]
@@ -48,15 +50,10 @@ def fill_band(
 
 
 def _fill_mask(
-    painter: QPainter, edges: NDArray[Any], top: NDArray[Any], bottom: NDArray[Any], colour: QColor
+    painter: QPainter, edges: NDArray[Any], rows: NDArray[Any], mask: NDArray[Any], colour: QColor
 ) -> None:
-    first, last = int(top.min()), int(bottom.max())
-    if first < last:
-        rows = np.arange(first, last, dtype=np.int16)[:, None]
-        mask = rows >= top
-        if bottom.min() < last:
-            mask &= rows < bottom
+    if len(rows):
         # Qt draws this format five times as fast as a mask with a table of colours.
         pixels = mask * np.uint32(colour.rgb())
-        image = QImage(pixels.data, len(top), len(rows), QImage.Format.Format_ARGB32_Premultiplied)
-        painter.drawImage(QRectF(edges[0], first, edges[-1] - edges[0], len(rows)), image)
+        image = QImage(pixels.data, *mask.shape[::-1], QImage.Format.Format_ARGB32_Premultiplied)
+        painter.drawImage(QRectF(edges[0], rows[0], edges[-1] - edges[0], len(rows)), image)

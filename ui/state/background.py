@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 Progress = Callable[[float], None]
+Delivery = Callable[[Future[Any]], None]
 
 
 class CancelledError(Exception):
@@ -23,7 +24,7 @@ class BackgroundPool(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self._pool = ThreadPoolExecutor(4, "allocscope")
-        self._running: dict[Hashable, tuple[Future[Any], Callable[[Future[Any]], None]]] = {}
+        self._running: dict[Hashable, tuple[Future[Any], Delivery, int]] = {}
         self._waiting: dict[Hashable, Callable[[], None]] = {}
         self.is_closed = False
         self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
@@ -33,23 +34,30 @@ class BackgroundPool(QObject):
         return not self._running
 
     def submit(
-        self, key: Hashable, work: Callable[[], Any], then: Callable[[Future[Any]], None]
+        self, key: Hashable, work: Callable[[], Any], then: Delivery, rest_ms: int = 0
     ) -> None:
-        """`then` is called on the UI thread."""
+        """`then` is called on the UI thread. A job that waits by then starts `rest_ms` later."""
         if key in self._running:
-            self._waiting[key] = functools.partial(self.submit, key, work, then)
+            self._waiting[key] = functools.partial(self.submit, key, work, then, rest_ms)
         elif not self.is_closed:
             future = self._pool.submit(work)
-            self._running[key] = future, then
+            self._running[key] = future, then, rest_ms
             future.add_done_callback(lambda _: self._finished.emit([key]))
 
     def _deliver(self, keys: list[Hashable]) -> None:
         if self.is_closed:
             return
-        future, then = self._running.pop(keys[0])
-        if start_next := self._waiting.pop(keys[0], None):
-            start_next()
+        future, then, rest_ms = self._running[key := keys[0]]
+        if rest_ms and key in self._waiting:
+            QTimer.singleShot(rest_ms, self, lambda: self._start_next(key))
+        else:
+            self._start_next(key)
         then(future)
+
+    def _start_next(self, key: Hashable) -> None:
+        self._running.pop(key, None)
+        if start := self._waiting.pop(key, None):
+            start()
 
     def close(self) -> None:
         self.is_closed = True

@@ -54,6 +54,6 @@ def _fill_mask(
 ) -> None:
     if len(rows):
         # Qt draws this format five times as fast as a mask with a table of colours.
-        pixels = mask * np.uint32(colour.rgb())
-        image = QImage(pixels.data, *mask.shape[::-1], QImage.Format.Format_ARGB32_Premultiplied)
-        painter.drawImage(QRectF(edges[0], rows[0], edges[-1] - edges[0], len(rows)), image)
+        pixels, (height, width) = mask * np.uint32(colour.rgb()), mask.shape
+        image = QImage(pixels.data, width, height, QImage.Format.Format_ARGB32_Premultiplied)
+        painter.drawImage(QRectF(edges[0], rows[0], edges[-1] - edges[0], height), image)

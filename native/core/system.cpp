@@ -52,6 +52,7 @@ ProcessMemory read_statm() {
 }  // namespace
 
 int64_t monotonic_ns() { return read_clock(CLOCK_MONOTONIC); }
+int64_t coarse_monotonic_ns() { return read_clock(CLOCK_MONOTONIC_COARSE); }
 int64_t realtime_ns() { return read_clock(CLOCK_REALTIME); }
 int64_t thread_cpu_ns() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 int64_t thread_id() { return syscall(SYS_gettid); }

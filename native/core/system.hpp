@@ -8,6 +8,8 @@
 namespace allocscope::sys {
 
 int64_t monotonic_ns();
+// Several times as quick, and behind by a few milliseconds.
+int64_t coarse_monotonic_ns();
 int64_t realtime_ns();
 // Whether the kernel itself keeps time by the processor's cycle counter.
 bool trusts_cycle_counter();

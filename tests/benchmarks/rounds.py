@@ -1,6 +1,7 @@
 """The program that every tool observes. For each line of input it does one round of work, and
 prints the seconds taken. Its argument is the name of a loop, or the path of MiniLM."""
 
+import collections
 import json
 import os
 import sys
@@ -33,6 +34,15 @@ def many_lines(size):
     return lambda: exec(code)
 
 
+def queued(make, size, count):
+    def work():
+        queue = collections.deque(maxlen=count)
+        for _ in range(50_000):
+            queue.append(make(size, np.uint8))
+
+    return work
+
+
 LOOPS = {
     "bytes of 600": small_bytes,
     "JSON": lambda: [len(json.loads(DOCUMENT)) for _ in range(5)],
@@ -42,6 +52,9 @@ LOOPS = {
     "empty arrays of 200 KB": lambda: empty_arrays(200_000),
     "empty arrays of 4 MB": lambda: empty_arrays(4_000_000),
     "4 MB from 200 lines": many_lines(4_000_000),
+    "empty arrays of 40 KB, the last 500 kept": queued(np.empty, 40_000, 500),
+    "empty arrays of 200 KB, the last 16 kept": queued(np.empty, 200_000, 16),
+    "arrays of 40 KB of ones, the last 500 kept": queued(np.ones, 40_000, 500),
 }
 
 

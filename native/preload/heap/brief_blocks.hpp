@@ -10,7 +10,14 @@
 namespace allocscope::heap {
 
 // Only the thread that claimed a slot fills it. Any thread may empty it, by freeing its block.
-struct BriefBlock {
+struct alignas(64) BriefBlock {
+  void fill(uint64_t bytes, const MemorySite* of_site, bool may_leave) {
+    may_leave_rss.store(may_leave, std::memory_order_relaxed);
+    site.store(of_site, std::memory_order_relaxed);
+    size.store(bytes, std::memory_order_release);
+  }
+  void empty() { size.store(0, std::memory_order_release); }
+
   std::atomic<const ThreadState*> claimant = nullptr;
   std::atomic<Address> address = 0;  // it stays, and so does its count in the address filter
   std::atomic<uint64_t> size = 0;    // 0 once it is freed
@@ -28,6 +35,15 @@ class BriefBlocks {
         claimant == &this_thread ||
         (claimant == nullptr && slot.claimant.compare_exchange_strong(claimant, &this_thread));
     return is_ours && slot.size.load(std::memory_order_acquire) == 0 ? &slot : nullptr;
+  }
+
+  // The same, if its last block had this address too.
+  BriefBlock* recycled(Address address) {
+    BriefBlock& slot = slot_of(address);
+    const bool is_ready = slot.claimant.load(std::memory_order_relaxed) == &this_thread &&
+                          slot.address.load(std::memory_order_relaxed) == address &&
+                          slot.size.load(std::memory_order_acquire) == 0;
+    return is_ready ? &slot : nullptr;
   }
 
   BriefBlock* find(Address address) {

@@ -50,7 +50,7 @@ void* map(const Caller& caller, void* hint, size_t size, int access, int flags, 
     tracker.remove_mappings(to_address(start), in_whole_pages(size));
     if ((flags & MAP_ANONYMOUS) == 0) return;
     tracker.add_mapping(to_address(start), in_whole_pages(size), (flags & MAP_SHARED) != 0, caller);
-    tracker.take_census_if_due(caller, sys::monotonic_ns());
+    tracker.take_census_if_due(caller);
   });
   return start;
 }

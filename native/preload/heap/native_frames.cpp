@@ -93,9 +93,14 @@ void NativeFrames::add_to(Stack& stack, const Caller& caller, Address limit) {
 }
 
 bool NativeFrames::follow_known(Walk& walk) const {
-  while (!walk.is_done) {
-    const Return* at = returns_.find(walk.address);
-    const int32_t words = at == nullptr ? kUnknown : at->words.load(std::memory_order_relaxed);
+  for (const Return *inner = nullptr, *at = nullptr; !walk.is_done; inner = at) {
+    at = inner == nullptr ? nullptr : inner->outer.load(std::memory_order_acquire);
+    if (at == nullptr || at->address != walk.address) [[unlikely]] {
+      at = returns_.find(walk.address);
+      if (at == nullptr) return false;
+      if (inner != nullptr) inner->outer.store(at, std::memory_order_release);
+    }
+    const int32_t words = at->words.load(std::memory_order_relaxed);
     if (words == kOutermost) {
       walk.step(*at, nullptr, 0);
     } else if (words > 0 && walk.slot != nullptr && to_address(walk.slot + words) < walk.top) {
@@ -155,7 +160,9 @@ NativeFrames::Return& NativeFrames::learn(Address address) {
   const Frame frame = own_.has(to_pointer(address)) ? Frame{} : locate(address - 1);
   const std::lock_guard guard(lock_);
   Return* known = returns_.find(address);
-  return known != nullptr ? *known : *returns_.insert(address, new Return{frame});
+  return known != nullptr
+             ? *known
+             : *returns_.insert(address, new Return{.frame = frame, .address = address});
 }
 
 Frame NativeFrames::locate(Address address) {

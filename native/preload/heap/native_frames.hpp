@@ -56,6 +56,10 @@ class NativeFrames {
   struct Return {
     Frame frame;  // without a module for our own code, and for code that was generated at run time
     std::atomic<int32_t> words = kUnknown;  // to the next return address
+    Address address = 0;
+    // The next frame of the last stack that came through here. Following it is quicker than a
+    // search.
+    mutable std::atomic<const Return*> outer = nullptr;
   };
   struct Walk;
   struct Library : Module {

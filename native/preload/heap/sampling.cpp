@@ -23,7 +23,11 @@ constexpr uint16_t kMostThinning = 16;
 constexpr uint64_t kLargestThinned = 1 << 20;
 constexpr int64_t kMostBytesOfThinnedSite = 4 << 20;
 // A large block that borrows its site stands for no other, so few need a stack of their own.
-constexpr uint16_t kMostBorrowing = 128;
+constexpr uint16_t kMostBorrowing = 256;
+// A loop as quick as this leaves no time for a system call, so malloc keeps its blocks' pages.
+constexpr int64_t kQuickestTurnNs = 1000;
+constexpr int64_t kTurnsToJudge = 16;
+constexpr size_t kLargestKept = 32 << 20;  // glibc maps each larger block by itself
 constexpr uint64_t kSamplesPerStack = 32;
 constexpr int64_t kMostBlocksOfLendingSite = 2;
 constexpr size_t kFramesOfLargePlace = 8;
@@ -41,6 +45,8 @@ struct alignas(32) Place {
   std::atomic<int64_t> block_count;   // of its site, when that row began
   std::atomic<Site*> site;
   std::atomic<uint16_t> successor;  // the index of the place that was visited next, last time
+  std::atomic<uint16_t> loans;      // how many more large blocks may borrow its site
+  std::atomic<bool> keeps_pages;    // whether its large blocks stay in RSS when they are freed
 };
 
 constinit std::array<Place, 2048> places{};
@@ -99,7 +105,17 @@ float chance_of(size_t size) {
   return size >= kMediumBlock ? std::min(gaps, 1.0F) : -std::expm1(-gaps);
 }
 
-void adapt(Place& place, Site& site, size_t size, int64_t gap_ns, uint16_t most_thinning) {
+int64_t time_since_last_sample(Place& place, size_t size) {
+  const int64_t now = sys::monotonic_ns();
+  const int64_t gap_ns = now - std::exchange(this_thread.sampled_at_ns, now);
+  const int64_t turns = std::exchange(this_thread.loan_count, 0);
+  if (turns >= kTurnsToJudge && gap_ns < turns * kQuickestTurnNs && size < kLargestKept) {
+    place.keeps_pages.store(true, kRelaxed);
+  }
+  return gap_ns;
+}
+
+void adapt(Place& place, Site& site, size_t size, uint16_t most_thinning) {
   const int64_t block_count = site.block_count.load(kRelaxed);
   uint16_t thinning = place.thinning.load(kRelaxed);
   uint16_t quick_count = place.quick_count.load(kRelaxed);
@@ -107,8 +123,11 @@ void adapt(Place& place, Site& site, size_t size, int64_t gap_ns, uint16_t most_
   const bool holds_much = size >= kLargeBlock ? block_count > kMostBlocksOfLendingSite
                                               : block_count * each > kMostBytesOfThinnedSite;
   if (quick_count == 0) place.block_count.store(block_count, kRelaxed);
-  if (holds_much || gap_ns > kCoolGapNs) {
-    thinning = holds_much ? 1 : std::max(1, thinning / 2);
+  if (holds_much) {
+    thinning = 1;
+    quick_count = 0;
+  } else if (const int64_t gap_ns = time_since_last_sample(place, size); gap_ns > kCoolGapNs) {
+    thinning = std::max(1, thinning / 2);
     quick_count = 0;
   } else if (gap_ns < kHotGapNs && ++quick_count >= kQuickSamplesToThin) {
     const bool frees_most = block_count - place.block_count.load(kRelaxed) <= quick_count / 4;
@@ -133,8 +152,6 @@ Site* lender_at(const Place& place, uint64_t stack_key) {
                              Place& place, uint16_t stands_for, uint16_t most_thinning) {
   const Inside inside;
   const int program_errno = errno;
-  const int64_t now = sys::monotonic_ns();
-  const int64_t gap_ns = now - std::exchange(this_thread.sampled_at_ns, now);
   const PythonFrames::Position position = tracker.python().position();
   const bool may_borrow = stands_for == kMostThinning && position.frame != nullptr;
   const uint64_t stack_key =
@@ -145,9 +162,9 @@ Site* lender_at(const Place& place, uint64_t stack_key) {
           tracker.add(block, size, static_cast<float>(stands_for) / chance_of(size), caller,
                       position, may_borrow ? lender_at(place, stack_key) : nullptr)) {
     if (may_borrow) site->stack_key.store(stack_key, kRelaxed);
-    if (&place != &other_places) adapt(place, *site, size, gap_ns, most_thinning);
+    if (&place != &other_places) adapt(place, *site, size, most_thinning);
   }
-  tracker.take_census_if_due(caller, now);
+  tracker.take_census_if_due(caller);
   errno = program_errno;
 }
 
@@ -170,27 +187,36 @@ Site* lender_at(const Place& place, uint64_t stack_key) {
   coldest->key.store(key, kRelaxed);
   coldest->thinning.store(1, kRelaxed);
   coldest->quick_count.store(0, kRelaxed);
+  coldest->loans.store(0, kRelaxed);
+  coldest->keeps_pages.store(false, kRelaxed);
   return coldest;
 }
 
-[[gnu::always_inline]] inline Place& place_of(uint64_t identity) {
-  const auto key = static_cast<uint32_t>(identity + (identity >> 32));
-  // A loop visits its places in the same order each time, so it need not wait for the hash.
-  std::atomic<uint16_t>& successor = places[this_thread.last_place].successor;
-  size_t index = successor.load(kRelaxed);
-  if (places[index].key.load(kRelaxed) != key) [[unlikely]] {
-    const Place* place = find_or_claim_place(mix(0, identity) % places.size(), key);
-    if (place == nullptr) return other_places;
-    index = static_cast<size_t>(place - places.data());
-    successor.store(static_cast<uint16_t>(index), kRelaxed);
-  }
-  this_thread.last_place = static_cast<uint16_t>(index);
-  __builtin_prefetch(&places[places[index].successor.load(kRelaxed)]);
+uint32_t key_of(uint64_t identity) { return static_cast<uint32_t>(identity + (identity >> 32)); }
+
+// A loop visits its places in the same order each time, so it need not wait for the hash.
+Place& expected_place() { return places[this_thread.next_place]; }
+
+Place& visit(uint16_t index) {
+  this_thread.last_place = index;
+  this_thread.next_place = places[index].successor.load(kRelaxed);
+  __builtin_prefetch(&expected_place());
   return places[index];
 }
 
+[[gnu::always_inline]] inline Place& place_of(uint64_t identity) {
+  uint16_t index = this_thread.next_place;
+  if (places[index].key.load(kRelaxed) != key_of(identity)) [[unlikely]] {
+    const Place* place = find_or_claim_place(mix(0, identity) % places.size(), key_of(identity));
+    if (place == nullptr) return other_places;
+    index = static_cast<uint16_t>(place - places.data());
+    places[this_thread.last_place].successor.store(index, kRelaxed);
+  }
+  return visit(index);
+}
+
 uint64_t native_place(Caller caller, size_t size) {
-  return mix(to_address(caller.address) << 6, std::bit_width(size));
+  return ((to_address(caller.address) << 6) + std::bit_width(size)) * 0x9e3779b97f4a7c15U;
 }
 
 [[gnu::noinline]] void* sample(Tracker& tracker, void* block, size_t size, Caller caller) {
@@ -213,20 +239,52 @@ uint64_t native_place(Caller caller, size_t size) {
 
 // Python's frames tell one stack from another at little cost, so a large block can borrow the site
 // of the one before it. A native stack would have to be unwound.
-[[gnu::always_inline]] inline void* sample_large(Tracker& tracker, void* block, size_t size,
-                                                 Caller caller) {
-  const PythonFrames& python = tracker.python();
-  const PythonFrames::Position position = python.position();
+[[gnu::always_inline]] inline uint64_t large_place(const PythonFrames& python,
+                                                   const PythonFrames::Position& position,
+                                                   Caller caller, size_t size) {
+  return native_place(caller, size) + (to_address(caller.slot) * 0x2545f491) +
+         python.instructions(position, kFramesOfLargePlace);
+}
+
+bool lend(Place& place, BriefBlock* slot, size_t size, bool has_moved) {
+  const uint16_t loans = place.loans.load(kRelaxed);
+  if (slot == nullptr || loans == 0) return false;
+  place.loans.store(loans - 1, kRelaxed);
+  ++this_thread.loan_count;
+  const bool may_leave_rss = has_moved || !place.keeps_pages.load(kRelaxed);
+  slot->fill(size, place.site.load(std::memory_order_acquire), may_leave_rss);
+  return true;
+}
+
+void* sample_large(Tracker& tracker, void* block, size_t size, Caller caller) {
+  const PythonFrames::Position position = tracker.python().position();
   if (position.frame == nullptr) return sample(tracker, block, size, caller);
-  Place& place = place_of(native_place(caller, size) + mix(0, to_address(caller.slot)) +
-                          python.instructions(position, kFramesOfLargePlace));
-  const uint16_t thinning = place.thinning.load(kRelaxed);
-  if (thinning <= 1 || (next_random() & (thinning - 1)) == 0 ||
-      !tracker.add_brief(block, size, place.site.load(std::memory_order_acquire),
-                         thinning == kMostBorrowing)) [[unlikely]] {
-    track(tracker, block, size, caller, place, 1, kMostBorrowing);
+  Place& place = place_of(large_place(tracker.python(), position, caller, size));
+  if (place.loans.load(kRelaxed) != 0) {
+    BriefBlock* unmoved = tracker.brief().recycled(to_address(block));
+    BriefBlock* slot = unmoved != nullptr ? unmoved : tracker.move_brief(to_address(block));
+    if (lend(place, slot, size, unmoved == nullptr)) return block;
   }
+  track(tracker, block, size, caller, place, 1, kMostBorrowing);
+  const uint16_t thinning = place.thinning.load(kRelaxed);
+  place.loans.store(thinning <= 1 ? 0 : next_random() % (2 * uint64_t{thinning}), kRelaxed);
   return block;
+}
+
+// What `sample_large` does when a hot loop goes on as before, in few enough instructions to inline.
+[[gnu::always_inline]] inline bool repeats_loan(void* block, size_t size, Caller caller) {
+  Place& place = expected_place();
+  if (place.loans.load(kRelaxed) == 0 || this_thread.is_inside) return false;
+  Tracker& tracker = Tracker::made();
+  if (tracker.heap_mode() != HeapMode::sampled) return false;
+  const uint64_t identity =
+      large_place(tracker.python(), tracker.python().position(), caller, size);
+  if (place.key.load(kRelaxed) != key_of(identity) ||
+      !lend(place, tracker.brief().recycled(to_address(block)), size, false)) [[unlikely]] {
+    return false;
+  }
+  visit(this_thread.next_place);
+  return true;
 }
 
 [[gnu::noinline]] void track_unsampled(Tracker& tracker, void* block, size_t size, Caller caller) {
@@ -235,18 +293,11 @@ uint64_t native_place(Caller caller, size_t size) {
   const Inside inside;
   const int program_errno = errno;
   tracker.add(block, size, 1, caller, tracker.python().position());
-  if (size >= kMeanSampleGap || next_random() % 256 == 0) {
-    tracker.take_census_if_due(caller, sys::monotonic_ns());
-  }
+  if (size >= kMeanSampleGap || next_random() % 256 == 0) tracker.take_census_if_due(caller);
   errno = program_errno;
 }
 
-}  // namespace
-
-constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]]{};
-constinit AddressFilter tracked_addresses;
-
-void* consider(void* block, size_t size, Caller caller) noexcept {
+[[gnu::noinline]] void* consider_in_full(void* block, size_t size, Caller caller) noexcept {
   if (this_thread.is_inside || block == nullptr) return block;
   Tracker* tracker = Tracker::instance();
   if (tracker == nullptr) return block;
@@ -260,8 +311,18 @@ void* consider(void* block, size_t size, Caller caller) noexcept {
   return block;
 }
 
+}  // namespace
+
+constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]]{};
+constinit AddressFilter tracked_addresses;
+
+void* consider(void* block, size_t size, Caller caller) noexcept {
+  if (size >= kLargeBlock && block != nullptr && repeats_loan(block, size, caller)) return block;
+  return consider_in_full(block, size, caller);
+}
+
 void forget(void* block) noexcept {
-  if (!this_thread.is_inside) Tracker::instance()->remove(block);
+  if (!this_thread.is_inside) Tracker::made().remove(block);
 }
 
 }  // namespace allocscope::heap

@@ -23,8 +23,10 @@ struct ThreadState {
   int64_t bytes_to_sample;  // 0 before the first draw
   uint64_t random;
   int64_t sampled_at_ns;
+  int64_t loan_count;  // of large blocks that have borrowed a site since then
   EarlyThinning early;
   uint16_t last_place;
+  uint16_t next_place;
   bool is_inside;  // the sampler, or a function of the allocator that may call another
 };
 

@@ -162,18 +162,27 @@ Site* Tracker::add(void* block, size_t size, float scale, const Caller& caller,
   return site;
 }
 
-[[gnu::noinline]] void Tracker::move_brief(BriefBlock& slot, Address address) {
+[[gnu::noinline]] BriefBlock* Tracker::move_brief(Address address) {
+  BriefBlock* slot = brief_.vacancy_for(address);
+  if (slot == nullptr) return nullptr;
   const Inside inside;
-  const Address old = slot.address.load(std::memory_order_relaxed);
+  const Address old = slot->address.load(std::memory_order_relaxed);
   for (const auto& [changed, by] : {std::pair{old, -1}, {address, 1}}) {
     const Guard guard(shard_of(changed).lock);
     if (changed != 0) tracked_addresses.change(changed, by);
   }
-  slot.address.store(address, std::memory_order_relaxed);
+  slot->address.store(address, std::memory_order_relaxed);
+  return slot;
 }
 
-[[gnu::noinline]] void Tracker::remove_from_ledger(Address address) {
+[[gnu::noinline]] void Tracker::remove_in_full(Address address, BriefBlock* slot) noexcept {
   const Inside inside;
+  if (slot == nullptr) return remove_from_ledger(address);
+  before_release(slot->size.load(std::memory_order_relaxed));
+  slot->empty();
+}
+
+void Tracker::remove_from_ledger(Address address) {
   Shard& shard = shard_of(address);
   uint64_t bytes = 0;
   bool is_large = false;
@@ -234,10 +243,11 @@ Span Tracker::remove_mappings(Address start, size_t size) {
   return removed;
 }
 
-void Tracker::take_census_if_due(const Caller& caller, int64_t now_ns) {
+void Tracker::take_census_if_due(const Caller& caller) {
   Journal* journal = journal_.load(std::memory_order_relaxed);
-  if (journal != nullptr && !native_.is_delicate(caller.address))
-    journal->sample_in_passing(now_ns);
+  if (journal != nullptr && !native_.is_delicate(caller.address)) {
+    journal->sample_in_passing(sys::coarse_monotonic_ns());
+  }
 }
 
 const char* Tracker::mode() const {

@@ -35,6 +35,8 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
   static Tracker* instance() {
     return is_made_.load(std::memory_order_acquire) ? in_storage() : make();
   }
+  // For a caller that knows that something is tracked already.
+  static Tracker& made() { return *in_storage(); }
   void configure(const preload::Settings* settings);
   void start(preload::HeapMode mode);
   // For the end of the recording, after which Python's frames must not be read.
@@ -54,28 +56,15 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
   // The block stands for `scale` blocks. Gives its site, or null for an owner's.
   Site* add(void* block, size_t size, float scale, const Caller& caller,
             const PythonFrames::Position& position, Site* known_site = nullptr);
-  // For a large block of a hot loop, whose site is known. False if it must be added as any other.
-  // The fastest loops leave no time for a system call, so malloc keeps their blocks' pages.
-  bool add_brief(void* block, size_t size, const Site* site, bool is_fastest) {
-    BriefBlock* slot = site == nullptr ? nullptr : brief_.vacancy_for(to_address(block));
-    if (slot == nullptr) return false;
-    const bool has_moved = slot->address.load(std::memory_order_relaxed) != to_address(block);
-    if (has_moved) [[unlikely]] {
-      move_brief(*slot, to_address(block));
-    }
-    slot->may_leave_rss.store(has_moved || !is_fastest, std::memory_order_relaxed);
-    slot->site.store(site, std::memory_order_relaxed);
-    slot->size.store(size, std::memory_order_release);
-    return true;
-  }
-  void remove(void* block) {
+  BriefBlocks& brief() { return brief_; }
+  // Gives the address an empty slot of this thread's, if it can have one.
+  BriefBlock* move_brief(Address address);
+  void remove(void* block) noexcept {
     BriefBlock* slot = brief_.find(to_address(block));
-    if (slot == nullptr) return remove_from_ledger(to_address(block));
-    if (slot->may_leave_rss.load(std::memory_order_relaxed)) {
-      const Inside inside;
-      before_release(slot->size.load(std::memory_order_relaxed));
+    if (slot == nullptr || slot->may_leave_rss.load(std::memory_order_relaxed)) {
+      return remove_in_full(to_address(block), slot);
     }
-    slot->size.store(0, std::memory_order_release);
+    slot->empty();
   }
   void add_mapping(Address start, size_t size, bool is_shared, const Caller& caller);
   // Gives one of the mappings that lay there, or a span without a site.
@@ -84,7 +73,7 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
   void before_release(uint64_t bytes) const {
     if (Journal* journal = journal_.load(std::memory_order_relaxed)) journal->before_release(bytes);
   }
-  void take_census_if_due(const Caller& caller, int64_t now_ns);
+  void take_census_if_due(const Caller& caller);
 
   [[nodiscard]] const char* mode() const override;
   [[nodiscard]] bool is_usual_malloc() const override { return next.is_usual; }
@@ -116,7 +105,7 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
     alignas(Tracker) static constinit std::array<std::byte, sizeof(Tracker)> storage{};
     return std::launder(reinterpret_cast<Tracker*>(storage.data()));
   }
-  void move_brief(BriefBlock& slot, Address address);
+  void remove_in_full(Address address, BriefBlock* slot) noexcept;
   void remove_from_ledger(Address address);
   Shard& shard_of(Address address) {
     return shards_[AddressFilter::index(address) % shards_.size()];

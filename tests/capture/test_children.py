@@ -13,6 +13,7 @@ from inspector.analysis.phases import phases
 from inspector.system.executables import why_not_preloadable
 from inspector.trace.opening import open_traces
 from support.cli import COMMAND, allocscope, is_running, report_of, wait_for
+from support.disk import is_given_back
 from support.preloaded import alone_and_observed
 from support.programs import PROGRAMS, fill, observe_all
 
@@ -206,20 +207,15 @@ def test_keep_holds_for_every_process(tmp_path):
 
 
 def test_a_bounded_recording_is_recovered_after_the_supervisor_dies(tmp_path):
-    command = sys.executable, "-c", BUSY_CHILDREN, 12_000, 300
+    command = sys.executable, "-c", BUSY_CHILDREN, 24_000, 300
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
     with start(tmp_path, "--keep", 1000, "--", *command, env=environment) as run:
         pids = [int(run.stdout.readline()) for _ in range(2)]
         [recordings] = tmp_path.glob("allocscope/recordings/*/recording")
-
-        def has_holes():
-            files = [path.stat() for path in recordings.glob("*.recording")]
-            return all(file.st_blocks * 512 < 5 << 20 for file in files)
-
-        wait_for(has_holes)
+        wait_for(lambda: all(map(is_given_back, recordings.glob("*.recording"))))
         os.killpg(run.pid, signal.SIGKILL)
     wait_for(lambda: not any(map(is_running, pids)))
-    check_bounded(open_traces(recordings), 12_000, 60_000)
+    check_bounded(open_traces(recordings), 24_000, 60_000)
     assert not report_of(recordings)["complete"]
 
 

@@ -2,6 +2,7 @@ from inspector import load
 from inspector.workloads.launching import launch
 from inspector.workloads.sources import resolve
 from support.cli import allocscope, report_of
+from support.disk import is_given_back
 
 FLAGS = ["--threads", 1, "--runs", 40, "--pool", "best-fit", "--set", "allocations=10000"]
 FLAGS += ["--set", "interval_ms=0", "--set", "largest=4KiB"]
@@ -35,9 +36,8 @@ def test_a_programs_oldest_allocation_is_still_there(tmp_path):
 
 def test_the_disk_under_what_was_read_is_given_back():
     settings = {"allocations": 100_000, "largest": 256, "interval_ms": 0}
-    with launch(resolve("synthetic", {"threads": 1, "runs": 10, "settings": settings})) as run:
+    with launch(resolve("synthetic", {"threads": 1, "runs": 20, "settings": settings})) as run:
         run.keep_latest(1000)
         run.wait()
         run.finish()
-        file = run.scratch.recording.stat()
-    assert file.st_blocks * 512 < file.st_size / 3
+        assert is_given_back(run.scratch.recording)

@@ -1,7 +1,5 @@
 """Tab follows the order on screen."""
 
-from PySide6.QtWidgets import QApplication
-
 from inspector.workloads.sources import resolve
 from support.known_trace import known_trace
 from support.window import is_wholly_in_sight
@@ -11,7 +9,7 @@ def press_tab(user, count, keys="Tab"):
     visited = []
     for _ in range(count):
         user.hit(keys)
-        visited.append(QApplication.focusWidget())
+        visited.append(user.window.focusWidget())  # even if another window has become active
     return visited
 
 
@@ -38,7 +36,7 @@ def test_tab_comes_round_through_every_part_from_left_to_right(user):
     user.show(known_trace())
     user.hit("Ctrl+N")
     user.settle()  # the fields of the model's inputs arrive, and push the others down
-    start, parts = QApplication.focusWidget(), []
+    start, parts = window.focusWidget(), []
     areas = {"set-up": window.setup, "runs": window.entry_list, "work": window.work}
     areas["snapshots"] = window.snapshots
     for _ in range(100):

@@ -11,6 +11,11 @@ from pathlib import Path
 
 way, model, stop = sys.argv[1:]
 KEPT = []
+DEFAULT_SETTINGS = 0.005, True
+
+
+def settings():
+    return round(sys.getswitchinterval(), 6), gc.isenabled()
 
 
 def serve(request):
@@ -19,8 +24,10 @@ def serve(request):
         KEPT.append(request())
         strangers += sys.getrefcount(KEPT) != usual
         time.sleep(0.005)
-    time.sleep(0.5)  # a search may be under way
-    print(strangers, round(sys.getswitchinterval(), 6), gc.isenabled())
+    deadline = time.monotonic() + 30
+    while (seen := settings()) != DEFAULT_SETTINGS and time.monotonic() < deadline:
+        time.sleep(0.02)  # a search is under way, and the next may start at any moment
+    print(strangers, *seen)
 
 
 if way == "runs":

@@ -55,6 +55,12 @@ def test_an_output_that_long_outlives_its_session_is_a_leak(folder):
     assert marked_line("outlived_session") in leak.message
 
 
+def test_the_search_for_holders_does_not_count_as_time_that_a_block_lived(folder):
+    trace = observe(folder, "ends_holding_a_block")
+    assert [share.bytes for share in breakdown(trace, trace.event_count, "host")] == [77]
+    assert not [message for message in errors(trace) if "after their session is gone" in message]
+
+
 def test_a_large_shape_is_named_as_the_growth_and_its_cache_is_no_leak(folder):
     trace = observe(folder, "growing_shapes")
     growth = finding(trace, "growth")

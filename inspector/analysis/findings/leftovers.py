@@ -7,6 +7,7 @@ import numpy as np
 
 from inspector.analysis import allocations, holders
 from inspector.analysis.breakdown import shares
+from inspector.analysis.censuses import final_census
 from inspector.analysis.findings.finding import Finding, Severity, quoted
 from inspector.analysis.findings.growing import growth
 from inspector.analysis.leases import lives
@@ -72,6 +73,9 @@ def after_sessions(trace: Trace) -> Iterator[Finding]:
     if trace.evidence == Evidence.IMPORTED:
         return
     end, gone = trace.event_count, {}
+    # The time after the final census is Allocscope's own, such as the search for holders.
+    census = final_census(trace)
+    end_time = trace.end_time if census is None else int(trace.events.time[census])
     run_begins = np.array([phase.begin for phase in phases(trace) if phase.is_run])
     for life in lives(trace):
         if life.disposed is None or life.released is not None:
@@ -79,7 +83,7 @@ def after_sessions(trace: Trace) -> Iterator[Finding]:
         borrowers = [lease.end for lease in life.leases if lease.borrower not in _ONLY_MEMORY]
         if None not in borrowers:
             since = max(life.disposed, *filter(None, borrowers), 0)
-            is_late = trace.end_time - trace.time_at(since) >= _LONG_NS
+            is_late = end_time - trace.time_at(since) >= _LONG_NS
             if is_late or np.count_nonzero(run_begins >= since) >= _LONG_RUNS:
                 gone[life.owner] = since
     for space in trace.curves if gone else ():
@@ -93,7 +97,7 @@ def after_sessions(trace: Trace) -> Iterator[Finding]:
         since, states = min(gone[owner] for owner in owners), trace.owner_states()
         opening = (
             f"{format_bytes(int(allocations.sizes(trace, ids).sum()))} are still live "
-            f"{format_time(trace.end_time - trace.time_at(since))} after their session is gone, "
+            f"{format_time(end_time - trace.time_at(since))} after their session is gone, "
             f"and hold {format_bytes(sum(states[n - 1].reserved_bytes for n in owners))} reserved"
         )
         yield _leak(trace, ids, opening, end, since, "Close them, or keep copies in their place.")

@@ -29,12 +29,20 @@ constexpr size_t kMappingBytes = 64 << 10;
 std::array<std::atomic<void*>, 512> shelf{};
 const Site brief_site;
 
+// The sampler lends sites only under Python's frames, and there are none here.
+bool add_brief(void* block, size_t size, bool keeps_pages) {
+  Tracker& tracker = *Tracker::instance();
+  BriefBlock* unmoved = tracker.brief().recycled(to_address(block));
+  BriefBlock* slot = unmoved != nullptr ? unmoved : tracker.move_brief(to_address(block));
+  if (slot == nullptr) return false;
+  slot->fill(size, &brief_site, unmoved == nullptr || !keeps_pages);
+  return true;
+}
+
 [[gnu::noinline]] void* allocate(size_t size) {
   void* block = std::malloc(size);
   *static_cast<size_t*>(block) = size;
-  if (size % 3 == 0 && size >= kLargeBlock &&
-      Tracker::instance()->add_brief(block, size, &brief_site, size % 2 == 0))
-    return block;
+  if (size % 3 == 0 && size >= kLargeBlock && add_brief(block, size, size % 2 == 0)) return block;
   return is_chosen(size) ? consider(block, size, ALLOCSCOPE_CALLER) : block;
 }
 

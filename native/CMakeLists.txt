@@ -46,6 +46,8 @@ foreach(target engine allocscope allocscope_preload)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PUBLIC include .)
   target_compile_options(${target} PRIVATE -Wall -Wextra -fno-semantic-interposition -fno-plt)
+  # Copying a small struct as one vector stalls the processor if its members were just stored.
+  target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize)
 endforeach()
 foreach(target allocscope allocscope_preload)
   # Runtimes keep pointers into the library, so it must never be unloaded. libgcc stays shared,

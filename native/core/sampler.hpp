@@ -21,6 +21,8 @@ class Journal;
 // thread by itself should have one when it forks. Until then, samples are taken in passing.
 class Sampler {
  public:
+  static constexpr int64_t kLeastPeakStep = 1 << 20;
+
   explicit Sampler(Journal& journal) : journal_(journal) {}
 
   // These need the journal's control mutex.
@@ -60,7 +62,6 @@ class Sampler {
   }
 
  private:
-  static constexpr int64_t kLeastPeakStep = 1 << 20;
   // In about 25 µs the kernel cannot clear a megabyte of new pages.
   static constexpr uint64_t kCyclesToGrow = 1 << 16;
   static constexpr int64_t kNever = INT64_MAX;

@@ -211,6 +211,12 @@ Usage usage() {
   return {used.ru_maxrss << 10, used.ru_minflt + used.ru_majflt};
 }
 
+int64_t thread_faults() {
+  rusage used{};
+  getrusage(RUSAGE_THREAD, &used);
+  return used.ru_minflt + used.ru_majflt;
+}
+
 int64_t resident_bytes() { return read_statm().rss; }
 
 ProcessMemory process_memory() {

@@ -76,5 +76,7 @@ struct Usage {
   int64_t faults = 0;
 };
 Usage usage();
+// How many page faults this thread has had.
+int64_t thread_faults();
 
 }  // namespace allocscope::sys

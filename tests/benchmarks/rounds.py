@@ -25,8 +25,35 @@ def empty_arrays(size):
         np.empty(size, np.uint8)
 
 
-def deep(levels=60):
-    return deep(levels - 1) if levels else empty_arrays(40_000)
+def deep(work, levels=60):
+    return deep(work, levels - 1) if levels else work()
+
+
+def copies(size):
+    """The quickest loop that allocates: a turn takes less than half of `numpy.empty`'s time."""
+    data = bytes(size)
+    for _ in range(100_000):
+        data + b"x"
+
+
+def appends(size):
+    for _ in range(50):
+        text = "x" * size
+        for _ in range(4000):
+            text += "y"
+
+
+def from_two_callers(keep):
+    """Only the outermost of 60 frames tells the two callers' blocks apart."""
+    queue = collections.deque(maxlen=keep)
+
+    def fill():
+        for _ in range(1000):
+            queue.append(np.empty(40_000, np.uint8))
+
+    for _ in range(25):
+        deep(fill)
+        deep(fill)
 
 
 def many_lines(size):
@@ -44,17 +71,23 @@ def queued(make, size, count):
 
 
 LOOPS = {
-    "bytes of 600": small_bytes,
     "JSON": lambda: [len(json.loads(DOCUMENT)) for _ in range(5)],
+    "bytes of 600": small_bytes,
+    "copies of 2 KB": lambda: copies(2_000),
+    "copies of 9 KB": lambda: copies(9_000),
+    "appends to a string of 40 KB": lambda: appends(40_000),
     "empty arrays of 40 KB": lambda: empty_arrays(40_000),
-    "the same, 60 calls deep": deep,
+    "the same, 60 calls deep": lambda: deep(lambda: empty_arrays(40_000)),
     "the same, from 200 lines": many_lines(40_000),
     "empty arrays of 200 KB": lambda: empty_arrays(200_000),
     "empty arrays of 4 MB": lambda: empty_arrays(4_000_000),
     "4 MB from 200 lines": many_lines(4_000_000),
+    "empty arrays of 2 KB, the last 8,000 kept": queued(np.empty, 2_000, 8_000),
     "empty arrays of 40 KB, the last 500 kept": queued(np.empty, 40_000, 500),
     "empty arrays of 200 KB, the last 16 kept": queued(np.empty, 200_000, 16),
     "arrays of 40 KB of ones, the last 500 kept": queued(np.ones, 40_000, 500),
+    "60 calls deep from two callers, the last one kept": lambda: from_two_callers(1),
+    "60 calls deep from two callers, the last 500 kept": lambda: from_two_callers(500),
 }
 
 

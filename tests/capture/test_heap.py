@@ -2,7 +2,6 @@
 
 import ctypes.util
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -12,18 +11,11 @@ from inspector.analysis.accounts import at_end, at_peak
 from inspector.trace.vocabulary import Account
 from support.cli import python
 from support.environments import python_with
+from support.heap import MIB, build, bytes_of
 from support.preloaded import alone_and_observed, build_ort_host, wheel_library
 from support.programs import PROGRAMS
 
-MIB = 1 << 20
 ALLOCATORS = ["jemalloc", "tcmalloc_minimal"]
-
-
-def build(source, output, *flags):
-    language = "c" if source.endswith(".c") else "c++"
-    command = ["c++", "-x", language, "-O1", "-pthread", PROGRAMS / source, "-o", output, *flags]
-    subprocess.run(command, check=True)
-    return output
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +28,6 @@ def preloading(allocator):
     if library is None:
         pytest.skip(f"{allocator} is not installed")
     return {"LD_PRELOAD": library}
-
-
-def bytes_of(memory, text, account=Account.HEAP):
-    return sum(s.bytes for s in memory.sites if s.account == account and text in s.title)
 
 
 def assert_little_is_unknown(trace):
@@ -152,35 +140,6 @@ def test_pythons_memory_has_its_lines(tmp_path, version):
     # With malloc's header, and the list that holds them.
     assert bytes_of(end, line_marked("strings")) == pytest.approx(strings * 1.15, rel=0.2)
     assert end.accounts[Account.PYTHON_OBJECTS] < MIB
-
-
-def test_the_last_large_block_of_a_hot_loop_is_exact_and_has_its_own_line(tmp_path):
-    lines = (
-        "import numpy as np",
-        "def make(size): return np.empty(size, np.uint8)",
-        "for _ in range(50_000): make(3 << 20)",
-        "other = make(3 << 20)",
-        "for size in [200_000] * 50_000: last = None; last = make(size)",
-        "other[:] = last[:] = 1",
-    )
-    (tmp_path / "loop.py").write_text("\n".join(lines))
-    end = at_end(alone_and_observed(tmp_path, sys.executable, "loop.py")[0])
-    [site] = [site for site in end.sites if "loop.py:2 " in site.title]
-    assert (site.bytes, site.is_estimate) == (pytest.approx((3 << 20) + 200_000, abs=8192), False)
-    assert any("loop.py:4 " in frame for frame in site.stack)
-
-
-@pytest.mark.parametrize("period", [4, 1500])
-def test_a_line_that_leaks_beside_a_hot_one_of_the_same_size_is_estimated_well(tmp_path, period):
-    lines = (
-        "kept, size = [], 33_000",
-        "for _ in range(500):",
-        f"    for _ in range({period - 1}): bytes(33_000)",
-        "    kept.append(b'x' * size)",
-    )
-    (tmp_path / "loop.py").write_text("\n".join(["for _ in range(9999): bytes(33_000)", *lines]))
-    end = at_end(alone_and_observed(tmp_path, sys.executable, "loop.py")[0])
-    assert bytes_of(end, "loop.py:5 ") == pytest.approx(500 * 33_000, rel=0.1)
 
 
 @pytest.mark.parametrize("has_own_malloc", [False, True])

@@ -27,27 +27,26 @@ namespace {
 
 constexpr size_t kMappingBytes = 64 << 10;
 std::array<std::atomic<void*>, 512> shelf{};
-const Site brief_site;
 
 // The sampler lends sites only under Python's frames, and there are none here.
-bool add_brief(void* block, size_t size, bool keeps_pages) {
+bool add_hot(void* block, size_t size) {
   Tracker& tracker = *Tracker::instance();
-  BriefBlock* unmoved = tracker.brief().recycled(to_address(block));
-  BriefBlock* slot = unmoved != nullptr ? unmoved : tracker.move_brief(to_address(block));
-  if (slot == nullptr) return false;
-  slot->fill(size, &brief_site, unmoved == nullptr || !keeps_pages);
+  tracker.make_room_for_hot(to_address(block));
+  if (!hot_blocks.add({to_address(block), size, 1})) return false;
+  tracker.count_hot_bytes(static_cast<int64_t>(size));
+  this_thread.largest_replaced = size % 2 == 0 ? size : 0;
   return true;
 }
 
-[[gnu::noinline]] void* allocate(size_t size) {
+[[gnu::noinline]] void* allocate(size_t size, bool may_be_hot = true) {
   void* block = std::malloc(size);
   *static_cast<size_t*>(block) = size;
-  if (size % 3 == 0 && size >= kLargeBlock && add_brief(block, size, size % 2 == 0)) return block;
+  if (may_be_hot && size % 3 == 0 && HotBlocks::takes(size) && add_hot(block, size)) return block;
   return is_chosen(size) ? consider(block, size, ALLOCSCOPE_CALLER) : block;
 }
 
 void release(void* block) {
-  if (block != nullptr && tracked_addresses.may_have(block)) forget(block);
+  if (block != nullptr && !forgets_quickly(block)) forget(block);
   std::free(block);
 }
 
@@ -69,6 +68,7 @@ void work(allocscope_owner* pool, uint64_t seed, int turns) {
     if (turn % 8 == 0) allocscope_free(pool, allocscope_allocate(pool, size, 0));
     if (turn % 512 == 0) map_and_unmap();
   }
+  Tracker::instance()->count_hot_bytes(std::exchange(this_thread.hot_bytes, 0));
 }
 
 // What the sampler tracks is on the shelf, and what it must track exactly is all there.
@@ -91,6 +91,7 @@ int main(int count, char** arguments) {
   const std::string folder = arguments[2];
   Tracker::instance()->start(is_all ? preload::HeapMode::all : preload::HeapMode::sampled);
   CHECK(allocscope_recording_start((folder + "/heap").c_str()) == ALLOCSCOPE_OK);
+  release(allocate(1 << 20, false));  // which makes the first site
   allocscope_owner_options options{};
   options.pool = "best-fit";
   allocscope_owner* pool = allocscope_owner_create(&options, sizeof options);
@@ -117,6 +118,7 @@ int main(int count, char** arguments) {
   }
   compare_with_shelf(is_all ? 0 : 1 << 20);
   for (auto& place : shelf) release(place.exchange(nullptr));
+  Tracker::instance()->count_hot_bytes(this_thread.hot_bytes);
   CHECK(Tracker::instance()->blocks().empty() && Tracker::instance()->tracked_bytes() == 0);
   allocscope_recording_stop();
 }

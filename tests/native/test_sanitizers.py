@@ -20,10 +20,8 @@ ENGINE = (
     "adapters/ort/*",
     "adapters/tensorrt/*",
 )
-HEAP_SAMPLER = (
-    "preload/next",
-    *(f"preload/heap/{name}" for name in ("allocator", "*_frames", "sampling", "tracker")),
-)
+HEAP_PARTS = "allocator", "*_frames", "places", "sampling", "tracker"
+HEAP_SAMPLER = "preload/next", *(f"preload/heap/{name}" for name in HEAP_PARTS)
 SEED = os.environ.get("STRESS_SEED", "1")
 PRINTED = (
     "allocation_count",

@@ -12,9 +12,10 @@ namespace {
 
 // The rare path is a function of its own, so that the usual one needs no frame and ends in a jump.
 template <auto Function, class... Arguments>
-[[gnu::noinline]] void* allocate_chosen(Caller caller, size_t size,
-                                        Arguments... arguments) noexcept {
-  return consider((next.*Function)(arguments...), size, caller);
+[[gnu::noinline, gnu::flatten]] void* allocate_chosen(Caller caller, size_t size,
+                                                      Arguments... arguments) noexcept {
+  const uint32_t site_number = site_to_borrow(size, caller);
+  return consider((next.*Function)(arguments...), size, caller, site_number);
 }
 
 [[gnu::noinline]] void* allocate_during_start(Caller caller, size_t size) noexcept {
@@ -30,9 +31,25 @@ template <auto Function, class... Arguments>
 [[gnu::noinline]] void* reallocate(Caller caller, void* block, size_t size,
                                    bool is_new_chosen) noexcept {
   // Afterwards, the address may already be another thread's. A failure leaves the block untracked.
-  if (tracked_addresses.may_have(block)) forget(block);
+  if (!forgets_quickly(block)) forget(block);
   void* moved = next.realloc(block, size);
   return is_new_chosen ? consider(moved, size, caller) : moved;
+}
+
+// A loop that appends to a string calls realloc each time. A hot block keeps its site while it
+// stays in its place, until its size passes a multiple of 2 KiB.
+[[gnu::noinline]] void* nudge(Caller caller, void* block, size_t size,
+                              HotBlocks::Found hot) noexcept {
+  hot.remove();
+  const auto address = allocscope::to_address(block);
+  void* moved = next.realloc(block, size);
+  this_thread.hot_bytes -= static_cast<int64_t>(hot.size());
+  if (allocscope::to_address(moved) != address) [[unlikely]] {
+    return is_chosen(size) ? consider(moved, size, caller) : moved;
+  }
+  hot.put_back(size);
+  this_thread.hot_bytes += static_cast<int64_t>(size);
+  return moved;
 }
 
 [[gnu::noinline]] int align_chosen(Caller caller, void** block, size_t alignment,
@@ -60,12 +77,17 @@ ALLOCSCOPE_INTERPOSE void* calloc(size_t count, size_t size) noexcept {
 }
 
 ALLOCSCOPE_INTERPOSE void free(void* block) noexcept {
-  tracked_addresses.may_have(block) ? free_tracked(block) : next.free(block);
+  forgets_quickly(block) ? next.free(block) : free_tracked(block);
 }
 
 ALLOCSCOPE_INTERPOSE void* realloc(void* block, size_t size) noexcept {
+  if (size >= HotBlocks::kSmallest) {
+    const HotBlocks::Found hot = hot_blocks.find(allocscope::to_address(block));
+    if ((hot.size() ^ size) < HotBlocks::kSmallest)
+      return nudge(ALLOCSCOPE_CALLER, block, size, hot);
+  }
   const bool is_new_chosen = is_chosen(size);
-  return is_new_chosen || tracked_addresses.may_have(block)
+  return is_new_chosen || !forgets_quickly(block)
              ? reallocate(ALLOCSCOPE_CALLER, block, size, is_new_chosen)
              : next.realloc(block, size);
 }

@@ -120,7 +120,7 @@ template <class Function, class... Rest>
   }
   Function* defined = it.defined();
   if (defined == nullptr) return std::free(block);
-  if (it.bypasses_malloc() && tracked_addresses.may_have(block)) forget(block);
+  if (it.bypasses_malloc() && !forgets_quickly(block)) forget(block);
   defined(block, rest...);
 }
 

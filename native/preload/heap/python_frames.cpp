@@ -1,5 +1,7 @@
 #include "preload/heap/python_frames.hpp"
 
+#include <pthread.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -25,6 +27,8 @@ constexpr size_t kTypeOffset = 8;
 constexpr size_t kLengthOffset = 16;
 constexpr size_t kStateOffset = 32;
 constexpr size_t kLongestText = 1024;
+// glibc keeps the values of the first 32 keys within this much of a thread's descriptor.
+constexpr size_t kDescriptorBytes = 1312;
 // Code that is compiled over and over must not make the table grow for ever.
 constexpr size_t kMostFrames = 1 << 16;
 
@@ -71,7 +75,7 @@ struct Letters {
 
 void PythonFrames::find_interpreter() {
   auto* version = find_global<const char*()>("Py_GetVersion");
-  is_initialised_ = find_global<int()>("Py_IsInitialized");
+  auto* is_initialised = find_global<int()>("Py_IsInitialized");
   this_thread_ = find_global<const char*()>("PyGILState_GetThisThreadState");
   line_at_ = find_global<int(const void*, int)>("PyCode_Addr2Line");
   code_type_ = find_global<void>("PyCode_Type");
@@ -81,13 +85,14 @@ void PythonFrames::find_interpreter() {
   dlerror();  // NOLINT(concurrency-mt-unsafe): a failed lookup is not the program's error
   if (version == nullptr) return;
   code_ = CodeRange::around(reinterpret_cast<void*>(version));
-  if (is_unusual || is_initialised_ == nullptr || this_thread_ == nullptr || line_at_ == nullptr) {
+  if (is_unusual || is_initialised == nullptr || this_thread_ == nullptr || line_at_ == nullptr) {
     return;
   }
   const std::string_view text = version();
   for (const PythonLayout& layout : kLayouts) {
     if (text.starts_with("3." + std::to_string(layout.minor_version) + ".")) layout_ = layout;
   }
+  if (layout_.minor_version != 0) is_readable_ = is_initialised;
 }
 
 void PythonFrames::use_malloc_for_objects() {
@@ -100,6 +105,20 @@ void PythonFrames::use_malloc_for_objects() {
   get(raw, static_cast<void*>(allocator.data()));
   set(memory, static_cast<void*>(allocator.data()));
   set(objects, static_cast<void*>(allocator.data()));
+}
+
+void PythonFrames::renew(Shortcut& shortcut, const Position& position) const {
+  if (shortcut.thread == position.thread && *shortcut.answer == position.thread) return;
+  static constexpr const char* kNoAnswer = nullptr;
+  shortcut = {&kNoAnswer, position.thread};
+  auto* descriptor = static_cast<const char**>(to_pointer(pthread_self()));
+  for (const char*& word : std::span(descriptor, kDescriptorBytes / sizeof(void*))) {
+    if (word != position.thread) continue;
+    // pybind11 keeps a copy, which nothing clears.
+    word = nullptr;
+    if (this_thread_() == nullptr) shortcut.answer = &word;
+    word = position.thread;
+  }
 }
 
 Address PythonFrames::native_limit(const Position& position) const {

@@ -2,6 +2,7 @@
 // here. It knows the layouts of CPython 3.10 to 3.14, and gives no frames on any other.
 #pragma once
 
+#include <bit>
 #include <cstring>
 #include <set>
 #include <string>
@@ -37,6 +38,8 @@ class PythonFrames {
   void find_interpreter();
   // Makes Python take its small objects from malloc. The interpreter must not have started.
   static void use_malloc_for_objects();
+  // No frames are read from now on.
+  void stop() { is_readable_ = never; }
   [[nodiscard]] bool is_interpreter(const void* caller) const { return code_.has(caller); }
 
   struct Position {
@@ -44,19 +47,28 @@ class PythonFrames {
     const char* frame = nullptr;  // null where no Python code is running
   };
   [[nodiscard]] Position position() const {
-    const char* thread =
-        layout_.minor_version != 0 && is_initialised_() != 0 ? this_thread_() : nullptr;
-    if (thread == nullptr) return {};
-    const bool is_in_c_frame = layout_.minor_version == 11 || layout_.minor_version == 12;
-    return {thread,
-            field(is_in_c_frame ? field(thread, layout_.c_frame) : thread, layout_.current_frame)};
+    const char* thread = is_readable() ? this_thread_() : nullptr;
+    return {thread, thread == nullptr ? nullptr : innermost_frame(thread)};
   }
+
+  // Asking Python for the thread's state takes three calls, which a hot loop would notice. This is
+  // where the C library keeps the answer. Python clears it there before it frees the state.
+  struct Shortcut {
+    const char* const* answer;
+    const char* thread;
+  };
+  void renew(Shortcut& shortcut, const Position& position) const;
+  // Null if the shortcut has gone stale. It must have been renewed once.
+  [[nodiscard]] const char* frame_by(const Shortcut& shortcut) const {
+    const bool is_valid = is_readable() && *shortcut.answer == shortcut.thread;
+    return is_valid ? innermost_frame(shortcut.thread) : nullptr;
+  }
+
   // Tells one place in Python code from another, cheaply, by so many of the innermost frames.
-  [[nodiscard]] uint64_t instructions(const Position& position, size_t frame_count) const {
+  [[nodiscard]] uint64_t hash(const char* frame, size_t frame_count) const {
     uint64_t sum = 0;
-    for (const char* frame = position.frame; frame != nullptr && frame_count-- > 0;
-         frame = field(frame, layout_.previous)) {
-      sum = (sum * 0x3779b97f) + field<uint32_t>(frame, layout_.instruction) +
+    for (; frame != nullptr && frame_count-- > 0; frame = field(frame, layout_.previous)) {
+      sum = std::rotl(sum, 7) + field<uint64_t>(frame, layout_.instruction) +
             field<uint64_t>(frame, layout_.code);
     }
     return sum;
@@ -66,12 +78,20 @@ class PythonFrames {
   void add_to(Stack& stack, const Position& position);
 
  private:
+  static int never() { return 0; }
+  [[nodiscard]] bool is_readable() const {
+    return is_readable_.load(std::memory_order_acquire)() != 0;
+  }
+  [[nodiscard]] const char* innermost_frame(const char* thread) const {
+    const bool is_in_c_frame = layout_.minor_version == 11 || layout_.minor_version == 12;
+    return field(is_in_c_frame ? field(thread, layout_.c_frame) : thread, layout_.current_frame);
+  }
   const Frame* frame_of(const char* code, int offset);
 
   SpinLock& lock_;
   PythonLayout layout_{};  // all 0 for an interpreter that is not known
   CodeRange code_;
-  int (*is_initialised_)() = nullptr;
+  std::atomic<int (*)()> is_readable_ = never;  // once its layout is known, Python's own function
   const char* (*this_thread_)() = nullptr;
   int (*line_at_)(const void* code, int offset) = nullptr;
   const void* code_type_ = nullptr;

@@ -3,31 +3,41 @@
 // A small block is tracked if it covers one of a thread's sample points, which lie at random among
 // the bytes that the thread allocates. A medium one has a draw of its own, since whether it covers
 // a point would be a branch that no processor predicts. Either then stands for 1/p blocks, where p
-// was its chance, so estimates have no bias. A large block is always tracked.
+// was its chance, so estimates have no bias. A large block is always tracked, and so is one of
+// 2 KiB or more that can borrow its site.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
 
-#include "preload/heap/early_thinning.hpp"
+#include "preload/heap/hot_blocks.hpp"
 #include "preload/heap/native_frames.hpp"
+#include "preload/heap/python_frames.hpp"
 
 namespace allocscope::heap {
 
 constexpr uint64_t kMeanSampleGap = 32 << 10;
 constexpr uint64_t kMediumBlock = 16 << 10;
 constexpr uint64_t kLargeBlock = 128 << 10;
+// How many blocks borrow a site between two whose stacks are taken, to check it.
+constexpr uint64_t kMeanLoanCount = 256;
 
 struct ThreadState {
   int64_t bytes_to_sample;  // 0 before the first draw
   uint64_t random;
-  int64_t sampled_at_ns;
-  int64_t loan_count;  // of large blocks that have borrowed a site since then
-  EarlyThinning early;
+  int64_t sampled_at_ns;  // when it last took a stack
+  int64_t loans_granted;  // at that time
+  int64_t loans_left;
+  // Freeing one smaller hot block cannot lower RSS. Each new hot block sets it to the second value.
+  uint32_t largest_replaced;
+  uint32_t largest_replaceable;
+  int64_t faults;     // when it was last granted loans
+  int64_t hot_bytes;  // what it has added to the hot blocks, and not yet told the tracker of
+  PythonFrames::Shortcut python;
   uint16_t last_place;
-  uint16_t next_place;
-  bool is_inside;  // the sampler, or a function of the allocator that may call another
+  uint8_t frames_left_out;  // of the most that a stack has, to tell places apart
+  bool is_inside;           // the sampler, or a function of the allocator that may call another
 };
 
 extern constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]];
@@ -44,7 +54,10 @@ class AddressFilter {
     const uint8_t before = count.load(std::memory_order_relaxed);
     if (before != UINT8_MAX) count.store(before + by, std::memory_order_relaxed);
   }
-  static size_t index(Address address) { return (address * 0x9e3779b97f4a7c15U) >> (64 - kBits); }
+  // Neighbours share cache lines, and each 2 MiB of addresses has a random offset.
+  static size_t index(Address address) {
+    return ((address >> 7) + (((address >> 21) * 0x9e3779b97f4a7c15U) >> 40)) % (1 << kBits);
+  }
 
  private:
   static constexpr int kBits = 18;
@@ -53,20 +66,40 @@ class AddressFilter {
 
 [[gnu::visibility("hidden")]] extern constinit AddressFilter tracked_addresses;
 
+// Whether a block is looked at whatever the sample points say.
+[[gnu::always_inline]] inline bool has_own_draw(size_t size) {
+  return size >= (this_thread.loans_left > 0 ? HotBlocks::kSmallest : kMediumBlock);
+}
+
 [[gnu::always_inline]] inline bool is_chosen(size_t size) {
-  if (size >= kMediumBlock) [[unlikely]] {
-    return size >= kLargeBlock || !this_thread.early.skips_block();
-  }
-  if (size >= static_cast<uint64_t>(this_thread.bytes_to_sample)) [[unlikely]] {
+  if (has_own_draw(size) || size >= static_cast<uint64_t>(this_thread.bytes_to_sample))
+      [[unlikely]] {
     return true;
   }
   this_thread.bytes_to_sample -= static_cast<int64_t>(size);
   return false;
 }
 
-// For a block for which `is_chosen` was true. It returns the block, which may be null.
-void* consider(void* block, size_t size, Caller caller) noexcept;
-// Before a block that the filter may have is freed.
+// These are for a block for which `is_chosen` was true. The first gives the number of the site that
+// it may borrow, or 0. Called before the allocator, its loads overlap with the allocator's work.
+uint32_t site_to_borrow(size_t size, Caller caller) noexcept;
+// Returns the block, which may be null.
+void* consider(void* block, size_t size, Caller caller, uint32_t site_number) noexcept;
+inline void* consider(void* block, size_t size, Caller caller) noexcept {
+  return consider(block, size, caller, site_to_borrow(size, caller));
+}
+
+// Before a block is freed. True if that needs no call of `forget`.
+[[gnu::always_inline]] inline bool forgets_quickly(const void* block) {
+  if (const HotBlocks::Found hot = hot_blocks.find(to_address(block)); hot.size() != 0) {
+    if (hot.size() > this_thread.largest_replaced) return false;
+    hot.remove();
+    this_thread.largest_replaced = 0;
+    this_thread.hot_bytes -= static_cast<int64_t>(hot.size());
+    return true;
+  }
+  return !tracked_addresses.may_have(block);
+}
 void forget(void* block) noexcept;
 
 // Keeps the sampler out while it lives.

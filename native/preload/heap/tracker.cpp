@@ -16,10 +16,12 @@ using Guard = std::lock_guard<SpinLock>;
 
 // Blocks from further stacks keep their account, and lose their frames.
 constexpr size_t kMostSites = 1 << 17;
+static_assert(2 * kMostSites <= HotBlocks::kSiteNumberCount);
 // Recursion in native code makes stacks without end. So from each of these counts of sites on, a
 // stack has fewer native frames, unless its block is large.
 constexpr std::array<std::pair<size_t, size_t>, 3> kShorterStacks{
     {{kMostSites / 4, 12}, {kMostSites / 2, 5}, {kMostSites * 3 / 4, 1}}};
+constexpr int64_t kLeastHotGrowth = 512 << 10;
 constexpr size_t kPythonArenaBytes = 1 << 20;
 // From 3.11 on, the interpreter maps smaller pieces for the frames of each thread.
 constexpr size_t kSmallestPythonArena = 256 << 10;
@@ -102,6 +104,7 @@ Site& Tracker::site_of(const Caller& caller, const PythonFrames::Position& posit
   }
   Site& site = sites_.emplace_back();
   static_cast<MemorySite&>(site) = std::move(labels);
+  site.number = static_cast<uint32_t>(sites_.size());
   return *site_index_.insert(key | 1, &site);
 }
 
@@ -134,55 +137,57 @@ int64_t Tracker::erase(Shard& shard, Address address) {
 }
 
 Site* Tracker::add(void* block, size_t size, float scale, const Caller& caller,
-                   const PythonFrames::Position& position, Site* known_site) {
+                   const PythonFrames::Position& position) {
   const HeapLabels labels =
       native_.is_delicate(caller.address) ? HeapLabels{} : Journal::heap_labels();
-  Site* site = nullptr;
-  if (labels.owner == nullptr) {
-    const bool is_weights = labels.model != nullptr && size >= kLargeBlock;
-    site = known_site != nullptr ? known_site
-                                 : &site_of(caller, position, size,
-                                            {.model = labels.model == nullptr ? "" : labels.model,
-                                             .block_bytes = is_weights ? size : 0});
-  } else if (labels.owner->account == Account::runtime_live) {
-    return nullptr;  // the owner's ledger has it
+  if (labels.owner != nullptr) {
+    // The owner's own ledger has its live blocks.
+    if (labels.owner->account != Account::runtime_live) add_at(*labels.owner, block, size, scale);
+    return nullptr;
   }
+  const bool is_weights = labels.model != nullptr && size >= kLargeBlock;
+  Site& site = site_of(
+      caller, position, size,
+      {.model = labels.model == nullptr ? "" : labels.model, .block_bytes = is_weights ? size : 0});
+  add_at(site, block, size, scale);
+  return &site;
+}
+
+void Tracker::make_room_for_hot(Address address) {
+  if (!hot_blocks.can_cover(address)) return;
+  const Inside inside;
+  const Guard guard(lock_);
+  hot_blocks.cover(address);
+}
+
+void Tracker::count_hot_bytes(int64_t change) {
+  if (change == 0) return;
+  const int64_t bytes = hot_bytes_ += change;
+  const int64_t counted = hot_bytes_counted_by_site_;
+  if (change < 0 || bytes < counted + std::max(kLeastHotGrowth, counted / 16)) return;
+  hot_bytes_counted_by_site_ = bytes;
+  const Guard guard(lock_);
+  for (Site& site : sites_) site.hot_bytes.store(0, std::memory_order_relaxed);
+  hot_blocks.for_each([&](const HotBlocks::Entry& block) {
+    sites_[block.site_number - 1].hot_bytes += static_cast<int64_t>(block.size);
+  });
+}
+
+void Tracker::add_at(const MemorySite& site, void* block, size_t size, float scale) {
   const size_t padding = std::clamp<size_t>(footprint(block, size), size, size + UINT16_MAX) - size;
-  const Ledger::Entry entry{
-      {to_address(block), size, to_address(site == nullptr ? labels.owner : site)},
-      std::bit_cast<int64_t>(Weight{scale, static_cast<uint32_t>(padding)})};
+  const Ledger::Entry entry{{to_address(block), size, to_address(&site)},
+                            std::bit_cast<int64_t>(Weight{scale, static_cast<uint32_t>(padding)})};
   Shard& shard = shard_of(entry.block.address);
-  Ledger& ledger = size < kSmallestMeasured && site != nullptr ? shard.small : shard.measured;
+  Ledger& ledger = size < kSmallestMeasured && site.owner_id == 0 ? shard.small : shard.measured;
   const Guard guard(shard.lock);
   // An earlier block here may have been freed by a function that is not interposed.
   if (tracked_addresses.may_have(block)) erase(shard, entry.block.address);
   if (ledger.is_full()) ledger.grow();
   ledger.insert(entry);
   count(shard, entry, 1);
-  return site;
 }
 
-[[gnu::noinline]] BriefBlock* Tracker::move_brief(Address address) {
-  BriefBlock* slot = brief_.vacancy_for(address);
-  if (slot == nullptr) return nullptr;
-  const Inside inside;
-  const Address old = slot->address.load(std::memory_order_relaxed);
-  for (const auto& [changed, by] : {std::pair{old, -1}, {address, 1}}) {
-    const Guard guard(shard_of(changed).lock);
-    if (changed != 0) tracked_addresses.change(changed, by);
-  }
-  slot->address.store(address, std::memory_order_relaxed);
-  return slot;
-}
-
-[[gnu::noinline]] void Tracker::remove_in_full(Address address, BriefBlock* slot) noexcept {
-  const Inside inside;
-  if (slot == nullptr) return remove_from_ledger(address);
-  before_release(slot->size.load(std::memory_order_relaxed));
-  slot->empty();
-}
-
-void Tracker::remove_from_ledger(Address address) {
+void Tracker::remove(Address address) {
   Shard& shard = shard_of(address);
   uint64_t bytes = 0;
   bool is_large = false;
@@ -266,8 +271,14 @@ void Tracker::list(std::vector<Span>& spans, std::vector<SmallBlocks>& small) {
           {block.address, block.size, &site_in(entry), std::bit_cast<Weight>(entry.id).scale});
     });
   }
-  brief_.for_each([&](const HeapBlock& it) { spans.push_back({it.address, it.size, it.site}); });
   const Guard guard(lock_);
+  hot_blocks.for_each([&](const HotBlocks::Entry& block) {
+    const Site* site = &sites_[block.site_number - 1];
+    if (block.size >= kSmallestMeasured) return spans.push_back({block.address, block.size, site});
+    if (small.empty() || small.back().site != site) small.push_back({site});
+    small.back().bytes += static_cast<int64_t>(block.size);
+    ++small.back().count;
+  });
   for (const auto& [start, span] : mappings_) spans.push_back(span);
   for (const Site& site : sites_) {
     if (!has_blocks || site.small_count <= 0) continue;
@@ -288,8 +299,10 @@ std::vector<HeapBlock> Tracker::blocks() {
     shard.small.for_each(take);
     shard.measured.for_each(take);
   }
-  brief_.for_each([&](const HeapBlock& block) { found.push_back(block); });
   const Guard guard(lock_);
+  hot_blocks.for_each([&](const HotBlocks::Entry& block) {
+    found.push_back({block.address, block.size, block.size, &sites_[block.site_number - 1]});
+  });
   for (const auto& [start, span] : mappings_) {
     if (span.site != &python_arenas_) found.push_back({start, span.size, span.size, span.site});
   }
@@ -297,7 +310,7 @@ std::vector<HeapBlock> Tracker::blocks() {
 }
 
 int64_t Tracker::tracked_bytes() const {
-  int64_t bytes = mapped_bytes_;
+  int64_t bytes = mapped_bytes_ + hot_bytes_;
   for (const Shard& shard : shards_) bytes += shard.bytes.load(std::memory_order_relaxed);
   return bytes;
 }

@@ -7,7 +7,6 @@
 
 #include "core/journal.hpp"
 #include "core/ledger.hpp"
-#include "preload/heap/brief_blocks.hpp"
 #include "preload/heap/python_frames.hpp"
 #include "preload/heap/sampling.hpp"
 #include "preload/settings.hpp"
@@ -20,14 +19,14 @@ struct Site : MemorySite {
   std::atomic<int64_t> small_count = 0;
   std::atomic<int64_t> block_count = 0;
   std::atomic<bool> has_samples = false;
-  std::atomic<uint64_t> stack_key = 0;  // of the samples that may borrow it
+  std::atomic<int64_t> hot_bytes = 0;  // when the hot blocks last reached a new height
+  uint32_t number = 0;                 // from 1
 };
 
 // What our own code has from malloc. It is never sampled.
 extern constinit std::atomic<int64_t> own_heap_bytes;
 
-// Never destroyed. Callers are `Inside`, so nothing that it calls can come back into it. The inline
-// functions see to that themselves, and only when they must.
+// Never destroyed. Callers are `Inside`, so nothing that it calls can come back into it.
 class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
  public:
   // Null until the C library has started. It samples until it is told otherwise, because other
@@ -43,6 +42,7 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
   void stop() {
     mode_ = preload::HeapMode::off;
     is_stopped_ = true;
+    python_.stop();
   }
 
   [[nodiscard]] preload::HeapMode heap_mode() const {
@@ -55,17 +55,15 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
 
   // The block stands for `scale` blocks. Gives its site, or null for an owner's.
   Site* add(void* block, size_t size, float scale, const Caller& caller,
-            const PythonFrames::Position& position, Site* known_site = nullptr);
-  BriefBlocks& brief() { return brief_; }
-  // Gives the address an empty slot of this thread's, if it can have one.
-  BriefBlock* move_brief(Address address);
-  void remove(void* block) noexcept {
-    BriefBlock* slot = brief_.find(to_address(block));
-    if (slot == nullptr || slot->may_leave_rss.load(std::memory_order_relaxed)) {
-      return remove_in_full(to_address(block), slot);
-    }
-    slot->empty();
-  }
+            const PythonFrames::Position& position);
+  // The same for a block whose site is known.
+  void add_at(const MemorySite& site, void* block, size_t size, float scale);
+  // Lets the hot blocks have this address, unless their table is full.
+  void make_room_for_hot(Address address);
+  // Threads tell of changes to the hot blocks in batches.
+  void count_hot_bytes(int64_t change);
+  // For a block that is not among the hot blocks.
+  void remove(Address address);
   void add_mapping(Address start, size_t size, bool is_shared, const Caller& caller);
   // Gives one of the mappings that lay there, or a span without a site.
   Span remove_mappings(Address start, size_t size);
@@ -105,8 +103,6 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
     alignas(Tracker) static constinit std::array<std::byte, sizeof(Tracker)> storage{};
     return std::launder(reinterpret_cast<Tracker*>(storage.data()));
   }
-  void remove_in_full(Address address, BriefBlock* slot) noexcept;
-  void remove_from_ledger(Address address);
   Shard& shard_of(Address address) {
     return shards_[AddressFilter::index(address) % shards_.size()];
   }
@@ -123,7 +119,8 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
   std::atomic<bool> is_stopped_ = false;
   CodeRange own_code_;
   std::array<Shard, 8> shards_;
-  BriefBlocks brief_;
+  std::atomic<int64_t> hot_bytes_ = 0;
+  std::atomic<int64_t> hot_bytes_counted_by_site_ = 0;
 
   SpinLock lock_;  // for all that follows
   NativeFrames native_{lock_};

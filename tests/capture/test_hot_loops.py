@@ -1,0 +1,121 @@
+"""Python loops that allocate too fast for each block to get a stack of its own."""
+
+import sys
+
+import pytest
+
+from inspector.analysis.accounts import at_end, at_peak
+from support.heap import MIB, build, bytes_of
+from support.preloaded import alone_and_observed
+
+
+def observed(folder, *lines):
+    (folder / "loop.py").write_text("\n".join(lines))
+    return alone_and_observed(folder, sys.executable, "loop.py")[0]
+
+
+def test_the_last_large_block_is_exact_and_has_its_own_line(tmp_path):
+    trace = observed(
+        tmp_path,
+        "import numpy as np",
+        "def make(size): return np.empty(size, np.uint8)",
+        "for _ in range(50_000): make(3 << 20)",
+        "other = make(3 << 20)",
+        "for size in [200_000] * 50_000: last = None; last = make(size)",
+        "other[:] = last[:] = 1",
+    )
+    [site] = [site for site in at_end(trace).sites if "loop.py:2 " in site.title]
+    assert (site.bytes, site.is_estimate) == (pytest.approx((3 << 20) + 200_000, abs=8192), False)
+    assert any("loop.py:4 " in frame for frame in site.stack)
+
+
+@pytest.mark.parametrize("period", [4, 1500])
+def test_a_line_that_leaks_beside_a_hot_one_of_the_same_size_is_estimated_well(tmp_path, period):
+    trace = observed(
+        tmp_path,
+        "for _ in range(9999): bytes(33_000)",
+        "kept, size = [], 33_000",
+        "for _ in range(500):",
+        f"    for _ in range({period - 1}): bytes(33_000)",
+        "    kept.append(b'x' * size)",
+    )
+    assert bytes_of(at_end(trace), "loop.py:5 ") == pytest.approx(500 * 33_000, rel=0.1)
+
+
+def test_each_queue_has_the_bytes_that_it_holds_at_the_end(tmp_path):
+    sizes = 1_000, 3_000, 20_000, 40_000, 200_000
+    trace = observed(
+        tmp_path,
+        "import collections, numpy as np",
+        f"queues = [collections.deque(maxlen=(40 << 20) // size) for size in {sizes}]",
+        *(
+            f"for _ in range(99_000): queues[{at}].append(np.empty({size + 32}, np.uint8))"
+            for at, size in enumerate(sizes)
+        ),
+        "for queue in queues: all(array.fill(1) is None for array in queue)",
+    )
+    held = [bytes_of(at_end(trace), f"loop.py:{3 + at} ") for at in range(len(sizes))]
+    assert held[:3] == pytest.approx([40 * MIB] * 3, rel=0.15)
+    assert held[3:] == pytest.approx([40 * MIB] * 2, rel=0.01)
+
+
+def test_the_peak_is_seen_before_a_queue_is_dropped(tmp_path):
+    trace = observed(
+        tmp_path,
+        "import collections, numpy as np",
+        "queue = collections.deque(maxlen=400)",
+        "for _ in range(50_000): queue.append(np.empty(1 << 18, np.uint8))",
+        "all(array.fill(1) is None for array in queue)",
+        "del queue",
+    )
+    assert bytes_of(at_peak(trace), "loop.py:3 ") == pytest.approx(100 * MIB, rel=0.02)
+    assert bytes_of(at_end(trace), "loop.py:3 ") == 0
+
+
+def test_blocks_that_another_thread_frees_are_forgotten(tmp_path):
+    trace = observed(
+        tmp_path,
+        "import threading, numpy as np",
+        "made = [np.empty(40_000, np.uint8) for _ in range(2000)]",
+        "all(array.fill(1) is None for array in made)",
+        "kept = made[::4]",
+        "thread = threading.Thread(target=made.clear); thread.start(); thread.join()",
+    )
+    assert bytes_of(at_end(trace), "loop.py:2 ") == pytest.approx(500 * 40_000, rel=0.01)
+
+
+def test_a_leak_through_the_same_library_code_as_a_hot_loop_has_its_own_line(tmp_path):
+    library = tmp_path / "site-packages" / "library.py"
+    library.parent.mkdir()
+    library.write_text("def make(size, n=12): return make(size, n - 1) if n else b'x' * size")
+    trace = observed(
+        tmp_path,
+        "import sys; sys.path.append('site-packages'); from library import make",
+        "kept = []",
+        "for _ in range(30_000):",
+        "    for _ in range(9): make(4000)",
+        "    kept.append(make(4000))",
+    )
+    assert bytes_of(at_end(trace), "loop.py:5 ") == pytest.approx(30_000 * 4033, rel=0.15)
+
+
+def test_a_string_that_grows_by_one_letter_has_its_last_size(tmp_path):
+    trace = observed(
+        tmp_path,
+        "def grow(text):",
+        "    for _ in range(2_000_000): text += 'y'",
+        "    return text",
+        "kept = grow('')",
+    )
+    assert bytes_of(at_end(trace), "loop.py:2 ") == pytest.approx(2_000_000, abs=8192)
+
+
+def test_a_native_thread_goes_on_after_python_has_freed_its_state(tmp_path):
+    build("calls_back.c", tmp_path / "library.so", "-shared", "-fPIC")
+    trace = observed(
+        tmp_path,
+        "import ctypes",
+        "def hot(): all(bytes(5000) for _ in range(2000))",
+        "ctypes.CDLL('./library.so').call_back_on_a_thread(ctypes.CFUNCTYPE(None)(hot))",
+    )
+    assert bytes_of(at_end(trace), "keep_between_calls") == pytest.approx(20 * MIB, rel=0.01)

@@ -115,11 +115,13 @@ class Owner final : public Reservations {
   Owner(OwnerOptions options, std::unique_ptr<Backend> backend, Lane& lane);
 
   Outcome allocate_guarded(const Request& request);
+  allocscope_status free_guarded(Address address, const Stream& stream);
   Outcome take(const Request& request, uint64_t promised);
   allocscope_status give_back(Address address, const Stream& stream);
   void look_for_peak(Address address);
   void tell_handler_of_free(Address address, Stream stream);
   Outcome refuse(const Verdict& verdict, uint64_t size);
+  Outcome refuse_alignment(const Request& request);
   Outcome refuse_unknown(Address address);
   // Releases the owner if nothing holds it any more.
   void settle();

@@ -39,17 +39,21 @@ void Owner::emit(const Event& event) { emit_inline(event); }
 Outcome Owner::allocate(const Request& request) {
   if ((request.alignment & (request.alignment - 1)) != 0 || request.alignment > most_alignment_)
       [[unlikely]] {
-    return refuse({ALLOCSCOPE_BAD_ALIGNMENT, "alignment " + std::to_string(request.alignment) +
-                                                 " is not a power of two up to " +
-                                                 std::to_string(most_alignment_)},
-                  request.size);
+    return refuse_alignment(request);
   }
   if (request.size == 0) return {};
   journal_.wake_sampler();
   return is_plain_ ? take(request, 0) : allocate_guarded(request);
 }
 
-Outcome Owner::allocate_guarded(const Request& request) {
+[[gnu::noinline]] Outcome Owner::refuse_alignment(const Request& request) {
+  return refuse({ALLOCSCOPE_BAD_ALIGNMENT, "alignment " + std::to_string(request.alignment) +
+                                               " is not a power of two up to " +
+                                               std::to_string(most_alignment_)},
+                request.size);
+}
+
+[[gnu::noinline]] Outcome Owner::allocate_guarded(const Request& request) {
   const Busy busy(*this);
   if (!busy) return refuse(released(), request.size);
   Verdict verdict;
@@ -74,7 +78,9 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
     }
     {
       const Journal::ForOwner label(journal_, direct_ == 0 ? &cached_site_ : &live_site_);
-      block = backend_->allocate(request);
+      // Copied whole, it would be loaded as a vector, which must wait for its members' stores.
+      const auto [address, size, token] = backend_->allocate(request);
+      block = {address, size, token};
     }
     const Guard guard(lane_);
     if (is_closing_) throw Refusal(ALLOCSCOPE_RELEASED, released().reason);
@@ -103,7 +109,10 @@ Outcome Owner::take(const Request& request, uint64_t promised) {
 
 allocscope_status Owner::free(Address address, const Stream& stream) {
   if (address == 0) return ALLOCSCOPE_OK;
-  if (is_plain_) return give_back(address, stream);
+  return is_plain_ ? give_back(address, stream) : free_guarded(address, stream);
+}
+
+[[gnu::noinline]] allocscope_status Owner::free_guarded(Address address, const Stream& stream) {
   const Busy busy(*this);
   if (busy && options_.handler) tell_handler_of_free(address, stream);
   return give_back(address, stream);

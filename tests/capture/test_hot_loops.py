@@ -14,6 +14,12 @@ def observed(folder, *lines):
     return alone_and_observed(folder, sys.executable, "loop.py")[0]
 
 
+def write_library(folder, *lines):
+    """Its lines are not the user's own, so they give no site its title."""
+    (folder / "site-packages").mkdir()
+    (folder / "site-packages" / "library.py").write_text("\n".join(lines))
+
+
 def test_the_last_large_block_is_exact_and_has_its_own_line(tmp_path):
     trace = observed(
         tmp_path,
@@ -85,9 +91,7 @@ def test_blocks_that_another_thread_frees_are_forgotten(tmp_path):
 
 
 def test_a_leak_through_the_same_library_code_as_a_hot_loop_has_its_own_line(tmp_path):
-    library = tmp_path / "site-packages" / "library.py"
-    library.parent.mkdir()
-    library.write_text("def make(size, n=12): return make(size, n - 1) if n else b'x' * size")
+    write_library(tmp_path, "def make(size, n=12): return make(size, n - 1) if n else b'x' * size")
     trace = observed(
         tmp_path,
         "import sys; sys.path.append('site-packages'); from library import make",
@@ -119,3 +123,46 @@ def test_a_native_thread_goes_on_after_python_has_freed_its_state(tmp_path):
         "ctypes.CDLL('./library.so').call_back_on_a_thread(ctypes.CFUNCTYPE(None)(hot))",
     )
     assert bytes_of(at_end(trace), "keep_between_calls") == pytest.approx(20 * MIB, rel=0.01)
+
+
+def test_the_peak_is_seen_before_a_larger_block_of_the_same_line_is_freed(tmp_path):
+    trace = observed(
+        tmp_path,
+        "import numpy as np",
+        "def step(size, fills): array = np.empty(size, np.uint8); fills and array.fill(1)",
+        "for size in [16 << 20] * 20_000 + [30 << 20]: step(size, size > 16 << 20)",
+    )
+    assert bytes_of(at_peak(trace), "loop.py:2 ") == pytest.approx(30 * MIB, rel=0.01)
+
+
+@pytest.mark.parametrize(("churned", "kept", "count"), [(4000, 40 * MIB, 1), (10**5, 10**5, 400)])
+def test_a_leak_from_a_loop_inside_a_library_has_its_callers_line(tmp_path, churned, kept, count):
+    write_library(
+        tmp_path,
+        "import numpy as np",
+        "def last_of(sizes, n=20):",
+        "    if n: return last_of(sizes, n - 1)",
+        "    for size in sizes: array = np.empty(size, np.uint8)",
+        "    return array",
+    )
+    trace = observed(
+        tmp_path,
+        "import sys; sys.path.append('site-packages'); from library import last_of; kept = []",
+        f"for _ in range({count}):",
+        f"    last_of([{churned}] * 2000)",
+        f"    kept.append(last_of([{kept}]))",
+        "all(array.fill(1) is None for array in kept)",
+    )
+    assert bytes_of(at_end(trace), "loop.py:4 ") == pytest.approx(kept * count, rel=0.1)
+
+
+def test_code_that_is_compiled_where_freed_code_was_has_its_own_file(tmp_path):
+    trace = observed(
+        tmp_path,
+        "import collections",
+        "source, size = 'for _ in range(count): kept.append(b\"x\" * size)', 99_000",
+        "for cell, (count, most) in enumerate([(10_000, 0)] * 5 + [(200, 200)]):",
+        "    kept = collections.deque(maxlen=most)",
+        "    exec(compile(source, f'cell{cell}.py', 'exec'))",
+    )
+    assert bytes_of(at_end(trace), "cell5.py:1 ") == pytest.approx(200 * 99_000, rel=0.1)

@@ -33,8 +33,9 @@ bool add_hot(void* block, size_t size) {
   Tracker& tracker = *Tracker::instance();
   tracker.make_room_for_hot(to_address(block));
   if (!hot_blocks.add({to_address(block), size, 1})) return false;
-  tracker.count_hot_bytes(static_cast<int64_t>(size));
-  this_thread.largest_replaced = size % 2 == 0 ? size : 0;
+  if (size % 64 == 0) this_thread.loans.grant(size, {.block_count = 99, .gap_ns = 0}, 0);
+  this_thread.loans.count_block(size);
+  tracker.count_hot_bytes(this_thread.loans.tell_bytes());
   return true;
 }
 
@@ -68,7 +69,7 @@ void work(allocscope_owner* pool, uint64_t seed, int turns) {
     if (turn % 8 == 0) allocscope_free(pool, allocscope_allocate(pool, size, 0));
     if (turn % 512 == 0) map_and_unmap();
   }
-  Tracker::instance()->count_hot_bytes(std::exchange(this_thread.hot_bytes, 0));
+  Tracker::instance()->count_hot_bytes(this_thread.loans.tell_bytes());
 }
 
 // What the sampler tracks is on the shelf, and what it must track exactly is all there.
@@ -118,7 +119,7 @@ int main(int count, char** arguments) {
   }
   compare_with_shelf(is_all ? 0 : 1 << 20);
   for (auto& place : shelf) release(place.exchange(nullptr));
-  Tracker::instance()->count_hot_bytes(this_thread.hot_bytes);
+  Tracker::instance()->count_hot_bytes(this_thread.loans.tell_bytes());
   CHECK(Tracker::instance()->blocks().empty() && Tracker::instance()->tracked_bytes() == 0);
   allocscope_recording_stop();
 }

@@ -61,6 +61,7 @@ class HotBlocks {
     return {slot, (word ^ address) % kSmallest == 0 && part.covers(address) ? word : 0};
   }
 
+  [[nodiscard]] bool covers(Address address) const { return part_of(address).covers(address); }
   // Whether `cover` would succeed.
   [[nodiscard]] bool can_cover(Address address) const {
     return part_of(address).region.load(kRelaxed) == 0 && used_count_.load() < used_.size();

@@ -43,12 +43,12 @@ template <auto Function, class... Arguments>
   hot.remove();
   const auto address = allocscope::to_address(block);
   void* moved = next.realloc(block, size);
-  this_thread.hot_bytes -= static_cast<int64_t>(hot.size());
+  this_thread.loans.count_change(-static_cast<int64_t>(hot.size()));
   if (allocscope::to_address(moved) != address) [[unlikely]] {
     return is_chosen(size) ? consider(moved, size, caller) : moved;
   }
   hot.put_back(size);
-  this_thread.hot_bytes += static_cast<int64_t>(size);
+  this_thread.loans.count_change(static_cast<int64_t>(size));
   return moved;
 }
 

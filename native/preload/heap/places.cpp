@@ -76,7 +76,7 @@ void Place::adapt_lending(Site* site, size_t size, Pace pace) {
     if (unsettled_count > 0 && matters) is_ambiguous_.store(true, kRelaxed);
     unsettled_count_.store(kBlocksToSettle, kRelaxed);
   }
-  if (is_ambiguous() || pace.gap_ns >= kHotGapNs) return stop_lending();
+  if (is_ambiguous() || !pace.is_hot()) return stop_lending();
   agreeing_count_.store(agreeing_count, kRelaxed);
   // While its sites hold little, it does no harm to take one of them for another.
   const bool lends = agreeing_count == kSamplesToJudge || thinning == kMostThinning;
@@ -94,7 +94,7 @@ void Place::adapt_thinning(const Site& site, size_t size, Pace pace) {
   } else if (pace.gap_ns > kCoolGapNs) {
     thinning = std::max(1, thinning / 2);
     quick_count = 0;
-  } else if (pace.gap_ns < kHotGapNs && ++quick_count >= kSamplesToJudge) {
+  } else if (pace.is_hot() && ++quick_count >= kSamplesToJudge) {
     const bool frees_most = block_count - block_count_.load(kRelaxed) <= quick_count / 4;
     if (frees_most) thinning = std::min(2 * thinning, kMostThinning);
     quick_count = 0;

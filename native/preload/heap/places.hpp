@@ -13,9 +13,6 @@
 
 namespace allocscope::heap {
 
-// A sample takes about 0.3 µs, so at this pace sampling costs a thread half a percent.
-constexpr int64_t kHotGapNs = 60'000;
-
 // Threads may race for a place. Whatever they leave in it, each block is weighted by the chance
 // that it really had.
 class alignas(32) Place {
@@ -62,11 +59,6 @@ class alignas(32) Place {
     return is_small && site->block_count.load(kRelaxed) == 0 ? kThinningOfEmptySite : 1;
   }
 
-  // What the thread did since it last took a stack.
-  struct Pace {
-    int64_t block_count;  // that it tracked
-    int64_t gap_ns;       // between two of them, on average
-  };
   // These two learn from a sample whose stack was taken. Its site is null if it is an owner's.
   void adapt_lending(Site* site, size_t size, Pace pace);
   void adapt_thinning(const Site& site, size_t size, Pace pace);

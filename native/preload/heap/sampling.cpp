@@ -15,14 +15,6 @@ using preload::HeapMode;
 // In native code, a larger block is never thinned. Under Python, no large one is.
 constexpr uint64_t kLargestThinned = 1 << 20;
 constexpr int64_t kMostUntoldBytes = 256 << 10;
-// A place is told by as many Python frames as can have changed in a turn of the loop, which is also
-// as many as there is time to read: a call takes about this long, and reading its frame a
-// twentieth.
-constexpr int64_t kCallNs = 40;
-constexpr uint64_t kFewestFramesOfPlace = 8;
-constexpr int64_t kTurnsToJudge = 16;
-constexpr uint64_t kLeastPeakStep = Sampler::kLeastPeakStep;
-constexpr uint64_t kLargestKept = 32 << 20;  // glibc maps each larger block by itself
 
 // The quantiles of the exponential distribution. Between them it is taken to be linear, which costs
 // a fifth of a logarithm.
@@ -69,17 +61,16 @@ bool covers_sample_point(size_t size) {
   return gap <= 0;
 }
 
-// Under Python, the innermost frames and the depth of the native stack tell places apart.
-[[gnu::always_inline]] inline uint64_t python_identity(const PythonFrames& python,
-                                                       const char* frame, Caller caller,
-                                                       size_t frames_left_out) {
-  const size_t frame_count = Stack::kMostFrames - frames_left_out;
-  return python.hash(frame, frame_count) + to_address(caller.address) +
-         (to_address(caller.slot) << 40);
+[[gnu::always_inline]] inline uint64_t native_identity(Caller caller, size_t size) {
+  return (to_address(caller.address) << 6) + std::countl_zero(size | 1);
 }
 
-uint64_t native_identity(Caller caller, size_t size) {
-  return (to_address(caller.address) << 6) + std::bit_width(size);
+// Under Python, the innermost frames and the depth of the native stack also tell places apart.
+[[gnu::always_inline]] inline uint64_t python_identity(const PythonFrames& python,
+                                                       const char* frame, size_t frame_count,
+                                                       Caller caller, size_t size) {
+  return python.hash(frame, frame_count) + native_identity(caller, size) +
+         (to_address(caller.slot) << 40);
 }
 
 Place* place_of(uint64_t identity) {
@@ -89,51 +80,24 @@ Place* place_of(uint64_t identity) {
 
 Place* place_at(const PythonFrames& python, const char* frame, Caller caller, size_t size) {
   if (frame == nullptr) return place_of(native_identity(caller, size));
-  Place* place = place_of(python_identity(python, frame, caller, this_thread.frames_left_out));
+  Place* place =
+      place_of(python_identity(python, frame, this_thread.loans.frame_count(), caller, size));
   if (place == nullptr || !place->is_ambiguous()) return place;
   // The sum must differ also for a stack that has no more frames than were looked at.
-  return place_of(~python_identity(python, frame, caller, 0));
-}
-
-Place::Pace restart_pace() {
-  const int64_t now = sys::monotonic_ns();
-  const int64_t count = 1 + this_thread.loans_granted - this_thread.loans_left;
-  this_thread.loans_granted = this_thread.loans_left;
-  return {count, (now - std::exchange(this_thread.sampled_at_ns, now)) / count};
-}
-
-// Taking back pages that malloc has given away causes page faults. So if a loop had none, the
-// blocks that it frees stay in RSS, and no peak can come before them.
-uint32_t largest_kept_block(size_t size, Place::Pace pace) {
-  const int64_t faults = sys::thread_faults();
-  if (std::exchange(this_thread.faults, faults) != faults) return 0;
-  if (pace.block_count < kTurnsToJudge) return this_thread.largest_replaceable;
-  return std::clamp(2 * size, kLeastPeakStep, kLargestKept - 1);
-}
-
-uint8_t frames_to_leave_out(Place::Pace pace) {
-  // Each count has places of its own, so there are only a few counts.
-  const uint64_t count = std::bit_floor(static_cast<uint64_t>(pace.gap_ns / kCallNs));
-  return Stack::kMostFrames - std::clamp(count, kFewestFramesOfPlace, Stack::kMostFrames);
+  return place_of(~python_identity(python, frame, Stack::kMostFrames, caller, size));
 }
 
 void learn(Place& place, Site* site, size_t size, const PythonFrames& python,
            const PythonFrames::Position& position) {
-  const Place::Pace pace = restart_pace();
+  Loans& loans = this_thread.loans;
+  const Pace pace = loans.restart_pace();
   if (site != nullptr) place.adapt_thinning(*site, size, pace);
-  if (position.frame == nullptr) return;
-  place.adapt_lending(site, size, pace);
-  if (pace.gap_ns >= kHotGapNs || pace.block_count >= kTurnsToJudge) {
-    this_thread.frames_left_out = frames_to_leave_out(pace);
-  }
-  if (pace.gap_ns >= kHotGapNs) {
-    this_thread.loans_granted = this_thread.loans_left = 0;
-  } else if (this_thread.loans_left <= 0 && place.lent_number() != 0) {
+  if (position.frame != nullptr) place.adapt_lending(site, size, pace);
+  // After other code has run, a place may be new code at the address of code that Python has freed.
+  loans.end();
+  if (position.frame != nullptr && place.lent_number() != 0) {
     python.renew(this_thread.python, position);
-    this_thread.largest_replaceable = largest_kept_block(size, pace);
-    // The count is random, so that no loop's period can hide a line from the checks.
-    this_thread.loans_granted = this_thread.loans_left =
-        static_cast<int64_t>(next_random() % (2 * kMeanLoanCount));
+    loans.grant(size, pace, next_random());
   }
 }
 
@@ -145,7 +109,7 @@ void learn(Place& place, Site* site, size_t size, const PythonFrames& python,
   if (lent != nullptr) {
     tracker.add_at(*lent, block, size, scale);
   } else {
-    tracker.count_hot_bytes(std::exchange(this_thread.hot_bytes, 0));
+    tracker.count_hot_bytes(this_thread.loans.tell_bytes());
     Site* site = tracker.add(block, size, scale, caller, position);
     if (place != nullptr) learn(*place, site, size, tracker.python(), position);
     tracker.take_census_if_due(caller);
@@ -155,8 +119,7 @@ void learn(Place& place, Site* site, size_t size, const PythonFrames& python,
 
 [[gnu::always_inline]] inline bool add_hot(void* block, size_t size, uint32_t site_number) {
   if (!hot_blocks.add({to_address(block), size, site_number})) return false;
-  this_thread.hot_bytes += static_cast<int64_t>(size);
-  this_thread.largest_replaced = this_thread.largest_replaceable;
+  this_thread.loans.count_block(size);
   return true;
 }
 
@@ -174,12 +137,13 @@ void sample(Tracker& tracker, void* block, size_t size, Caller caller) {
   if (is_sample_point && !covers_sample_point(size)) return;
   const PythonFrames::Position position = tracker.python().position();
   Place* place = place_at(tracker.python(), position.frame, caller, size);
-  Site* const lent = place == nullptr || this_thread.loans_left <= 0 ? nullptr : place->lent_site();
+  Site* const lent = place != nullptr && this_thread.loans.any() ? place->lent_site() : nullptr;
   // Other places use loans up too, so that they end with the loop that they were for.
-  if (this_thread.loans_left > 0) --this_thread.loans_left;
-  if (lent != nullptr && HotBlocks::takes(size)) {
-    tracker.make_room_for_hot(to_address(block));
-    if (add_hot(block, size, lent->number)) return;
+  if (this_thread.loans.any()) this_thread.loans.use();
+  if (lent != nullptr && HotBlocks::takes(size) && tracker.make_room_for_hot(to_address(block))) {
+    if (this_thread.loans.has_room_for(size) && add_hot(block, size, lent->number)) return;
+    this_thread.loans.note_growth(size);
+    return track(tracker, block, size, 1, caller, position, place, nullptr);
   }
   const bool is_exact = size >= (position.frame == nullptr ? kLargestThinned : kLargeBlock);
   const uint64_t thinning = place == nullptr ? 1 : place->thinning(is_sample_point);
@@ -216,11 +180,12 @@ constinit AddressFilter tracked_addresses;
 
 // These two are what `sample` comes to when a hot loop goes on as before.
 uint32_t site_to_borrow(size_t size, Caller caller) noexcept {
-  if (this_thread.loans_left <= 0 || !HotBlocks::takes(size)) return 0;
+  const Loans& loans = this_thread.loans;
+  if (!loans.any() || !HotBlocks::takes(size) || !loans.has_room_for(size)) return 0;
   const PythonFrames& python = Tracker::made().python();
   const char* frame = python.frame_by(this_thread.python);
   if (frame == nullptr) return 0;
-  const uint64_t identity = python_identity(python, frame, caller, this_thread.frames_left_out);
+  const uint64_t identity = python_identity(python, frame, loans.frame_count(), caller, size);
   const Place* place = Place::follow(this_thread.last_place, identity);
   return place == nullptr ? 0 : place->lent_number();
 }
@@ -229,7 +194,7 @@ void* consider(void* block, size_t size, Caller caller, uint32_t site_number) no
   if (site_number == 0 || block == nullptr || !add_hot(block, size, site_number)) [[unlikely]] {
     return consider_in_full(block, size, caller);
   }
-  --this_thread.loans_left;
+  this_thread.loans.use();
   return block;
 }
 
@@ -240,10 +205,9 @@ void forget(void* block) noexcept {
   if (const HotBlocks::Found hot = hot_blocks.find(to_address(block)); hot.size() != 0) {
     tracker.before_release(hot.size());  // first, so that a census of the peak sees the block
     hot.remove();
-    this_thread.hot_bytes -= static_cast<int64_t>(hot.size());
-    if (this_thread.hot_bytes < -kMostUntoldBytes) {
-      tracker.count_hot_bytes(std::exchange(this_thread.hot_bytes, 0));
-    }
+    Loans& loans = this_thread.loans;
+    loans.count_change(-static_cast<int64_t>(hot.size()));
+    if (loans.untold_bytes() < -kMostUntoldBytes) tracker.count_hot_bytes(loans.tell_bytes());
   }
   if (tracked_addresses.may_have(block)) tracker.remove(to_address(block));
 }

@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "preload/heap/hot_blocks.hpp"
+#include "preload/heap/loans.hpp"
 #include "preload/heap/native_frames.hpp"
 #include "preload/heap/python_frames.hpp"
 
@@ -20,24 +21,14 @@ namespace allocscope::heap {
 constexpr uint64_t kMeanSampleGap = 32 << 10;
 constexpr uint64_t kMediumBlock = 16 << 10;
 constexpr uint64_t kLargeBlock = 128 << 10;
-// How many blocks borrow a site between two whose stacks are taken, to check it.
-constexpr uint64_t kMeanLoanCount = 256;
 
 struct ThreadState {
   int64_t bytes_to_sample;  // 0 before the first draw
-  uint64_t random;
-  int64_t sampled_at_ns;  // when it last took a stack
-  int64_t loans_granted;  // at that time
-  int64_t loans_left;
-  // Freeing one smaller hot block cannot lower RSS. Each new hot block sets it to the second value.
-  uint32_t largest_replaced;
-  uint32_t largest_replaceable;
-  int64_t faults;     // when it was last granted loans
-  int64_t hot_bytes;  // what it has added to the hot blocks, and not yet told the tracker of
   PythonFrames::Shortcut python;
   uint16_t last_place;
-  uint8_t frames_left_out;  // of the most that a stack has, to tell places apart
-  bool is_inside;           // the sampler, or a function of the allocator that may call another
+  bool is_inside;  // the sampler, or a function of the allocator that may call another
+  Loans loans;
+  uint64_t random;
 };
 
 extern constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]];
@@ -68,7 +59,7 @@ class AddressFilter {
 
 // Whether a block is looked at whatever the sample points say.
 [[gnu::always_inline]] inline bool has_own_draw(size_t size) {
-  return size >= (this_thread.loans_left > 0 ? HotBlocks::kSmallest : kMediumBlock);
+  return size >= (this_thread.loans.any() ? HotBlocks::kSmallest : kMediumBlock);
 }
 
 [[gnu::always_inline]] inline bool is_chosen(size_t size) {
@@ -92,10 +83,8 @@ inline void* consider(void* block, size_t size, Caller caller) noexcept {
 // Before a block is freed. True if that needs no call of `forget`.
 [[gnu::always_inline]] inline bool forgets_quickly(const void* block) {
   if (const HotBlocks::Found hot = hot_blocks.find(to_address(block)); hot.size() != 0) {
-    if (hot.size() > this_thread.largest_replaced) return false;
+    if (!this_thread.loans.replaces(hot.size())) return false;
     hot.remove();
-    this_thread.largest_replaced = 0;
-    this_thread.hot_bytes -= static_cast<int64_t>(hot.size());
     return true;
   }
   return !tracked_addresses.may_have(block);

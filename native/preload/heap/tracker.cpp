@@ -153,11 +153,13 @@ Site* Tracker::add(void* block, size_t size, float scale, const Caller& caller,
   return &site;
 }
 
-void Tracker::make_room_for_hot(Address address) {
-  if (!hot_blocks.can_cover(address)) return;
-  const Inside inside;
-  const Guard guard(lock_);
-  hot_blocks.cover(address);
+bool Tracker::make_room_for_hot(Address address) {
+  if (hot_blocks.can_cover(address)) {
+    const Inside inside;
+    const Guard guard(lock_);
+    hot_blocks.cover(address);
+  }
+  return hot_blocks.covers(address);
 }
 
 void Tracker::count_hot_bytes(int64_t change) {

@@ -58,8 +58,8 @@ class [[gnu::visibility("hidden")]] Tracker final : public HeapSource {
             const PythonFrames::Position& position);
   // The same for a block whose site is known.
   void add_at(const MemorySite& site, void* block, size_t size, float scale);
-  // Lets the hot blocks have this address, unless their table is full.
-  void make_room_for_hot(Address address);
+  // Lets the hot blocks have this address. False if their table is full.
+  bool make_room_for_hot(Address address);
   // Threads tell of changes to the hot blocks in batches.
   void count_hot_bytes(int64_t change);
   // For a block that is not among the hot blocks.

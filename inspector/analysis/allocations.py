@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from inspector.trace.columns import Ints
-from inspector.trace.trace import Trace
+from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Kind
 
 PIECE = 1 << 18  # allocations that are read at a time, so that a long trace takes little memory
@@ -45,9 +45,18 @@ def pieces(trace: Trace, first: int, last: int, space: str) -> Iterator[Ints]:
         trace.storage.release()
 
 
+@per_trace
+def _last_frees(trace: Trace) -> Ints:
+    """For each piece of the allocations, the position of the last free among them."""
+    return np.maximum.reduceat(trace.died, np.arange(0, len(trace.died), PIECE))
+
+
 def alive(trace: Trace, position: int, space: str | None = None) -> Ints:
     """The ids of the allocations that are live at `position`."""
-    ids = np.flatnonzero(trace.died[: born_before(trace, position)] >= position)
+    died = trace.died[: born_before(trace, position)]
+    begins = PIECE * np.flatnonzero(_last_frees(trace) >= position)
+    found = (begin + np.flatnonzero(died[begin : begin + PIECE] >= position) for begin in begins)
+    ids = np.concatenate([np.zeros(0, np.int64), *found])
     return ids if space is None else in_space(trace, ids, space)
 
 

@@ -9,6 +9,10 @@ import sys
 from benchmarks.harness import HERE, Figure, output
 from benchmarks.rounds import LOOPS
 
+from inspector import load
+from inspector.analysis.allocations import made_between
+from inspector.analysis.breakdown import shares
+from inspector.analysis.phases import phases
 from support.cli import COMMAND
 
 _WARM_ROUNDS = 10
@@ -65,7 +69,12 @@ def latency(bench):
     from huggingface_hub import hf_hub_download
 
     model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    yield _figure(bench, "MiniLM 1×128 under `allocscope run`", model, 200, 1.02)
+    figure = _figure(bench, "MiniLM 1×128 under `allocscope run`, nodes named", model, 200, 1.02)
+    trace = load(bench.folder / "observed-by-ours.allocs")
+    last_run = [phase for phase in phases(trace) if phase.is_run][-1]
+    made = shares(trace, made_between(trace, last_run.begin, last_run.end, "host"), "op type")
+    assert {share.name for share in made} - {"no op"}, "the last run's allocations have no nodes"
+    yield figure
 
 
 def loops(bench):

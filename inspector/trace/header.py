@@ -13,7 +13,7 @@ MAGIC = b"ALLOCREC"
 HEADER_BYTES: int = _reader.HEADER_BYTES  # with the lanes' pages
 _FIELDS = struct.Struct("<8sIIqqQiiiI")
 _NO_EXIT_STATUS = -(2**31)
-_FORKED = 1
+_FORKED, _GREW_AFTER_END = 1, 2
 
 
 class Ending(IntEnum):
@@ -32,6 +32,7 @@ class Header(NamedTuple):
     parent_pid: int
     exit_status: int | None  # negative for a signal that the program handled and then raised
     is_forked: bool
+    grew_after_end: bool
 
 
 def counted_batch_bytes(start_of_file: bytes) -> int:
@@ -51,4 +52,5 @@ def read_header(descriptor: int, path: Path) -> Header | None:
         )
     exit_status = None if status == _NO_EXIT_STATUS else status
     pids = max(pid, 0), max(parent, 0)
-    return Header(ending, realtime, monotonic, size, *pids, exit_status, bool(flags & _FORKED))
+    marks = bool(flags & _FORKED), bool(flags & _GREW_AFTER_END)
+    return Header(ending, realtime, monotonic, size, *pids, exit_status, *marks)

@@ -30,6 +30,10 @@ from inspector.trace.vocabulary import (
 )
 
 _ALLOCATION_COUNT = COUNTER_NAMES.index("allocation_count")
+_LATE_GROWTH = (
+    "The memory that the program took after Python had shut down was not observed, because the "
+    "recording ends there. Keep Python running until the program's work is done."
+)
 _CUT_OFF: dict[int, str] = {
     Ending.DISK_FULL: "The disk became full, so the recording stopped and the program ran on.",
     Ending.ABANDONED: "Allocscope ended before the program did, so the recording stopped.",
@@ -112,6 +116,8 @@ class RecordingReader:
             process = Process(header.pid, header.parent_pid, (), self._start_ns)
             self._change_info(process=process)
         self._change_process(exit_status=header.exit_status, is_forked=header.is_forked)
+        if header.grew_after_end and _LATE_GROWTH not in self.info.unobserved:
+            self._change_info(unobserved=(*self.info.unobserved, _LATE_GROWTH))
 
     def _take(self, piece: Piece) -> str:
         """Returns what is wrong with it, if anything."""

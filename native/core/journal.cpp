@@ -123,6 +123,10 @@ void Journal::mark_exit(int status) {
   if (header->ending == Ending::open) header->ending = Ending::closed;
 }
 
+void Journal::mark_growth_after_end() {
+  if (Header* header = capture_header_) header->flags |= kGrewAfterEnd;
+}
+
 void Journal::start_sampler_thread() {
   const std::unique_lock control(control_, std::try_to_lock);
   if (control) sampler_.start_thread();

@@ -42,6 +42,8 @@ class Journal {
   // Says how the process ends, also after `stop`. It takes no lock, so a signal handler may call
   // it.
   void mark_exit(int status);
+  // For after `stop`. It takes no lock either.
+  void mark_growth_after_end();
 
   // A phase of an earlier recording is ignored by `end_phase`.
   uint64_t begin_phase(const PhaseStart& phase);
@@ -54,6 +56,11 @@ class Journal {
   void unobserved(std::string_view cause);
   void sample(Metric metric, int64_t ref, int64_t value);
   void sample_now();
+  // The process's RSS, also while there is no recording.
+  int64_t resident_bytes() {
+    const std::lock_guard control(control_);
+    return sys::resident_bytes();
+  }
   void use_heap(HeapSource& heap);
   // See `Sampler::also_call`.
   void let_sampler_call(void (*check)(bool is_in_malloc)) {

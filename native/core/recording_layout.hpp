@@ -30,6 +30,8 @@ enum class Ending : uint32_t { open = 0, closed = 1, disk_full = 2, abandoned = 
 constexpr int32_t kNoExitStatus = INT32_MIN;
 // In a header's flags: the opening events restate what the process inherited from its parent.
 constexpr uint32_t kForked = 1;
+// The process went on after its recording had ended, and its memory grew.
+constexpr uint32_t kGrewAfterEnd = 2;
 
 // Both count from the lane's first byte. Processors fetch cache lines in pairs.
 struct alignas(128) LaneHeader {

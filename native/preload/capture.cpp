@@ -21,11 +21,15 @@ namespace allocscope::preload {
 namespace {
 
 constexpr size_t kMostCommandBytes = 16 << 10;
+constexpr int64_t kLeastLateGrowth = 16 << 20;
 
 // Never destroyed, like all else here: the program runs on after static destructors.
 const std::string* command_note = nullptr;
 pid_t recorded_pid = 0;
 bool is_forked_child = false;
+// When the recording ended, or 0.
+int64_t last_rss = 0;
+int64_t last_high_water = 0;
 
 std::string describe_command(std::span<char*> arguments) {
   std::string list;
@@ -80,6 +84,17 @@ void name_unobserved_runtimes() {
   if (!is_probe_started()) dl_iterate_phdr(check, nullptr);
 }
 
+// The recording ends as Python shuts down, but a program that embeds Python may go on. A forked
+// child is not judged, since its RSS rises as it touches the libraries that it inherited.
+void look_for_late_growth() {
+  if (last_rss == 0 || is_forked_child) return;
+  const int64_t growth = std::max(Journal::instance().resident_bytes() - last_rss,
+                                  sys::usage().high_water - last_high_water);
+  if (growth > std::max(kLeastLateGrowth, last_rss / 10)) {
+    Journal::instance().mark_growth_after_end();
+  }
+}
+
 void begin(int count, char** arguments, char** /*environment*/) {
   const int program_errno = errno;
   take_settings();
@@ -95,8 +110,10 @@ void begin(int count, char** arguments, char** /*environment*/) {
   sys::on_fork(nullptr, nullptr, after_fork_in_child);
   on_exit(
       [](int status, void* /*argument*/) {
+        if (!is_recorded_process()) return;
+        look_for_late_growth();
         end_recording();
-        if (is_recorded_process()) Journal::instance().mark_exit(status & 0xff);
+        Journal::instance().mark_exit(status & 0xff);
       },
       nullptr);
   if (recorded_pid != 0) find_python();
@@ -118,6 +135,9 @@ void end_recording() {
   let_probe_finish();
   Journal::instance().stop();
   heap::Tracker::instance()->stop();
+  if (is_forked_child) return;
+  last_rss = Journal::instance().resident_bytes();
+  last_high_water = sys::usage().high_water;
 }
 
 }  // namespace allocscope::preload

@@ -3,6 +3,7 @@
 import ctypes.util
 import shutil
 import sys
+import sysconfig
 
 import pytest
 
@@ -175,3 +176,13 @@ def test_a_block_in_a_process_without_the_preloaded_library_still_has_accounts(t
     trace = inspector.load(tmp_path / "block.allocs")
     assert trace.info.heap == "unavailable"
     assert 100 * MIB <= at_end(trace).accounts[Account.HEAP] <= 130 * MIB
+
+
+@pytest.mark.parametrize("mebibytes", [0, 40])
+def test_growth_after_a_host_has_shut_python_down_is_said_to_be_unobserved(tmp_path, mebibytes):
+    folder, version, libraries = sysconfig.get_config_vars("LIBDIR", "LDVERSION", "LIBS")
+    flags = f"-I{sysconfig.get_path('include')}", f"-L{folder}", f"-Wl,-rpath,{folder}", "-rdynamic"
+    flags += f"-lpython{version}", *libraries.split(), "-lm"
+    program = build("embeds_python.c", tmp_path / "host", *flags)
+    trace, _, printed = alone_and_observed(tmp_path, program, mebibytes)
+    assert ("Python had shut down" in printed) == bool(trace.info.unobserved) == bool(mebibytes)

@@ -121,6 +121,28 @@ void PythonFrames::renew(Shortcut& shortcut, const Position& position) const {
   }
 }
 
+// Each frame's address is in the frame before it, so a plain walk waits for one load after another.
+// This one goes on from the address that the last walk found at the same step, and only checks it.
+[[gnu::noinline]] uint64_t PythonFrames::hash_many(const char* frame, size_t frame_count) const {
+  static constinit std::array<std::atomic<const char*>, Stack::kMostFrames> guesses{};
+  const PythonLayout layout = layout_;
+  uint64_t sum = 0;
+  for (std::atomic<const char*>& guess : std::span(guesses).first(frame_count)) {
+    sum = std::rotl(sum, 7) +
+          (field<uint64_t>(frame, layout.instruction) + field<uint64_t>(frame, layout.code));
+    const char* previous = field(frame, layout.previous);
+    if (previous == nullptr) break;
+    frame = guess.load(std::memory_order_relaxed);
+    const char* guessed = frame;
+    // Otherwise the compiler would know that the two are equal, and go on from `previous`.
+    asm("" : "+r"(guessed));
+    if (guessed != previous) [[unlikely]] {
+      guess.store(frame = previous, std::memory_order_relaxed);
+    }
+  }
+  return sum;
+}
+
 Address PythonFrames::native_limit(const Position& position) const {
   const char* inside = nullptr;
   if (position.frame != nullptr && layout_.c_frame != 0) {

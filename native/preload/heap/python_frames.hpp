@@ -66,6 +66,9 @@ class PythonFrames {
 
   // Tells one place in Python code from another, cheaply, by so many of the innermost frames.
   [[nodiscard]] uint64_t hash(const char* frame, size_t frame_count) const {
+    if (frame_count > kFewFrames) [[unlikely]] {
+      return hash_many(frame, frame_count);
+    }
     uint64_t sum = 0;
     for (; frame != nullptr && frame_count-- > 0; frame = field(frame, layout_.previous)) {
       sum = std::rotl(sum, 7) + field<uint64_t>(frame, layout_.instruction) +
@@ -78,6 +81,9 @@ class PythonFrames {
   void add_to(Stack& stack, const Position& position);
 
  private:
+  static constexpr size_t kFewFrames = 16;
+
+  [[nodiscard]] uint64_t hash_many(const char* frame, size_t frame_count) const;
   static int never() { return 0; }
   [[nodiscard]] bool is_readable() const {
     return is_readable_.load(std::memory_order_acquire)() != 0;

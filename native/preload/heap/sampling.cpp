@@ -73,6 +73,11 @@ bool covers_sample_point(size_t size) {
          (to_address(caller.slot) << 40);
 }
 
+// It is inverted, so that it differs from the identity above even when the stack is short.
+uint64_t whole_identity(const PythonFrames& python, const char* frame, Caller caller, size_t size) {
+  return ~python_identity(python, frame, Stack::kMostFrames, caller, size);
+}
+
 Place* place_of(uint64_t identity) {
   Place* place = Place::find(identity);
   return place != nullptr ? place : Place::claim(identity, next_random());
@@ -83,8 +88,13 @@ Place* place_at(const PythonFrames& python, const char* frame, Caller caller, si
   Place* place =
       place_of(python_identity(python, frame, this_thread.loans.frame_count(), caller, size));
   if (place == nullptr || !place->is_ambiguous()) return place;
-  // The sum must differ also for a stack that has no more frames than were looked at.
-  return place_of(~python_identity(python, frame, Stack::kMostFrames, caller, size));
+  return place_of(whole_identity(python, frame, caller, size));
+}
+
+[[gnu::noinline]] uint32_t site_lent_to_whole_stack(const PythonFrames& python, const char* frame,
+                                                    Caller caller, size_t size) {
+  const Place* place = Place::find(whole_identity(python, frame, caller, size));
+  return place == nullptr ? 0 : place->lent_number();
 }
 
 void learn(Place& place, Site* site, size_t size, const PythonFrames& python,
@@ -187,7 +197,12 @@ uint32_t site_to_borrow(size_t size, Caller caller) noexcept {
   if (frame == nullptr) return 0;
   const uint64_t identity = python_identity(python, frame, loans.frame_count(), caller, size);
   const Place* place = Place::follow(this_thread.last_place, identity);
-  return place == nullptr ? 0 : place->lent_number();
+  if (place == nullptr) return 0;
+  const uint32_t number = place->lent_number();
+  if (number != 0 || !place->is_ambiguous()) [[likely]] {
+    return number;
+  }
+  return site_lent_to_whole_stack(python, frame, caller, size);
 }
 
 void* consider(void* block, size_t size, Caller caller, uint32_t site_number) noexcept {

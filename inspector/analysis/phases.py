@@ -49,47 +49,59 @@ class PhaseTotals:
 
 
 @per_trace
-def phases(trace: Trace) -> list[Phase]:
-    events, strings, count = trace.events, trace.strings, trace.event_count
-    endings = trace.indices(Kind.PHASE_END)
-    ends = dict(zip(events.ref[endings].tolist(), (endings + 1).tolist(), strict=True))
-    thinned = events[endings[events.size[endings] > 0]]
-    counts = dict(zip(thinned.ref.tolist(), thinned.size.clip(max=2**40).tolist(), strict=True))
-    begins = trace.indices(Kind.PHASE_BEGIN)
-    rows, after = events[begins], events[np.minimum(begins + 1, count - 1)]
-    lines = np.where(after.kind == Kind.SITE, after.ref, 0)
-    columns = (begins, rows.ref, rows.size, rows.detail, rows.owner, rows.thread, lines)
-    found = []
-    enclosing: dict[int, list[int]] = {}  # by thread, the ends of the phases that are open
-    for begin, name, shapes, is_run, owner, thread, line in np.column_stack(columns).tolist():
-        stack = enclosing.setdefault(thread, [])
-        while stack and stack[-1] <= begin:
-            stack.pop()
-        end = max(begin, ends.get(name, count))
-        texts = strings[shapes], strings[line]
-        found.append(
-            Phase(
-                strings[name],
-                begin,
-                end,
-                name not in ends,
-                bool(is_run),
-                *texts,
-                owner,
-                thread,
-                len(stack),
-                counts.get(name, 0),
-            )
-        )
-        stack.append(end)
-    return found
+def _endings(trace: Trace) -> Ints:
+    """For each phase, the index of the event that ends it, or -1."""
+    begins, endings = trace.indices(Kind.PHASE_BEGIN), trace.indices(Kind.PHASE_END)
+    by_name = np.full(len(trace.strings), -1)
+    by_name[trace.gather(trace.events.ref, endings)] = endings
+    return by_name.take(trace.gather(trace.events.ref, begins))
 
 
 @per_trace
 def phase_edges(trace: Trace) -> tuple[Ints, Ints]:
     """The positions at which the phases begin, and those at which they end."""
-    found = phases(trace)
-    return np.array([p.begin for p in found], np.int64), np.array([p.end for p in found], np.int64)
+    begins, endings = trace.indices(Kind.PHASE_BEGIN), _endings(trace)
+    return begins, np.where(endings < 0, trace.event_count, np.maximum(endings + 1, begins))
+
+
+@per_trace
+def _threads(trace: Trace) -> Ints:
+    return trace.gather(trace.events.thread, phase_edges(trace)[0])
+
+
+@per_trace
+def _depths(trace: Trace) -> Ints:
+    """For each phase, how many have begun on its thread and not ended."""
+    begins, ends = ((_threads(trace).astype(np.int64) << 32) + at for at in phase_edges(trace))
+    begun, ended = np.sort(begins).searchsorted(begins), np.sort(ends).searchsorted(begins, "right")
+    return np.asarray(np.maximum(begun - ended, 0))
+
+
+def some_phases(trace: Trace, numbers: Ints) -> list[Phase]:
+    """A service has a run for each request. So a view that follows it must not ask for them all."""
+    events, text = trace.events, trace.strings.__getitem__
+    begins, ends = (edge[numbers] for edge in phase_edges(trace))
+    rows, after = events[begins], events[np.minimum(begins + 1, trace.event_count - 1)]
+    endings = _endings(trace)[numbers]
+    fields = (
+        map(text, rows.ref.tolist()),
+        begins.tolist(),
+        ends.tolist(),
+        (endings < 0).tolist(),
+        (rows.detail != 0).tolist(),
+        map(text, rows.size.tolist()),
+        map(text, np.where(after.kind == Kind.SITE, after.ref, 0).tolist()),
+        rows.owner.tolist(),
+        rows.thread.tolist(),
+        _depths(trace)[numbers].tolist(),
+        np.where(endings < 0, 0, events.size[endings].clip(0, 2**40)).tolist(),
+    )
+    return list(map(Phase, *fields))
+
+
+@per_trace
+def phases(trace: Trace) -> list[Phase]:
+    return some_phases(trace, np.arange(len(_endings(trace))))
 
 
 def phases_of(trace: Trace, indices: Ints) -> Ints:
@@ -103,11 +115,11 @@ def phases_of(trace: Trace, indices: Ints) -> Ints:
     threads = trace.events.thread[ordered]
     anywhere, own = np.full(len(indices), -1, np.int32), np.full(len(indices), -1, np.int32)
     firsts, lasts = np.searchsorted(ordered, begins), np.searchsorted(ordered, ends)
-    found = phases(trace)
+    phase_threads = _threads(trace)
     for number in np.flatnonzero(lasts > firsts).tolist():
         inside = slice(firsts[number], lasts[number])
         anywhere[inside] = number
-        own[inside][threads[inside] == found[number].thread] = number
+        own[inside][threads[inside] == phase_threads[number]] = number
     result = np.empty_like(own)
     result[order] = np.where(own >= 0, own, anywhere)
     return result
@@ -115,8 +127,10 @@ def phases_of(trace: Trace, indices: Ints) -> Ints:
 
 def phase_at(trace: Trace, position: int) -> Phase | None:
     """The phase of the last event before `position`."""
-    number = int(phases_of(trace, np.array([position - 1]))[0]) if position > 0 else -1
-    return phases(trace)[number] if number >= 0 else None
+    if position <= 0:
+        return None
+    numbers = phases_of(trace, np.array([position - 1]))
+    return some_phases(trace, numbers)[0] if numbers[0] >= 0 else None
 
 
 @per_trace

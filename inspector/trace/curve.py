@@ -1,6 +1,7 @@
 """The live and reserved bytes of one space, over any ranges of events."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,22 @@ class Curve:
         return live, reserved
 
     def peak(self, which: int = LIVE, begin: int = 0, end: int | None = None) -> Peak:
-        end = len(self.events) if end is None else end
+        if begin == 0 and end is None:
+            return self._whole_peaks[which]
+        return self._peak_between(which, begin, len(self.events) if end is None else end)
+
+    @cached_property
+    def _whole_peaks(self) -> tuple[Peak, ...]:
+        """Only the first of the highest blocks is searched, and the events after the last block."""
+        rest, peaks = len(self.blocks) * BLOCK, []
+        for which in (LIVE, RESERVED):
+            first = int(self.blocks[:, which, HIGH].argmax()) * BLOCK if rest else 0
+            ranges = (first, min(first + BLOCK, rest)), (rest, len(self.events))
+            found = (self._peak_between(which, *each) for each in ranges)
+            peaks.append(max(found, key=lambda peak: peak.size))
+        return tuple(peaks)
+
+    def _peak_between(self, which: int, begin: int, end: int) -> Peak:
         while True:  # into the first of 256 parts that reaches the peak, until it is one event
             edges = np.linspace(begin, end, min(256, end - begin) + 1).astype(np.int64)
             if len(edges) == 1:

@@ -4,6 +4,7 @@ import json
 import statistics
 import sys
 import time
+from dataclasses import replace
 
 from benchmarks.harness import HERE, Figure, output, python
 
@@ -69,11 +70,15 @@ def tables(bench):
 
 
 def live(bench):
-    ms = _probe(bench, "live")
-    name = f"Live at {ms['rate'] / 1e6:.1f} million events a second"
-    ours = f"at most {ms['behind']:.0f} ms behind, blocked {ms['blocked']:.0f} ms"
-    is_met = ms["behind"] < 200 and ms["blocked"] < 100 and ms["rate"] >= 1e6
-    yield Figure(name, ours, "", "200 ms, 100 ms", is_met)
+    def figure(runs, allocations, pause_ms):
+        ms = _probe(bench, "live", runs, allocations, pause_ms)
+        name = f"Live at {ms['rate'] / 1e6:.1f} million events a second, in {runs:,} runs"
+        ours = f"at most {ms['behind']:.0f} ms behind, blocked {ms['blocked']:.0f} ms"
+        is_met = ms["behind"] < 200 and ms["blocked"] < 100 and ms["rate"] >= 1e6
+        return Figure(name, ours, "", "200 ms, 100 ms", is_met)
+
+    yield figure(900, 7000, 8)
+    yield replace(figure(100_000, 50, 0), target="", is_met=None)
 
 
 def start(bench):

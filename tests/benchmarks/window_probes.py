@@ -133,15 +133,16 @@ def tables(window, path):
     return {"blocked": 1000 * max(gaps), "rows": window.document.trace.event_count}
 
 
-def live(window):
+def live(window, runs, allocations, pause_ms):
     settings = {
-        "allocations": 7000,
-        "interval_ms": 9,
+        "allocations": int(allocations),
+        "interval_ms": int(pause_ms),
         "sizes": "uniform",
         "largest": 4160,
         "live": 1024,
     }
-    entry = window.run(resolve("synthetic", {"runs": 900, "threads": 1, "settings": settings}))
+    values = {"runs": int(runs), "threads": 1, "settings": settings}
+    entry = window.run(resolve("synthetic", values))
     behind, gaps, last, loop = [], [], [time.perf_counter()], QEventLoop()
 
     def beat():

@@ -1,9 +1,14 @@
 from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from inspector.trace.builder import TraceBuilder
+from inspector.trace.columns import Events
 from inspector.trace.curve import LIVE, RESERVED
+from inspector.trace.state import OwnerInfo
+from inspector.trace.vocabulary import DIRECT, Kind
 from support.reference import counters_of, naive_fold, naive_levels
 from support.strategies import traces
 from support.traces import generated_trace
@@ -23,6 +28,24 @@ def test_ranges_and_peaks_equal_a_naive_scan(trace, data):
                 assert found[which] == [values[0], min(values), max(values), values[-1]]
                 first = begin + values.index(max(values))
                 assert curve.peak(which, begin, end) == (max(values), first)
+
+
+@pytest.mark.parametrize("steps", [0, 100, 230, 240, 600, 3000])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_peak_of_a_whole_trace_is_the_first_of_the_highest_levels(seed, steps):
+    trace = generated_trace(seed, steps, ("host", "host", "device:0"), pieces=2)
+    for space, curve in trace.curves.items():
+        for which, values in enumerate(zip(*naive_levels(trace, space), strict=True)):
+            assert curve.peak(which) == (max(values), values.index(max(values)))
+
+
+def test_a_peak_that_comes_again_in_each_block_is_the_first_one():
+    builder = TraceBuilder()
+    builder.owners.append(OwnerInfo(1, "owner"))
+    kinds = Kind.ALLOCATE, Kind.FREE
+    pairs = [(0, kind, 1, 1, number, 64, DIRECT) for number in range(600) for kind in kinds]
+    builder.append(Events.from_rows([(0, Kind.OWNER, 1, 1, 0, 0, 0), *pairs]))
+    assert builder.build().curves["host"].peak() == (64, 2)
 
 
 def folded(trace, position):

@@ -1,10 +1,12 @@
 import os
 import signal
+import threading
 
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 
 from inspector.analysis.report import report
+from inspector.analysis.verdict import verdict
 from inspector.ui.common import theme
 from inspector.ui.common.dialogs import Button
 
@@ -95,3 +97,24 @@ def test_closing_asks_before_an_unsaved_run_is_lost(user):
     assert not user.window.close() and worker.poll() is None
     user.will_answer(Button.Discard)
     assert user.window.close() and worker.poll() is not None
+
+
+def test_a_panel_catches_up_with_a_run_that_grew_and_paused_while_it_worked(user, monkeypatch):
+    may_finish, judged = threading.Event(), []
+
+    def slow_verdict(whole):
+        judged.append(whole.main)
+        may_finish.wait(60)
+        return verdict(whole)
+
+    monkeypatch.setattr("inspector.ui.panels.findings.verdict", slow_verdict)
+    try:
+        entry = start_endless(user)
+        user.until(lambda: judged and len(user.trace.born) > len(judged[0].born))
+        # The trace stops growing, as it does when a process is stopped.
+        monkeypatch.setattr(entry.follower.run, "read", lambda: False)
+        user.qtbot.wait(200)
+        assert len(judged) == 1
+    finally:
+        may_finish.set()
+    user.until(lambda: judged[-1] is user.trace)

@@ -1,8 +1,10 @@
 """The base of views whose values are computed off the UI thread."""
 
+import functools
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from PySide6.QtCore import QEvent, Qt, QTimer, SignalInstance
 from PySide6.QtGui import QShowEvent
@@ -16,6 +18,13 @@ from ..state.document import Document
 
 V = TypeVar("V")
 NO_ALLOCATIONS = "No runtime has allocated anything in this process."
+# Of a processor, for one panel that follows a growing trace. The observed program needs them too.
+_LIVE_SHARE = 0.1
+
+
+def _timed(work: Callable[[], V]) -> tuple[V, float]:
+    started = time.thread_time()
+    return work(), time.thread_time() - started
 
 
 class Panel(QWidget, Generic[V]):
@@ -23,7 +32,7 @@ class Panel(QWidget, Generic[V]):
 
     empty_text = ""
     works_hidden = False
-    live_interval_ms = 400  # how often it follows a growing trace
+    live_interval_ms = 400  # how often it follows a growing trace, while that takes little work
     rest_ms = 0  # between two results, while it is asked for them faster than it makes them
 
     def __init__(self, document: Document, *triggers: SignalInstance) -> None:
@@ -35,7 +44,8 @@ class Panel(QWidget, Generic[V]):
         self.empty.setMargin(12)
         self._pages = QStackedLayout(self)
         self._pages.addWidget(self.empty)
-        self._throttle = QTimer(self, singleShot=True, interval=self.live_interval_ms)
+        self._throttle = QTimer(self, singleShot=True)
+        self._pause_ms = self.live_interval_ms
         self._throttle.timeout.connect(self.refresh)
         document.trace_changed.connect(self._on_trace)
         for trigger in triggers:
@@ -56,9 +66,14 @@ class Panel(QWidget, Generic[V]):
         trace = self.document.trace
         is_growing = trace is not None and trace.info.outcome == Outcome.RUNNING
         if not is_growing or self._epoch != self.document.epoch:
+            self._pause_ms = self.live_interval_ms
             self.refresh()
-        elif not self._throttle.isActive():
-            self._throttle.start()
+        else:
+            self._refresh_after_pause()
+
+    def _refresh_after_pause(self) -> None:
+        if not self._throttle.isActive() and not self.document.background.is_running(id(self)):
+            self._throttle.start(self._pause_ms)
 
     def refresh(self, *_: object) -> None:
         self._throttle.stop()
@@ -68,11 +83,16 @@ class Panel(QWidget, Generic[V]):
             self._show_reason(self.empty_text)
         elif self.works_hidden or self.isVisible():
 
-            def deliver(future: Future[Any]) -> None:
+            def deliver(future: Future[tuple[V, float]]) -> None:
                 if epoch == self.document.epoch:
-                    self._show_reason(self.present(trace, future.result()))
+                    value, seconds = future.result()
+                    self._pause_ms = max(self.live_interval_ms, int(1000 * seconds / _LIVE_SHARE))
+                    if trace is not self.document.trace:
+                        self._refresh_after_pause()
+                    self._show_reason(self.present(trace, value))
 
-            self.document.background.submit(id(self), self.plan(trace), deliver, self.rest_ms)
+            work = functools.partial(_timed, self.plan(trace))
+            self.document.background.submit(id(self), work, deliver, self.rest_ms)
 
     def _show_reason(self, reason: str | None) -> None:
         self.empty.setText(reason or "")

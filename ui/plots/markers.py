@@ -8,7 +8,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPen, QPolygonF
 
 from inspector.analysis.findings import Finding
-from inspector.analysis.phases import phases
+from inspector.analysis.phases import phase_edges
 from inspector.analysis.plot_data.phase_strip import phase_strip
 from inspector.trace.columns import Ints
 from inspector.trace.info import OwnerSnapshot
@@ -144,7 +144,7 @@ def draw_peak(
 
 def draw_phases(graph: Timeline, painter: QPainter, trace: Trace) -> None:
     """A strip of their names above the plot's area, and a shade behind each."""
-    if not phases(trace):
+    if not len(phase_edges(trace)[0]):
         return
     area, colours = graph.area, theme.current()
     found = phase_strip(trace, *graph.document.view, area.width())

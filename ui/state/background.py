@@ -33,6 +33,9 @@ class BackgroundPool(QObject):
     def is_idle(self) -> bool:
         return not self._running
 
+    def is_running(self, key: Hashable) -> bool:
+        return key in self._running
+
     def submit(
         self, key: Hashable, work: Callable[[], Any], then: Delivery, rest_ms: int = 0
     ) -> None:

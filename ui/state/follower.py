@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from inspector.analysis.accounts import at_peak
 from inspector.analysis.leases import lives
-from inspector.analysis.phases import phase_edges
+from inspector.analysis.plot_data.phase_strip import phase_times
 from inspector.analysis.totals import main_space, peak_position
 from inspector.capture.supervisor import SupervisedProcess
 from inspector.errors import InputError
@@ -19,7 +19,7 @@ def precomputed(traces: TraceSet) -> TraceSet:
     """Computes what painting asks for, so that the UI thread finds it ready."""
     for trace in traces.traces:
         peak_position(trace, main_space(trace))
-        phase_edges(trace)
+        phase_times(trace)
         lives(trace)
         at_peak(trace)
     _ = traces.main, traces.total_pss
@@ -42,11 +42,12 @@ class Follower:
     def _follow(self) -> None:
         try:
             while self.run.poll():
-                started = time.thread_time()
-                if self.run.read():
+                has_grown, started = self.run.read(), time.thread_time()
+                if has_grown:
                     self.latest = precomputed(self.run.traces())
                     self._announce()
-                # Resting as long as it worked leaves the interpreter to the UI thread.
+                # Resting as long as that took leaves the interpreter to the UI thread. Reading
+                # is not counted, because it takes no less in all when it is done less often.
                 time.sleep(max(_INTERVAL, min(time.thread_time() - started, 0.5)))
             self.latest = precomputed(self.run.finish_all())
         except InputError as error:

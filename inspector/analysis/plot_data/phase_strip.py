@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.analysis.phases import Phase, phase_edges, phases
+from inspector.analysis.phases import phase_edges
 from inspector.trace.columns import Ints
 from inspector.trace.trace import Trace, per_trace
 from inspector.units import plural
@@ -24,10 +24,11 @@ class PhaseStrip:
 
 
 @per_trace
-def _spans(trace: Trace) -> tuple[Ints, Ints, NDArray[np.bool_]]:
-    begins, ends = phase_edges(trace)
-    is_run = np.array([phase.is_run for phase in phases(trace)], bool)
-    return trace.rows(begins).time, trace.rows(ends - 1).time, is_run
+def phase_times(trace: Trace) -> tuple[Ints, Ints, NDArray[np.bool_]]:
+    """When each phase begins and ends, and whether it is a run."""
+    (begins, ends), events = phase_edges(trace), trace.events
+    firsts, lasts = (trace.gather(events.time, edge) for edge in (begins, ends - 1))
+    return firsts, lasts, trace.gather(events.detail, begins) != 0
 
 
 def _joined(lefts: Pixels, rights: Pixels) -> tuple[Pixels, Pixels, Ints]:
@@ -38,13 +39,13 @@ def _joined(lefts: Pixels, rights: Pixels) -> tuple[Pixels, Pixels, Ints]:
     return lefts[firsts], reach[ends - 1], ends - firsts
 
 
-def _short_name(phase: Phase) -> str:
+def _short_name(name: str, is_run: bool) -> str:
     """A run's number, or else the first word."""
-    return phase.name.removeprefix("run ") if phase.is_run else phase.name.partition(" ")[0]
+    return name.removeprefix("run ") if is_run else name.partition(" ")[0]
 
 
 def phase_strip(trace: Trace, start: float, end: float, width: float) -> PhaseStrip:
-    begins, ends, is_run = _spans(trace)
+    begins, ends, is_run = phase_times(trace)
     seen = np.flatnonzero((begins <= end) & (ends >= start))
     lefts, rights = (
         ((times[seen] - start) * (width / (end - start))).clip(0, width) for times in (begins, ends)
@@ -56,8 +57,9 @@ def phase_strip(trace: Trace, start: float, end: float, width: float) -> PhaseSt
     drawn = np.flatnonzero(is_drawn & ~(runs & is_dense))
     xs, widths, names = lefts[drawn], (rights - lefts)[drawn], {}
     for at in np.flatnonzero(widths >= _NARROWEST_NAMED).tolist():
-        phase = phases(trace)[seen[drawn[at]]]
-        names[at] = phase.name, _short_name(phase)
+        number = seen[drawn[at]]
+        name = trace.text(phase_edges(trace)[0][number])
+        names[at] = name, _short_name(name, is_run[number])
     if is_dense:
         firsts, lasts, counts = _joined(lefts[runs], rights[runs])
         for at in np.flatnonzero(lasts - firsts >= _NARROWEST_NAMED).tolist():

@@ -1,7 +1,10 @@
-// Many threads against the heap sampler, the census, a pool and fork: `heap_stress MODE FOLDER`.
+// Many threads against the heap sampler, the census, a pool and fork.
+//
+//   heap_stress MODE FOLDER LIBPYTHON SCRIPT
 //
 // A sanitizer has its own malloc, so nothing is interposed. The functions here call the sampler as
 // the interposed ones do.
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -15,6 +18,7 @@
 
 #include "allocscope.h"
 #include "core/journal.hpp"
+#include "preload/heap/own_heap.hpp"
 #include "preload/heap/tracker.hpp"
 
 using namespace allocscope;
@@ -27,8 +31,10 @@ namespace {
 
 constexpr size_t kMappingBytes = 64 << 10;
 std::array<std::atomic<void*>, 512> shelf{};
+std::array<std::atomic<uint32_t*>, 16> own_shelf{};
+std::atomic<int> borrowing_count = 0;
 
-// The sampler lends sites only under Python's frames, and there are none here.
+// The sampler lends sites only under Python's frames, which the native threads do not have.
 bool add_hot(void* block, size_t size) {
   Tracker& tracker = *Tracker::instance();
   tracker.make_room_for_hot(to_address(block));
@@ -60,6 +66,20 @@ void release(void* block) {
   munmap(start, kMappingBytes);
 }
 
+// Each block is filled with its size, so two that overlap are found. A thread that loses a race for
+// a free block still reads its first word, which is therefore left alone.
+void use_own_heap(std::mt19937_64& random) {
+  const size_t count = random() % 256 == 0 ? 20'000 : 4 + (random() % 300);
+  auto* block = static_cast<uint32_t*>(allocate_own(count * sizeof(uint32_t)));
+  CHECK(block != nullptr);
+  std::fill(block + 1, block + count, count);
+  if (uint32_t* old = own_shelf[random() % own_shelf.size()].exchange(block)) {
+    CHECK(std::count(old + 1, old + old[1], old[1]) == old[1] - 1);
+    free_own(old);
+  }
+  if (random() % 256 == 0) CHECK(unmap_own(map_own(kMappingBytes)) == kMappingBytes);
+}
+
 // Blocks pass between threads through the shelf. Those of 1 MiB or more are never thinned.
 void work(allocscope_owner* pool, uint64_t seed, int turns) {
   std::mt19937_64 random(seed);
@@ -67,6 +87,7 @@ void work(allocscope_owner* pool, uint64_t seed, int turns) {
     const size_t size = random() % 64 == 0 ? (1 << 20) + (random() % 999) : 8 + (random() % 20'000);
     release(shelf[random() % shelf.size()].exchange(allocate(size)));
     if (turn % 8 == 0) allocscope_free(pool, allocscope_allocate(pool, size, 0));
+    use_own_heap(random);
     if (turn % 512 == 0) map_and_unmap();
   }
   Tracker::instance()->count_hot_bytes(this_thread.loans.tell_bytes());
@@ -84,10 +105,30 @@ void compare_with_shelf(size_t smallest_exact) {
   for (const auto& [address, size] : held) CHECK(size < smallest_exact);
 }
 
+template <class Function>
+Function* python_function(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
+
+void run_python(const char* library, const char* script) {
+  CHECK(dlopen(library, RTLD_NOW | RTLD_GLOBAL) != nullptr);
+  Tracker::instance()->python().find_interpreter();
+  python_function<void()>("Py_Initialize")();
+  CHECK(python_function<int(const char*)>("PyRun_SimpleString")(script) == 0);
+}
+
 }  // namespace
 
+// The script calls this, without the GIL.
+extern "C" void replace_block(size_t place, size_t size) {
+  void* block = allocate(size, false);
+  borrowing_count += hot_blocks.find(to_address(block)).size() != 0;
+  release(shelf[place % shelf.size()].exchange(block));
+  Tracker::instance()->count_hot_bytes(this_thread.loans.tell_bytes());
+}
+
 int main(int count, char** arguments) {
-  CHECK(count == 3);
+  CHECK(count == 5);
   const bool is_all = std::string_view(arguments[1]) == "all";
   const std::string folder = arguments[2];
   Tracker::instance()->start(is_all ? preload::HeapMode::all : preload::HeapMode::sampled);
@@ -117,6 +158,9 @@ int main(int count, char** arguments) {
       CHECK(waitpid(child, &status, 0) == child && status == 0);
     }
   }
+  compare_with_shelf(is_all ? 0 : 1 << 20);
+  run_python(arguments[3], arguments[4]);
+  CHECK(is_all || borrowing_count > 10'000);
   compare_with_shelf(is_all ? 0 : 1 << 20);
   for (auto& place : shelf) release(place.exchange(nullptr));
   Tracker::instance()->count_hot_bytes(this_thread.loans.tell_bytes());

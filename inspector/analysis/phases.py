@@ -1,18 +1,20 @@
 """Named spans of a trace."""
 
-from dataclasses import dataclass
-
+import msgspec
 import numpy as np
 
 from inspector.analysis.allocations import of_space
+from inspector.analysis.nesting import Nesting
 from inspector.trace.columns import Ints
 from inspector.trace.curve import END, HIGH, LIVE, RESERVED, START
 from inspector.trace.trace import Trace, per_trace
 from inspector.trace.vocabulary import Kind
 
+_PIECE = 1 << 18  # events at a time, which bounds the memory for a long trace
 
-@dataclass(frozen=True, slots=True)
-class Phase:
+
+# A service has millions of these, and a dataclass takes ten times as long to make.
+class Phase(msgspec.Struct, frozen=True, gc=False):
     name: str
     begin: int  # a position
     end: int  # a position; the end of the trace if the phase is open
@@ -35,8 +37,7 @@ class Phase:
         return self.name.rstrip("0123456789#_- ")
 
 
-@dataclass(frozen=True, slots=True)
-class PhaseTotals:
+class PhaseTotals(msgspec.Struct, frozen=True, gc=False):
     phase: Phase
     allocation_count: int
     start_live_bytes: int
@@ -69,10 +70,15 @@ def _threads(trace: Trace) -> Ints:
     return trace.gather(trace.events.thread, phase_edges(trace)[0])
 
 
+def _by_thread(threads: Ints, positions: Ints) -> Ints:
+    """Gives each thread a stretch of positions of its own."""
+    return (threads.astype(np.int64) << 32) + positions
+
+
 @per_trace
 def _depths(trace: Trace) -> Ints:
     """For each phase, how many have begun on its thread and not ended."""
-    begins, ends = ((_threads(trace).astype(np.int64) << 32) + at for at in phase_edges(trace))
+    begins, ends = (_by_thread(_threads(trace), edge) for edge in phase_edges(trace))
     begun, ended = np.sort(begins).searchsorted(begins), np.sort(ends).searchsorted(begins, "right")
     return np.asarray(np.maximum(begun - ended, 0))
 
@@ -104,33 +110,38 @@ def phases(trace: Trace) -> list[Phase]:
     return some_phases(trace, np.arange(len(_endings(trace))))
 
 
+@per_trace
+def _nesting(trace: Trace) -> Nesting:
+    return Nesting(*phase_edges(trace))
+
+
+@per_trace
+def _nesting_by_thread(trace: Trace) -> Nesting:
+    return Nesting(*(_by_thread(_threads(trace), edge) for edge in phase_edges(trace)))
+
+
 def phases_of(trace: Trace, indices: Ints) -> Ints:
     """For each event index, the number of the innermost phase around it, or -1.
 
     A phase on the event's own thread wins over one that merely overlaps it.
     """
-    begins, ends = phase_edges(trace)
-    order = np.argsort(indices, kind="stable")
-    ordered = indices[order]
-    threads = trace.events.thread[ordered]
-    anywhere, own = np.full(len(indices), -1, np.int32), np.full(len(indices), -1, np.int32)
-    firsts, lasts = np.searchsorted(ordered, begins), np.searchsorted(ordered, ends)
-    phase_threads = _threads(trace)
-    for number in np.flatnonzero(lasts > firsts).tolist():
-        inside = slice(firsts[number], lasts[number])
-        anywhere[inside] = number
-        own[inside][threads[inside] == phase_threads[number]] = number
-    result = np.empty_like(own)
-    result[order] = np.where(own >= 0, own, anywhere)
-    return result
+    numbers = np.full(len(indices), -1, np.int32)
+    for first in range(0, len(indices) if len(_endings(trace)) else 0, _PIECE):
+        piece, found = indices[first : first + _PIECE], numbers[first : first + _PIECE]
+        found[:] = _nesting_by_thread(trace).around(_by_thread(trace.events.thread[piece], piece))
+        outside = np.flatnonzero(found < 0)
+        found[outside] = _nesting(trace).around(piece[outside])
+    return numbers
 
 
 def phase_at(trace: Trace, position: int) -> Phase | None:
-    """The phase of the last event before `position`."""
-    if position <= 0:
+    """The phase of the last event before `position`, by the rule of `phases_of`."""
+    begins, ends = phase_edges(trace)
+    around = np.flatnonzero((begins < position) & (ends >= position))
+    if not len(around):
         return None
-    numbers = phases_of(trace, np.array([position - 1]))
-    return some_phases(trace, numbers)[0] if numbers[0] >= 0 else None
+    own = around[_threads(trace)[around] == trace.events.thread[position - 1]]
+    return some_phases(trace, (own if len(own) else around)[-1:])[0]
 
 
 @per_trace

@@ -1,7 +1,9 @@
 """The report on a trace, as JSON values."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
+
+import msgspec
 
 from inspector.analysis import coverage
 from inspector.analysis.accounts import memory_at
@@ -19,13 +21,9 @@ from inspector.trace.trace_set import TraceSet
 
 
 def _phase_json(row: PhaseTotals) -> dict[str, Any]:
-    figures = {field.name: getattr(row, field.name) for field in fields(row)[1:]}
-    return {
-        "name": row.phase.name,
-        **figures,
-        "shapes": row.phase.shapes,
-        "line": row.phase.source_line,
-    }
+    figures = msgspec.structs.asdict(row)
+    phase = figures.pop("phase")
+    return {"name": phase.name, **figures, "shapes": phase.shapes, "line": phase.source_line}
 
 
 def _share_json(share: Share, key: str = "site") -> dict[str, Any]:

@@ -4,12 +4,14 @@
 """
 
 import shlex
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from inspector.analysis.tables import Column, Table, numeric
 from inspector.units import format_bytes, plural
 
 Json = dict[str, Any]
+T = TypeVar("T")
 _MOST_TENSORS = 5
 _MOST_COMMAND_CHARACTERS = 60
 
@@ -89,13 +91,14 @@ def alive_table(report: Json, most: int, by: str = "site", moment: str = "the pe
     return Table(f"Alive at {moment} ({report['space']})", columns, rows)
 
 
-def phases_table(report: Json) -> Table:
+def phases_table(report: Json, most: int) -> Table:
     keys = ("start_live", "peak_live", "end_live", "end_reserved")
     figures = numeric("allocations", "live at start", "peak", "at end", "reserved")
-    rows = [
-        [phase["name"], f"{phase['allocation_count']:,}", *_sizes(phase, *keys), phase["shapes"]]
-        for phase in report["phases"]
-    ]
+
+    def row(it: Json) -> list[str]:
+        return [it["name"], f"{it['allocation_count']:,}", *_sizes(it, *keys), it["shapes"]]
+
+    rows = _first_and_last(report["phases"], most, row)
     return Table("Phases", [Column("phase"), *figures, Column("shapes")], rows)
 
 
@@ -117,10 +120,14 @@ def owners_table(report: Json) -> Table:
     return Table("Owners", columns, rows)
 
 
+def _first_and_last(
+    items: Sequence[T], most: int, row: Callable[[T], list[str]]
+) -> list[list[str]]:
+    """Rows for the first items and the last three, with a row between that counts the others."""
+    if len(items) <= most + 1:
+        return list(map(row, items))
+    return [*map(row, items[: most - 3]), [f"… {len(items) - most:,} more"], *map(row, items[-3:])]
+
+
 def shortened(table: Table, most: int) -> Table:
-    """Keeps the first rows and the last three, with a row between that counts the others."""
-    rows = table.rows
-    if len(rows) <= most + 1:
-        return table
-    kept = [*rows[: most - 3], [f"… {len(rows) - most:,} more"], *rows[-3:]]
-    return Table(table.title, table.columns, kept)
+    return Table(table.title, table.columns, _first_and_last(table.rows, most, list))

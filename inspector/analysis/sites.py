@@ -145,14 +145,14 @@ def _ranks(values: Ints) -> Ints:
 @per_trace
 def _phase_kinds(trace: Trace) -> tuple[list[_PhaseKind], Ints]:
     """The kinds, and which each phase has. The last entry is for no phase."""
-    kinds, leases = {_PhaseKind(""): 0, _PhaseKind(_INHERITED): 1}, model_leases(trace)
+    kinds, leases = {("", ""): 0, (_INHERITED, ""): 1}, model_leases(trace)
     creations = phases_of(trace, np.array([lease.begin - 1 for lease in leases], np.int64))
     models = dict(zip(creations.tolist(), (lease.name for lease in leases), strict=True))
     numbers = [
-        kinds.setdefault(_PhaseKind(phase.kind, models.get(number, "")), len(kinds))
+        kinds.setdefault((phase.kind, models.get(number, "")), len(kinds))
         for number, phase in enumerate(phases(trace))
     ]
-    return list(kinds), np.array([*numbers, 0], np.int64)
+    return [_PhaseKind(*kind) for kind in kinds], np.array([*numbers, 0], np.int64)
 
 
 @per_trace

@@ -94,8 +94,8 @@ def print_report(data: dict[str, Any], by: str = "site", moment: str = "the peak
         _print_unless_empty(report_tables.totals_table(data))
     _print_unless_empty(report_tables.devices_table(data))
     _print_unless_empty(report_tables.alive_table(data, _MOST_SITES, by, moment))
-    for table in (report_tables.phases_table(data), report_tables.owners_table(data)):
-        _print_unless_empty(report_tables.shortened(table, _MOST_ROWS))
+    _print_unless_empty(report_tables.phases_table(data, _MOST_ROWS))
+    _print_unless_empty(report_tables.shortened(report_tables.owners_table(data), _MOST_ROWS))
     for remark in data["remarks"]:
         say()
         say(remark, "dim")

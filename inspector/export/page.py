@@ -110,7 +110,7 @@ def _section(whole: TraceSet, trace: Trace) -> dict[str, Any]:
         report_tables.devices_table(data),
         _owner_snapshots_table(trace),
         report_tables.alive_table(data, _MOST_ROWS),
-        report_tables.shortened(report_tables.phases_table(data), _MOST_ROWS),
+        report_tables.phases_table(data, _MOST_ROWS),
         report_tables.shortened(report_tables.owners_table(data), _MOST_ROWS),
         _workload_table(data["workload"] or {}),
     ]

@@ -132,3 +132,17 @@ def test_runs_that_are_too_narrow_to_name_become_one_band_until_zoomed():
     assert whole.widths == pytest.approx([100, 300, 100])
     near = phase_strip(made.trace(), 101 * MS, 105 * MS, 1000)
     assert [*near.names.values()] == [("run 1", "1"), ("run 2", "2"), ("run 3", "3")]
+
+
+def test_many_runs_to_a_pixel_are_all_counted_and_hide_no_pause_or_wide_phase():
+    made = CensusWriter()
+    for number in range(1, 5001):
+        if number == 3001:
+            with made.phase("reload"):
+                made.time += 500 * MS
+        with made.phase(f"run {number}", is_run=True):
+            made.time += MS // 10
+    strip = phase_strip(made.trace(), 0, 1000 * MS, 100)
+    assert [name for name, _ in strip.names.values()] == ["(3,000 runs)", "reload", "(2,000 runs)"]
+    assert sorted(strip.lefts) == pytest.approx([0, 30, 80])
+    assert sorted(strip.widths) == pytest.approx([20, 30, 50])

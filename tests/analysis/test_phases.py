@@ -1,8 +1,9 @@
 import random
 
+import numpy as np
 import pytest
 
-from inspector.analysis.phases import phase_at, phases
+from inspector.analysis.phases import phase_at, phases, phases_of
 from inspector.trace.builder import TraceBuilder
 from inspector.trace.columns import Events
 from inspector.trace.vocabulary import Kind
@@ -13,7 +14,9 @@ def overlapping_phases(seed):
     rng, builder = random.Random(seed), TraceBuilder()
     rows, expected, unfinished = [], [], []
     for position in range(200):
-        if unfinished and rng.random() < 0.48:
+        if rng.random() < 0.3:
+            rows.append((position, Kind.SAMPLE, 0, rng.randint(1, 4), 0, 0, 0))
+        elif unfinished and rng.random() < 0.55:
             ref, phase = unfinished.pop(rng.randrange(len(unfinished)))
             rows.append((position, Kind.PHASE_END, 0, phase["thread"], ref, 0, 0))
             phase.update(end=position + 1, is_open=False)
@@ -35,7 +38,14 @@ def test_each_phase_has_its_own_end_and_depth(seed):
     assert [{key: getattr(p, key) for key in expected[0]} for p in phases(trace)] == expected
 
 
-def test_the_phase_just_after_a_beginning_is_the_one_that_began():
-    trace, _ = overlapping_phases(0)
-    assert [phase_at(trace, phase.begin + 1) for phase in phases(trace)] == phases(trace)
-    assert phase_at(trace, 0) is None
+@pytest.mark.parametrize("seed", range(5))
+def test_an_event_is_in_the_latest_phase_around_it_on_its_thread_or_else_on_any(seed):
+    trace, expected = overlapping_phases(seed)
+    numbers = []
+    for index, thread in enumerate(trace.events.thread.tolist()):
+        around = [n for n, phase in enumerate(expected) if phase["begin"] <= index < phase["end"]]
+        own = [n for n in around if expected[n]["thread"] == thread]
+        numbers.append((own or around or [-1])[-1])
+    assert phases_of(trace, np.arange(200)[::-1]).tolist() == numbers[::-1]
+    found = [phase_at(trace, position) for position in range(201)]
+    assert found == [None, *(phases(trace)[n] if n >= 0 else None for n in numbers)]

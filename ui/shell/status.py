@@ -2,9 +2,9 @@
 
 from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar, QWidget
 
-from inspector.analysis.accounts import at_peak
 from inspector.analysis.coverage import worst_ending
 from inspector.analysis.processes import label as process_label
+from inspector.analysis.processes import peak_rss
 from inspector.analysis.totals import totals
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
@@ -42,8 +42,8 @@ def _summary(whole: TraceSet, trace: Trace, space: str) -> str:
             f"peak {format_bytes(figures.peak_live_bytes)} live",
             f"{format_bytes(figures.peak_reserved_bytes)} reserved",
         ]
-    if memory := at_peak(trace):
-        parts.append(f"peak RSS {format_bytes(memory.rss_bytes)}")
+    if size := peak_rss(whole, trace):
+        parts.append(f"peak RSS {format_bytes(size)}")
     return " · ".join([*parts, plural(trace.event_count, "event")])
 
 

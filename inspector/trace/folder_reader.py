@@ -16,7 +16,7 @@ from inspector.trace.info import Process
 from inspector.trace.recording import Reader, RecordingReader
 from inspector.trace.trace import Trace
 from inspector.trace.trace_set import TraceSet
-from inspector.trace.vocabulary import Outcome
+from inspector.trace.vocabulary import CensusReason, Kind, Outcome
 
 _NAME = re.compile(rf"(\d{{1,9}})-(\d{{1,18}})\.({folder.RECORDING}|{folder.UNOBSERVED})")
 
@@ -167,7 +167,7 @@ class FolderReader:
         if self._first in traces and own:
             remarks = (*traces[self._first].info.remarks, *own)
             traces[self._first] = traces[self._first].with_info(remarks=remarks)
-        return self._joined(traces, memory)
+        return _capped_after_the_end(self._joined(traces, memory))
 
     def _joined(self, traces: dict[Image, Trace], memory: Table) -> TraceSet:
         pids = {image.pid for image in traces}
@@ -198,6 +198,23 @@ class FolderReader:
             placed = trace.with_info(process=process)
             self._placed[image] = trace, placed
         return placed
+
+
+def _capped_after_the_end(whole: TraceSet) -> TraceSet:
+    """The search for holders runs in a process after its final census, and takes memory of its own.
+
+    If something was not observed, the measurements from outside may be all that shows it.
+    """
+    if whole.unobserved:
+        return whole
+    memory = whole.memory.copy()
+    for pid, trace in {trace.pid: trace for trace in whole.traces}.items():
+        last = trace.events[trace.indices(Kind.CENSUS)[-1:]]
+        if len(last) and last.detail[0] == CensusReason.END:
+            rows = np.flatnonzero((memory["pid"] == pid) & (memory["time"] > last.time[0]))
+            memory["rss"][rows] = memory["rss"][rows].clip(max=last.size[0])
+            memory["pss"][rows] = memory["pss"][rows].clip(max=last.ref[0] or last.size[0])
+    return TraceSet(whole.traces, memory)
 
 
 def recover(path: Path) -> TraceSet:

@@ -30,7 +30,8 @@ def write_tiny_model(path):
 def record(folder, step, count):
     """Checks that nothing grows from the second quarter of the work to the last."""
     write_tiny_model(folder / "tiny.onnx")
-    flags = "--keep", 20_000, "--save-every", "20s"
+    # The first save imports what saving needs, so it must come in the first quarter.
+    flags = "--keep", 20_000, "--save-every", "3s"
     command = sys.executable, PROGRAMS / "lasting.py", step, count
     environment = {"XDG_CACHE_HOME": str(folder / "cache")}
     result = allocscope("run", *flags, "--", *command, cwd=folder, env=environment, timeout=1700)

@@ -8,6 +8,8 @@ import inspector
 from inspector.analysis.findings import findings
 from inspector.analysis.holders import describe
 from inspector.analysis.phases import phases
+from inspector.analysis.report import report
+from inspector.trace.opening import open_traces
 from support.cli import allocscope, python, start, wait_for
 from support.programs import PROGRAMS, fill, finding, observe
 
@@ -136,3 +138,18 @@ def test_a_run_inside_a_library_has_the_programs_own_line(folder, tmp_path):
     allocscope("run", *arguments, cwd=folder, env={"PYTHONPATH": str(library)})
     lines = {phase.source_line for phase in phases(inspector.load(tmp_path / "a.allocs"))}
     assert lines == {"app.py:2 in <module>"}
+
+
+def test_the_memory_that_the_search_takes_is_not_the_programs_peak(tmp_path):
+    (tmp_path / "app.py").write_text("""
+class Node:
+    def __init__(self, depth):
+        if depth:
+            self.left, self.right = Node(depth - 1), Node(depth - 1)
+tree = Node(18)
+print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) << 10)
+""")
+    result = allocscope("run", "-o", tmp_path / "a.allocs", tmp_path / "app.py")
+    data = report(open_traces(tmp_path / "a.allocs"))
+    assert data["peak_rss_bytes"] == pytest.approx(int(result.stdout), abs=4 << 20)
+    assert data["peak_total_pss_bytes"] <= data["peak_rss_bytes"]

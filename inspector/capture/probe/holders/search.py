@@ -19,6 +19,7 @@ from inspector.system.python_files import OUR_FOLDER, is_library
 # Of CPU time, for the program's own modules. Libraries get a tenth as much again.
 _SECONDS_AT_THE_END, _SECONDS_AT_A_SAVE = 1.0, 0.1
 _MOST_HOLDERS, _LEAST_BYTES = 32, 256 << 10
+_MOST_FRAMES = 8192  # reading one takes about 1 KiB of the program's memory
 _MANY = 5  # a container with this many holders inside it is the holder of them all
 _PLAIN = set(map(id, (FunctionType, str, int, tuple, frozenset, classmethod, staticmethod)))
 _OPTIMISED = 1  # among a code object's flags: it is a function's
@@ -38,13 +39,13 @@ def _namespaces() -> list[tuple[str, dict[str, Any]]]:
     return sorted(found, key=lambda entry: entry[1].get("__name__") == "__main__")
 
 
-def _every_frame() -> Iterator[Any]:
+def _frames() -> Iterator[Any]:
     """Those that are running, and those that an exception which ends the program still keeps."""
     # This function's own frame is among them. Left in a variable, it would keep itself and the
     # program's objects alive until the next collection.
     waiting: list[Any] = list(sys._current_frames().values())
-    while waiting:
-        if (frame := waiting.pop()) is not None:
+    for _ in range(_MOST_FRAMES):  # the oldest thread comes first
+        if waiting and (frame := waiting.pop()) is not None:
             waiting.append(frame.f_back)
             yield frame
     traceback = vars(sys).get("last_traceback")
@@ -79,7 +80,7 @@ def _walk(seconds: float) -> Walk:
             walk.start_at(path.rpartition("/")[2], objects.named("", variables))
         elif path:
             others.append((path, _of_library(variables)))
-    for frame in filter(_is_programs_function, _every_frame()):
+    for frame in filter(_is_programs_function, _frames()):
         path, parts = frame.f_code.co_filename, objects.frame_parts(frame)
         if is_library(path):
             others.append((path, iter(parts)))

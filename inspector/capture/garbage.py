@@ -2,8 +2,10 @@
 
 A trace's remembered results may refer back to it. Python starts a full collection by the count of
 objects, and a trace is a few objects with large arrays, so hundreds of them could pile up.
+Malloc would then keep the freed pages, so that RSS stayed at the highest that any save had reached.
 """
 
+import ctypes
 import gc
 import time
 
@@ -20,5 +22,6 @@ class Collector:
         if time.monotonic() >= self._due:
             before = time.thread_time()
             gc.collect()
+            ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
             pause = (time.thread_time() - before) * _PAUSE_PER_COST
             self._due = time.monotonic() + max(_LEAST_PAUSE_SECONDS, pause)

@@ -4,12 +4,9 @@ from support.cli import python
 
 # The blocks are too small for malloc to map each one, and a kept block lies above them.
 _PROGRAM = """
-import gc, re
-from pathlib import Path
+import gc, os
 from inspector.capture import garbage
-
-def resident():
-    return int(re.search(r"RssAnon:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) << 10
+from inspector.system.proc import rss_and_pss
 
 gc.disable()
 garbage._LEAST_PAUSE_SECONDS = 0
@@ -17,9 +14,9 @@ cycle = [b"x" * 65536 for _ in range(512)]
 kept = b"x" * 65536
 cycle.append(cycle)
 del cycle
-before = resident()
+before, _ = rss_and_pss(os.getpid())
 garbage.Collector().collect_if_due()
-print(before - resident())
+print(before - rss_and_pss(os.getpid())[0])
 """
 
 
